@@ -1,0 +1,1 @@
+"""Live episode mining and phase prediction for architecture simulators."""

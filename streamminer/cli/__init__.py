@@ -1,0 +1,1 @@
+"""The `streamminer` command: one module per verb."""

@@ -1,0 +1,1 @@
+"""Episodes: counting, rules, ranking and occurrences."""

@@ -1,0 +1,1 @@
+"""Batches in, snapshots out. Live and file runs share it."""

@@ -1,0 +1,1 @@
+"""Immutable results: plain values that the analyses make and the views read."""

@@ -1,0 +1,1 @@
+"""Ways to show snapshots: dashboard, text, JSON, CSV, HTML and Perfetto."""
