@@ -1,0 +1,131 @@
+"""Numbers and names in words, the same in every view. Names come out `printable`; what is not known is a dash."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from streamminer.snapshots.episodes import Episode, EpisodeRow, Measure, Place, Rule
+from streamminer.snapshots.phases import UNKNOWN, Forecast
+from streamminer.snapshots.run import Alert, Snapshot
+from streamminer.views.safe import printable
+
+MISSING = "-"
+BARS = "▁▂▃▄▅▆▇█"
+MARKS = {"modelled": "*", "inferred": "?"}
+SPANS = {"run": "whole run", "recent": "recent intervals", "interval": "last interval"}
+
+
+def compact(number: float | None) -> str:
+    """Three significant digits and a suffix, such as `12.3M`. Whole numbers below 10,000 stay exact."""
+    if number is None:
+        return MISSING
+    if abs(number) < 10_000:
+        return f"{number:,.0f}" if abs(number) >= 100 or number == int(number) else f"{number:.3g}"
+    for size, suffix in ((1e3, "k"), (1e6, "M"), (1e9, "G"), (1e12, "T")):
+        if abs(number) < 999.5 * size:
+            return f"{number / size:#.3g}".rstrip(".") + suffix
+    return f"{number:.2e}"
+
+
+def decimal(number: float | None, places: int = 2) -> str:
+    return MISSING if number is None else f"{number:,.{places}f}"
+
+
+def percent(share: float | None) -> str:
+    """A share, never rounded to 0% or 100% unless it is that."""
+    if share is None:
+        return MISSING
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= share < 1:
+        return ">99.9%"
+    return f"{share:.1%}" if 0 < abs(share) < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def times(ratio: float | None) -> str:
+    """A lift or a speed-up, such as `3.2x`."""
+    if ratio is None:
+        return MISSING
+    return (compact(ratio) if ratio >= 99.5 else f"{ratio:.1f}" if ratio >= 9.95 else f"{ratio:.2f}") + "x"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def count(row: EpisodeRow, short: bool = False) -> str:
+    """An exact count, or its bounds as `lower..upper`."""
+    numbers = (row.count,) if row.upper is None else (row.count, row.upper)
+    return "..".join(compact(number) if short else f"{number:,}" for number in numbers)
+
+
+def frequency(row: EpisodeRow) -> str:
+    """The share of windows, marked as a lower bound where the count is one."""
+    return percent(row.frequency) if row.upper is None else f"≥{math.floor(row.frequency * 1000) / 10:g}%"
+
+
+def sparkline(values: Sequence[float], width: int, low: float = 0.0) -> str:
+    """At most `width` bars, from `low` to the largest value. Longer series are averaged down."""
+    points = resampled(values, min(width, len(values)))
+    height = max(points, default=low) - low
+    scale = (len(BARS) - 1) / height if height > 0 else 0
+    return "".join(BARS[max(0, round((point - low) * scale))] for point in points)
+
+
+def resampled(values: Sequence[float], width: int) -> list[float]:
+    """`width` means of equal stretches of `values`."""
+    edges = [(len(values) * column // width, len(values) * (column + 1) // width) for column in range(width)]
+    return [sum(part := values[start : max(end, start + 1)]) / len(part) for start, end in edges if values]
+
+
+def type_name(name: str, origins: Mapping[str, str]) -> str:
+    """A type, marked if it was modelled or inferred rather than observed. `legend` explains the marks."""
+    return printable(name) + MARKS.get(origins.get(name, ""), "")
+
+
+def episode(names: Episode, measure: Measure, origins: Mapping[str, str]) -> str:
+    return measure.spell(tuple(type_name(name, origins) for name in names))
+
+
+def rule(row: Rule, measure: Measure, origins: Mapping[str, str]) -> str:
+    """`before => episode`, each side with its time bound if it has one."""
+    sides = [episode(side, measure, origins) for side in (row.before, row.episode)]
+    if row.bounds:
+        sides = [f"({side})[{bound}]" for side, bound in zip(sides, row.bounds, strict=True)]
+    return "  =>  ".join(sides)
+
+
+def legend(snapshot: Snapshot) -> str:
+    """What the marks on type names mean, and whether the cycles are modelled; empty if all was observed."""
+    parts = [f"{mark} {origin}" for origin, mark in MARKS.items() if origin in snapshot.origins.values()]
+    return ", ".join(parts + ["cycles and IPC are modelled"] * snapshot.modelled_time)
+
+
+def measure(counted: Measure) -> str:
+    window = "no window" if counted.window is None else f"window {counted.window:,}"
+    return f"{counted.kind} {counted.count}, {window}"
+
+
+def place(where: Place) -> str:
+    """A PC with its function, or whichever of the two is known."""
+    address = [] if where.pc is None else [f"{where.pc:#x}"]
+    return " in ".join(address + ([printable(where.function)] if where.function else [])) or "unknown"
+
+
+def phase(number: int) -> str:
+    return "unknown phase" if number == UNKNOWN else f"phase {number}"
+
+
+def forecast(coming: Forecast) -> str:
+    return f"now {phase(coming.current)}, next {phase(coming.next)} ({percent(coming.probability)})"
+
+
+def alert(raised: Alert) -> str:
+    return (
+        f"{printable(raised.name)} reached {compact(raised.rate)} per 1,000 cycles "
+        f"(limit {compact(raised.limit)}) at cycle {raised.cycle:,}"
+    )
+
+
+def title(snapshot: Snapshot) -> str:
+    """The run's name, with its machine where that is known."""
+    return printable(" on ".join(filter(None, (snapshot.name, snapshot.machine))))
