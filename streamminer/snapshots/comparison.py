@@ -1,0 +1,132 @@
+"""One program on two machines, and the estimate for a new program, as results."""
+
+from dataclasses import dataclass, field
+
+from streamminer.snapshots.episodes import Episode, Measure
+
+
+@dataclass(frozen=True)
+class Change:
+    """The same instructions on both machines: a whole run, a phase, a function or a program block.
+
+    Attributes:
+        share: of the run's instructions.
+        speedup: after_ipc / before_ipc.
+        where: the main functions of a phase; the place and the events of a block.
+    """
+
+    name: str
+    instructions: int
+    share: float
+    before_cycles: float
+    after_cycles: float
+    before_ipc: float
+    after_ipc: float
+    speedup: float
+    where: str = ""
+
+
+@dataclass(frozen=True)
+class EpisodeChange:
+    """One episode on both machines.
+
+    Rates are counts per 1,000 instructions, and costs are cycles at stake (association, not cause).
+    `function` is where most of its occurrences end on the second machine.
+    """
+
+    episode: Episode
+    before_rate: float
+    after_rate: float
+    before_cost: float | None = None
+    after_cost: float | None = None
+    function: str | None = None
+
+
+@dataclass(frozen=True)
+class RuleChange:
+    """`(before => episode) => change`: how the IPC of the blocks that hold a rule changed.
+
+    Attributes:
+        change: "up", "down" or "same"; or a signed level such as "+2".
+        frequency: the number of blocks with this rule and this change.
+        confidence: frequency / the number of blocks with this rule.
+    """
+
+    before: Episode
+    episode: Episode
+    change: str
+    frequency: int
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One program on two machines. Functions and blocks come with the most cycles on the second machine first.
+
+    Attributes:
+        before, after: the names of the two runs.
+        timeline: (first instruction, IPC before, IPC after, phase) of at most 1,024 equal stretches.
+        by_rate, by_cost: the episodes whose rate, or cost, changed most.
+        costliest: the episodes with the most cycles at stake on the second machine.
+    """
+
+    before: str
+    after: str
+    overall: Change
+    before_machine: str = ""
+    after_machine: str = ""
+    timeline: tuple[tuple[int, float, float, int], ...] = ()
+    phases: tuple[Change, ...] = ()
+    functions: tuple[Change, ...] = ()
+    blocks: tuple[Change, ...] = ()
+    by_rate: tuple[EpisodeChange, ...] = ()
+    by_cost: tuple[EpisodeChange, ...] = ()
+    costliest: tuple[EpisodeChange, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Every pair, and the `rule => change` table over the blocks of them all.
+
+    `measure` counted the episodes. `level_width` is the IPC step of a level; None for up, down and same.
+    """
+
+    pairs: tuple[Pair, ...] = ()
+    rules: tuple[RuleChange, ...] = ()
+    measure: Measure = field(default_factory=Measure)
+    level_width: float | None = None
+
+
+@dataclass(frozen=True)
+class Estimated:
+    """The IPC expected on the second machine for a whole run or one phase.
+
+    Attributes:
+        share: of the run's instructions.
+        low, high: the interval around `ipc`.
+        unfamiliar_share: the share of its cycles spent in behaviour unlike anything in training.
+    """
+
+    name: str
+    share: float
+    before_ipc: float
+    ipc: float
+    low: float
+    high: float
+    unfamiliar_share: float
+    where: str = ""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A new program's IPC on the second machine. Intervals aim to hold with probability `level`."""
+
+    name: str
+    overall: Estimated
+    level: float
+    before_machine: str = ""
+    after_machine: str = ""
+    trained_on: tuple[str, ...] = ()
+    phases: tuple[Estimated, ...] = ()
+    notes: tuple[str, ...] = ()
