@@ -1,0 +1,128 @@
+"""A batch as the payload of one frame: each column predicted, narrowed and compressed on its own."""
+
+from collections.abc import Collection
+
+import numpy as np
+import zstandard
+
+from replay_tools.frames import MAX_PAYLOAD_BYTES, Frame, Kind
+from streamminer.errors import StreamMinerError
+from streamminer.events import COLUMNS, Batch
+from streamminer.jit import kernel
+from streamminer.wire.fields import MalformedError, checked_names, field, pack, unpack
+
+_SLOTS = 1 << 14
+
+
+@kernel
+def _accumulate(steps: np.ndarray, time: int) -> None:
+    for row in range(len(steps)):
+        time += steps[row]
+        steps[row] = time
+
+
+@kernel
+def _strides(values: np.ndarray, types: np.ndarray, pcs: np.ndarray, undo: bool) -> None:
+    """Replace each value by its step from the last of the same PC and type, or undo that. Steps repeat in loops."""
+    latest = np.zeros(_SLOTS, np.uint64)
+    for row in range(len(values)):
+        slot = (pcs[row] * np.uint64(31) + np.uint64(types[row])) & np.uint64(_SLOTS - 1)
+        value, before = values[row], latest[slot]
+        latest[slot] = value + before if undo else value
+        values[row] = value + before if undo else value - before
+
+
+def _width(column: np.ndarray) -> np.dtype:
+    return np.min_scalar_type(column.max()).newbyteorder("<")
+
+
+def _slot_pcs(batch: Batch) -> np.ndarray:
+    return np.frombuffer(bytes(8 * len(batch)), np.uint64) if batch.pcs is None else batch.pcs
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self._compress = zstandard.ZstdCompressor(level=3).compress
+        self._names: tuple[str, ...] | None = None
+        self._table = b""
+
+    def map_frame(self, kind: Kind, position: int, fields: dict[str, object]) -> Frame:
+        return Frame(kind, position, self._compress(pack(fields)))
+
+    def events_frame(self, batch: Batch, position: int) -> Frame:
+        """Each frame holds the whole type table, so that no frame depends on another."""
+        if batch.names != self._names:
+            self._names, self._table = batch.names, self._compress(pack(checked_names(list(batch.names))))
+        times = batch.times.view(np.uint64)
+        steps = np.zeros(len(batch), np.uint64)
+        np.subtract(times[1:], times[:-1], out=steps[1:])
+        payload = {"names": self._table}
+        for name, column in (batch.columns() | {"times": steps}).items():
+            width = column.dtype if name == "instructions" else _width(column)
+            if name == "values":  # modulo the width of the values themselves
+                column = column.copy()
+                _strides(column, batch.types, _slot_pcs(batch), False)
+            payload[name] = self._compress(column.astype(width, copy=False).data)
+        return Frame(Kind.EVENTS, position, pack(payload), len(batch), int(batch.times[0]), int(batch.times[-1]))
+
+
+class Decoder:
+    """Raises `MalformedError` for a payload that is not what its header says."""
+
+    def __init__(self, columns: Collection[str] | None = None) -> None:
+        if unknown := set(columns or ()) - set(COLUMNS):
+            raise StreamMinerError(f"no column is called {min(unknown)!r}: choose from {', '.join(COLUMNS)}")
+        self._wanted = {"times", "types", *(COLUMNS if columns is None else columns)}
+        self._decompressor = zstandard.ZstdDecompressor()
+        self._table: bytes | None = None
+        self.names: tuple[str, ...] = ()
+
+    def fields(self, frame: Frame) -> dict[str, object]:
+        return unpack(self._decompress(frame.payload, MAX_PAYLOAD_BYTES), dict)
+
+    def read_names(self, frame: Frame) -> dict[str, bytes]:
+        """Bring `names` up to date with an events frame, and give its parts, still compressed."""
+        parts = unpack(frame.payload, dict)
+        if (table := field(parts, "names", bytes)) != self._table:
+            names = checked_names(unpack(self._decompress(table, MAX_PAYLOAD_BYTES), list))
+            if names[: len(self.names)] != self.names:
+                raise MalformedError("its type table does not continue the one before")
+            self._table, self.names = table, names
+        return parts
+
+    def batch(self, frame: Frame) -> Batch:
+        parts = self.read_names(frame)
+        wanted = {"times", "types", *(self._wanted & set(parts))}
+        needed = wanted | {"pcs"} if "values" in wanted and "pcs" in parts else wanted
+        narrow = {name: self._column(field(parts, name, bytes), frame.events) for name in needed}
+        if narrow["types"].max() >= len(self.names):
+            raise MalformedError("an event has a type that is not in the table")
+        columns = {name: column.astype(COLUMNS[name]) for name, column in narrow.items() if name != "instructions"}
+        times = columns["times"]
+        _accumulate(times, frame.first_cycle)
+        wrapped = narrow["times"].itemsize == 8 and (times[1:] < times[:-1]).any()
+        if wrapped or not frame.first_cycle == times[0] <= times[-1] == frame.last_cycle:
+            raise MalformedError("its times do not match its header")
+        if "instructions" in narrow:
+            if narrow["instructions"].itemsize != 8:
+                raise MalformedError("its instructions are not 8 bytes wide")
+            columns["instructions"] = narrow["instructions"].view(COLUMNS["instructions"])
+        batch = Batch(names=self.names, **columns)
+        if "values" in columns:  # the batch holds a view of this array
+            _strides(columns["values"], batch.types, _slot_pcs(batch), True)
+            columns["values"] &= np.uint64(np.iinfo(narrow["values"].dtype).max)
+        return batch if needed == wanted else Batch(names=self.names, **{name: columns[name] for name in wanted})
+
+    def _column(self, part: bytes, events: int) -> np.ndarray:
+        data = self._decompress(part, 8 * events)
+        if not events or len(data) not in (events, 2 * events, 4 * events, 8 * events):
+            raise MalformedError("a column has the wrong length")
+        return np.frombuffer(data, f"<u{len(data) // events}")
+
+    def _decompress(self, part: bytes, limit_bytes: int) -> bytes:
+        try:
+            if not 0 <= zstandard.frame_content_size(part) <= limit_bytes:
+                raise MalformedError("a compressed part is too large")
+            return self._decompressor.decompress(part)
+        except zstandard.ZstdError as error:
+            raise MalformedError("a part is not Zstandard data") from error

@@ -1,0 +1,1 @@
+"""Events over ZeroMQ: frames, the publisher and the subscriber."""

@@ -1,0 +1,110 @@
+"""The msgpack maps that the wire and recordings share, checked field by field as they are read."""
+
+from typing import Any, TypeVar
+
+import msgpack
+
+from streamminer.errors import StreamMinerError
+from streamminer.events import MAX_TYPES, Source, Status
+
+MAX_NAME_BYTES = 1024
+MAX_LIST_ITEMS = 1 << 20
+
+Value = TypeVar("Value")
+
+
+class MalformedError(StreamMinerError):
+    """A frame breaks its format. Whoever knows the file or endpoint adds the place."""
+
+
+def pack(value: object) -> bytes:
+    # A file name that is not UTF-8 must not stop a run.
+    return msgpack.packb(value, unicode_errors="backslashreplace")
+
+
+def unpack(data: bytes | memoryview, kind: type[Value]) -> Value:
+    """The one msgpack value in `data`, which must be a `kind`."""
+    try:
+        limits = {"max_array_len": min(len(data), MAX_LIST_ITEMS), "max_map_len": min(len(data), MAX_TYPES)}
+        value = msgpack.unpackb(data, unicode_errors="backslashreplace", **limits)
+    except (ValueError, msgpack.UnpackException) as error:
+        raise MalformedError("it is not one msgpack value") from error
+    if not isinstance(value, kind):
+        raise MalformedError(f"it holds {type(value).__name__} in place of {kind.__name__}")
+    return value
+
+
+def field(fields: dict[str, Any], key: str, kind: type[Value], default: Value | None = None) -> Value:
+    """`fields[key]`, which must be a `kind`, and may be absent only if there is a default."""
+    value = fields.get(key, default)
+    if type(value) is not kind:
+        raise MalformedError(f'"{key}" is missing or is not {kind.__name__}')
+    return value
+
+
+def count(fields: dict[str, Any], key: str, default: int | None = None) -> int:
+    """A field that is a whole number below 2**63."""
+    value = field(fields, key, int, default)
+    if not 0 <= value < 1 << 63:
+        raise MalformedError(f'"{key}" is out of range')
+    return value
+
+
+def texts(values: list[Any], what: str) -> list[str]:
+    if not all(type(value) is str for value in values):
+        raise MalformedError(f"{what} must be strings")
+    return values
+
+
+def checked_names(names: list[Any]) -> tuple[str, ...]:
+    """A whole type table."""
+    if len(names) > MAX_TYPES:
+        raise MalformedError(f"more than {MAX_TYPES:,} event types")
+    if len(set(texts(names, "type names"))) < len(names):
+        raise MalformedError("a type name is listed twice")
+    if any(len(name.encode(errors="backslashreplace")) > MAX_NAME_BYTES for name in names):
+        raise MalformedError(f"a type name is longer than {MAX_NAME_BYTES:,} bytes")
+    return tuple(names)
+
+
+def source_fields(source: Source) -> dict[str, Any]:
+    """A copy of `source` as a map, without its run id and without what is unknown."""
+    fields = {
+        "name": source.name,
+        "machine": source.machine,
+        "origins": dict(source.origins),
+        "modelled_time": source.modelled_time,
+        "series": source.series,
+        "functions": list(source.functions),
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+def update_source(source: Source, fields: dict[str, Any]) -> None:
+    """Take over what a map from `source_fields` says."""
+    origins = field(fields, "origins", dict, {})
+    texts([*origins, *origins.values()], "origins")
+    functions = field(fields, "functions", list, [])
+    for entry in functions:
+        if type(entry) is not list or list(map(type, entry)) != [int, int, str] or min(entry[:2]) < 0:
+            raise MalformedError("a function must be [address, size, name]")
+    source.name = field(fields, "name", str, "") or source.name
+    source.machine = field(fields, "machine", str, "") or source.machine
+    source.modelled_time = field(fields, "modelled_time", bool, False)
+    source.series = field(fields, "series", bool, False)
+    source.origins = {**source.origins, **origins}
+    source.functions = [tuple(entry) for entry in functions] or source.functions
+
+
+def status_fields(status: Status) -> dict[str, Any]:
+    """What a stream's last frame says of it; empty when nothing is missing or to be noted."""
+    fields = {"incomplete": not status.complete, "lost": int(status.lost_events), "notes": list(status.notes)}
+    return {key: value for key, value in fields.items() if value}
+
+
+def update_status(status: Status, fields: dict[str, Any]) -> None:
+    """Add what a map from `status_fields` says."""
+    notes = texts(field(fields, "notes", list, []), "notes")
+    status.complete &= not field(fields, "incomplete", bool, False)
+    status.lost_events += count(fields, "lost", 0)
+    status.notes[:] = dict.fromkeys([*status.notes, *notes])
