@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from streamminer.snapshots.episodes import Episode, EpisodeRow, Measure, Place, Rule
-from streamminer.snapshots.phases import UNKNOWN, Forecast
+from streamminer.snapshots.episodes import Cost, Episode, EpisodeRow, Measure, PatternRow, Place, Rule
+from streamminer.snapshots.phases import UNKNOWN, Forecast, Phase
 from streamminer.snapshots.run import Alert, Snapshot
 from streamminer.views.safe import printable
 
@@ -12,6 +12,14 @@ MISSING = "-"
 BARS = "▁▂▃▄▅▆▇█"
 MARKS = {"modelled": "*", "inferred": "?"}
 SPANS = {"run": "whole run", "recent": "recent intervals", "interval": "last interval"}
+TERMS = {
+    "a -> b": "a, then b in a later cycle, within the window",
+    "a & b": "both within the window, in any order",
+    "10..14": "bounds on a count that is not known exactly",
+    "lift": "how many times more often it occurs than its parts predict",
+    "at stake": "cycles saved if windows with it ran at the IPC of the rest; association, not cause",
+    "confidence": "how often the left side of a rule goes on to the whole episode",
+}
 
 
 def compact(number: float | None) -> str:
@@ -86,18 +94,24 @@ def episode(names: Episode, measure: Measure, origins: Mapping[str, str]) -> str
     return measure.spell(tuple(type_name(name, origins) for name in names))
 
 
-def rule(row: Rule, measure: Measure, origins: Mapping[str, str]) -> str:
-    """`before => episode`, each side with its time bound if it has one."""
-    sides = [episode(side, measure, origins) for side in (row.before, row.episode)]
+def rule(row: Rule, measure: Measure, origins: Mapping[str, str], short: bool = False) -> str:
+    """`before => episode`, each side with any time bound. If `short`, `…` stands for a repeated prefix."""
+    known = len(row.before)
+    whole = ("…", *row.episode[known:]) if short and row.episode[:known] == row.before else row.episode
+    sides = [episode(side, measure, origins) for side in (row.before, whole)]
     if row.bounds:
         sides = [f"({side})[{bound}]" for side, bound in zip(sides, row.bounds, strict=True)]
-    return "  =>  ".join(sides)
+    return " => ".join(sides)
 
 
-def legend(snapshot: Snapshot) -> str:
+def pattern(row: PatternRow) -> str:
+    return printable(row.pattern if row.name == row.pattern else f"{row.name}: {row.pattern}")
+
+
+def legend(snapshot: Snapshot, short: bool = False) -> str:
     """What the marks on type names mean, and whether the cycles are modelled; empty if all was observed."""
     parts = [f"{mark} {origin}" for origin, mark in MARKS.items() if origin in snapshot.origins.values()]
-    return ", ".join(parts + ["cycles and IPC are modelled"] * snapshot.modelled_time)
+    return ", ".join(parts + ["modelled cycles" if short else "cycles and IPC are modelled"] * snapshot.modelled_time)
 
 
 def measure(counted: Measure) -> str:
@@ -111,8 +125,24 @@ def place(where: Place) -> str:
     return " in ".join(address + ([printable(where.function)] if where.function else [])) or "unknown"
 
 
+def cost(found: Cost) -> str:
+    stake = (
+        f"{compact(round(found.cycles_at_stake))} cycles at stake" if found.cycles_at_stake >= 1 else "nothing at stake"
+    )
+    return f"IPC {decimal(found.ipc_with)} in windows with it, {decimal(found.ipc_without)} without: {stake}"
+
+
 def phase(number: int) -> str:
     return "unknown phase" if number == UNKNOWN else f"phase {number}"
+
+
+def phase_summary(described: Phase) -> str:
+    parts = [f"{percent(described.share)} of the run"]
+    if described.ipc is not None:
+        parts.append(f"IPC {decimal(described.ipc)}")
+    if described.mean_intervals is not None:
+        parts.append(f"a visit lasts {decimal(described.mean_intervals, 1)} intervals")
+    return ", ".join(parts)
 
 
 def forecast(coming: Forecast) -> str:
