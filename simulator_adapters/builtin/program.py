@@ -1,0 +1,88 @@
+"""Loads a bare RV32IM ELF file into the memory that the interpreter and the RTL core both start from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+from simulator_adapters.builtin.catalogue import WORKLOADS, workload_path
+from streamminer.errors import StreamMinerError, UsageError
+from streamminer.events import Functions
+from streamminer.symbols import read_functions
+
+FREE_BYTES = 16 << 20
+"""Memory above the program, for its heap and stack."""
+MAX_PROGRAM_BYTES = 1 << 30
+MEMORY_END = 0xFFFF_0000
+"""The RTL core's start-up code lies above this address."""
+MAX_SCALE = 10_000
+PAGE_BYTES = 4096
+COMPRESSED_OR_FLOAT_FLAGS = 0b111
+HOW_TO_BUILD = "build it with -march=rv32im -mabi=ilp32 -static"
+
+
+@dataclass(frozen=True)
+class Program:
+    """`memory` holds the bytes from address `base` on. `arguments` go in a0, a1 and a2; the stack starts at the top."""
+
+    name: str
+    memory: np.ndarray
+    base: int
+    entry: int
+    arguments: tuple[int, int, int]
+    functions: Functions
+
+    @property
+    def stack(self) -> int:
+        return self.base + len(self.memory) - 16
+
+
+def load_program(workload: str | Path, seed: int = 1, repeat: int | None = None, scale: int = 1) -> Program:
+    """A shipped workload or an ELF file, ready to run."""
+    if repeat is None:
+        repeat = WORKLOADS[str(workload)].rounds if workload in WORKLOADS else 1
+    limits = {"seed": (seed, 0, 2**32 - 1), "repeat": (repeat, 1, 2**32 - 1), "scale": (scale, 1, MAX_SCALE)}
+    for name, (value, least, most) in limits.items():
+        if not least <= value <= most:
+            raise UsageError(f"--{name} is {value}: it must be from {least} to {most:,}")
+    path = workload_path(workload)
+    try:
+        with path.open("rb") as file:
+            elf = ELFFile(file)
+            _check_header(path, elf)
+            base, memory = _lay_out(path, elf)
+        functions = read_functions(path)
+    except ELFError as error:
+        raise StreamMinerError(f"{path}: not a readable ELF file ({error})") from error
+    return Program(str(workload), memory, base, elf["e_entry"], (seed, repeat, scale), functions)
+
+
+def _check_header(path: Path, elf: ELFFile) -> None:
+    if elf["e_machine"] != "EM_RISCV" or elf.elfclass != 32 or not elf.little_endian:
+        raise StreamMinerError(f"{path}: a {elf.elfclass}-bit {elf.get_machine_arch()} program: {HOW_TO_BUILD}")
+    if elf["e_type"] != "ET_EXEC":
+        raise StreamMinerError(f"{path}: not a linked, static executable: {HOW_TO_BUILD}")
+    if elf["e_flags"] & COMPRESSED_OR_FLOAT_FLAGS:
+        raise StreamMinerError(f"{path}: uses compressed or floating-point instructions: {HOW_TO_BUILD}")
+
+
+def _lay_out(path: Path, elf: ELFFile) -> tuple[int, np.ndarray]:
+    segments = [segment for segment in elf.iter_segments("PT_LOAD") if segment["p_memsz"]]
+    if not segments:
+        raise StreamMinerError(f"{path}: holds nothing to load: {HOW_TO_BUILD}")
+    # Start-up code for ROM copies its data from the load address to the run address, so both must exist.
+    places = [(segment[field], segment) for field in ("p_paddr", "p_vaddr") for segment in segments]
+    base = min(start for start, _ in places) // PAGE_BYTES * PAGE_BYTES
+    end = -(-max(start + segment["p_memsz"] for start, segment in places) // PAGE_BYTES) * PAGE_BYTES
+    if end - base > MAX_PROGRAM_BYTES or end + FREE_BYTES > MEMORY_END:
+        raise StreamMinerError(
+            f"{path}: spans {base:#x} to {end:#x}: link it within 1 GiB, below {MEMORY_END - FREE_BYTES:#x}"
+        )
+    memory = np.zeros(end - base + FREE_BYTES, np.uint8)
+    for start, segment in places:
+        if segment["p_filesz"] > segment["p_memsz"] or len(data := segment.data()) < segment["p_filesz"]:
+            raise StreamMinerError(f"{path}: the segment at {start:#x} is cut off or damaged: build the program again")
+        memory[start - base : start - base + len(data)] = np.frombuffer(data, np.uint8)
+    return base, memory

@@ -1,0 +1,41 @@
+"""Joins the interpreter to the timing model."""
+
+import io
+import uuid
+from pathlib import Path
+from typing import BinaryIO
+
+from simulator_adapters.builtin.interpreter import Interpreter
+from simulator_adapters.builtin.program import load_program
+from simulator_adapters.builtin.timing import TimingModel
+from streamminer.errors import UsageError
+from streamminer.events import Source, Stream
+
+
+def simulate(
+    workload: str | Path,
+    machine: str | Path = "narrow",
+    seed: int = 1,
+    *,
+    repeat: int | None = None,
+    scale: int = 1,
+    max_instructions: int | None = None,
+    console: BinaryIO | None = None,
+) -> Stream:
+    """The events of a program, made as the stream is read. Equal arguments give equal events.
+
+    Args:
+        workload: a name in `WORKLOADS`, or the path of a bare RV32IM ELF file.
+        machine: a name in `MACHINES`, or the path of a TOML file.
+        seed: chooses the workload's input.
+        repeat: how many rounds the workload runs; by default enough for a few million instructions.
+        scale: multiplies the work in each round.
+        max_instructions: ends the run early.
+        console: receives what the program prints.
+    """
+    if max_instructions is not None and max_instructions < 1:
+        raise UsageError(f"--max-instructions is {max_instructions}: it must be at least 1")
+    program = load_program(workload, seed, repeat, scale)
+    traces = Interpreter(program, console or io.BytesIO()).run(max_instructions)
+    source = Source(Path(workload).name, uuid.uuid4().hex, Path(machine).stem, functions=program.functions)
+    return Stream(TimingModel(machine).run(traces), source)
