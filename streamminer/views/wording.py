@@ -56,6 +56,14 @@ def times(ratio: float | None) -> str:
     return (compact(ratio) if ratio >= 99.5 else f"{ratio:.1f}" if ratio >= 9.95 else f"{ratio:.2f}") + "x"
 
 
+def speedup(ratio: float) -> str:
+    return "about as fast" if abs(ratio - 1) < 0.02 else f"{times(ratio)} as fast"
+
+
+def cycles(number: float | None) -> str:
+    return compact(None if number is None else round(number))
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -126,9 +134,7 @@ def place(where: Place) -> str:
 
 
 def cost(found: Cost) -> str:
-    stake = (
-        f"{compact(round(found.cycles_at_stake))} cycles at stake" if found.cycles_at_stake >= 1 else "nothing at stake"
-    )
+    stake = f"{cycles(found.cycles_at_stake)} cycles at stake" if found.cycles_at_stake >= 1 else "nothing at stake"
     return f"IPC {decimal(found.ipc_with)} in windows with it, {decimal(found.ipc_without)} without: {stake}"
 
 
@@ -143,6 +149,15 @@ def phase_summary(described: Phase) -> str:
     if described.mean_intervals is not None:
         parts.append(f"a visit lasts {decimal(described.mean_intervals, 1)} intervals")
     return ", ".join(parts)
+
+
+def phase_episode(names: Episode, origins: Mapping[str, str]) -> str:
+    """The episodes that set a phase apart are serial."""
+    return episode(names, Measure(), origins)
+
+
+def rates(described: Phase, origins: Mapping[str, str]) -> str:
+    return ", ".join(f"{type_name(name, origins)} {compact(rate)}" for name, rate in described.rates)
 
 
 def forecast(coming: Forecast) -> str:
