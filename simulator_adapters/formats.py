@@ -1,0 +1,104 @@
+"""The known formats, and how each is told from its first bytes. No reader is imported until it is needed."""
+
+import re
+from collections.abc import Callable
+
+from simulator_adapters.adapter import Adapter
+from streamminer.errors import StreamMinerError, UsageError
+
+ENTRY_POINT_GROUP = "streamminer.adapters"
+SAMPLE_LINES = 500
+
+
+def _has_line(pattern: bytes) -> Callable[[bytes], object]:
+    return lambda head: re.search(b"(?m)^(?:" + pattern + b")", head)
+
+
+def _rows(head: bytes) -> list[list[bytes]]:
+    """The words of the first whole lines, without blank lines and comments."""
+    lines = (head.rpartition(b"\n")[0] or head).splitlines()[:SAMPLE_LINES]
+    return [words for line in lines if (words := line.split()) and not words[0].startswith(b"#")]
+
+
+def _is_champsim(head: bytes) -> bool:
+    # Only the first record is judged, so that the reader can say what is wrong with a fork's layout.
+    return len(head) >= 64 and any(head[:8]) and head[8] <= 1 and head[9] <= 1
+
+
+def _is_control_flow(head: bytes) -> bool:
+    return len(head) >= 20 and b"\0" in head and not head[::20].strip(b"CRFB")
+
+
+def _is_branches(head: bytes) -> bool:
+    rows = _rows(head)
+    if not rows or not all(re.fullmatch(rb"(?i)(0x)?[0-9a-f]+ [01tn]", b" ".join(row)) for row in rows):
+        return False
+    return not all(row[0].isdigit() for row in rows)  # decimal digits alone are `<time> <type>`
+
+
+def _is_cycles(head: bytes) -> bool:
+    rows = _rows(head)
+    if not all(re.fullmatch(rb"(-?\d+ )*\d\d?(\.\d*)?", b" ".join(row)) for row in rows):
+        return False
+    if not any(b"." in row[-1] for row in rows):
+        return False
+    widths = {len(row) for row in rows}
+    if len(widths) > 1:
+        return True
+    firsts = [float(row[0]) for row in rows]
+    if widths.pop() > 2 and firsts == sorted(firsts) and firsts[0] < firsts[-1]:
+        return False
+    raise StreamMinerError(
+        "these lines fit several formats: give --format maden-cycles (types, then the cycle's IPC), "
+        "maden-runs (a block number and its IPC) or table (a time, then a type)"
+    )
+
+
+def _is_blocks(head: bytes) -> bool:
+    rows = _rows(head)
+    if not rows or not all(len(row) == 1 and row[0].isdigit() for row in rows):
+        return False
+    return max(len(row[0]) for row in rows) > 3
+
+
+def _adapter(name: str, reader: str, recognises: Callable[[bytes], object], series: bool = False) -> Adapter:
+    return Adapter(name, f"simulator_adapters.{reader}", recognises, series)
+
+
+# The first that recognises a trace reads it, so the least particular come last.
+BUILT_IN = (
+    _adapter("recording", "recordings:read", lambda head: head.startswith(b"\x89SMR")),
+    _adapter("parquet", "tables.typed:read_parquet", lambda head: head.startswith(b"PAR1")),
+    _adapter("maden-binary", "maden:read_control_flow", _is_control_flow),
+    _adapter("champsim", "champsim:read", _is_champsim),
+    _adapter("kanata", "kanata:read", _has_line(rb"Kanata[ \t]+\d")),
+    _adapter("vcd", "vcd:read", _has_line(rb"[ \t]*\$(date|version|timescale|scope|var)\s")),
+    _adapter("gem5-stats", "gem5.statistics:read", _has_line(rb"-+ Begin Simulation Statistics"), series=True),
+    _adapter("gem5", "gem5.log:read", _has_line(rb"O3PipeView:| *\d+: [A-Za-z_][\w.\[\]-]*(:| [AT]\d+ )")),
+    _adapter("heartbeats", "heartbeats:read", _has_line(rb"Heartbeat CPU|\*\*\* ChampSim "), series=True),
+    _adapter("spike", "spike:read", _has_line(rb"(?:[:(]\S* )*core +\d+: ")),
+    _adapter("lackey", "lackey:read", _has_line(rb"==\d+== Lackey|I  [0-9a-f]+,\d")),
+    _adapter("bbv", "block_vectors:read", _has_line(rb"T:\d+:\d"), series=True),
+    _adapter("jsonl", "tables.typed:read_json_lines", lambda head: re.match(rb'\s*\{\s*"', head)),
+    _adapter("branches", "branches:read", _is_branches),
+    _adapter("maden-cycles", "maden:read_cycles", _is_cycles),
+    _adapter("maden-blocks", "maden:read_block_events", _is_blocks),
+    _adapter("maden-runs", "maden:read_run_events", lambda head: False),
+    _adapter("table", "tables.delimited:read", lambda head: b"\0" not in head),
+)
+ALIASES = {"csv": "table", "tsv": "table", "text": "table", "o3pipeview": "gem5"}
+
+
+def adapters() -> list[Adapter]:
+    """Every adapter: those of other packages, then ours."""
+    from importlib.metadata import entry_points
+
+    return [*(entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP)), *BUILT_IN]
+
+
+def named(name: str) -> Adapter:
+    known = adapters()
+    for adapter in known:
+        if adapter.name.lower() == ALIASES.get(name.lower(), name.lower()):
+            return adapter
+    raise UsageError(f"--format {name}: unknown format: choose from {', '.join(adapter.name for adapter in known)}")

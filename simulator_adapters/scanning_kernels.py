@@ -1,0 +1,248 @@
+"""The byte loops behind `scanning`. `data` is a block of text; `starts` and `ends` bound pieces of it.
+
+Indexes are cast to unsigned, which spares numba a test for negative ones at every byte.
+"""
+
+import numpy as np
+from numba import types, uint64
+
+from streamminer.jit import kernel, kernel_with
+
+_NEWLINE, _BLANK, _QUOTE, _HASH, _ZERO, _LOWER_A, _LOWER_X = b'\n "#0ax'
+_LOWER_CASE = 0x20
+_HASH_FACTOR = 0x9E3779B97F4A7C15
+_memchr = types.ExternalFunction("memchr", types.uintp(types.uintp, types.intc, types.uintp))
+_inlined = kernel_with(inline="always")
+
+
+@_inlined
+def _next(data: np.ndarray, start: int, end: int, letter: int) -> int:
+    """Where `letter` next occurs, or `end`. The C library looks at many bytes at once."""
+    found = _memchr(data.ctypes.data + uint64(start), letter, uint64(end - start))
+    return np.int64(found - data.ctypes.data) if found else end
+
+
+@_inlined
+def _same(data: np.ndarray, start: int, letters: np.ndarray, first: int, length: int) -> bool:
+    matched = 0
+    while matched < length and data[uint64(start + matched)] == letters[uint64(first + matched)]:
+        matched += 1
+    return matched == length
+
+
+@kernel
+def lines(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = 0
+    for position in range(len(data)):
+        count += data[position] == _NEWLINE
+    starts, ends = np.empty(count, np.int64), np.empty(count, np.int64)
+    position = 0
+    for line in range(count):
+        start, end = position, _next(data, position, len(data), _NEWLINE)
+        position = end + 1
+        while start < end and data[uint64(start)] <= _BLANK:
+            start += 1
+        while start < end and data[uint64(end - 1)] <= _BLANK:
+            end -= 1
+        starts[line], ends[line] = start, end
+    return starts, ends
+
+
+@kernel
+def which(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, letters: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    found = np.empty(len(starts), np.int64)
+    for row in range(len(starts)):
+        found[row] = -1
+        for prefix in range(len(edges) - 1):
+            length = edges[prefix + 1] - edges[prefix]
+            if length <= ends[row] - starts[row] and _same(data, starts[row], letters, edges[prefix], length):
+                found[row] = prefix
+                break
+    return found
+
+
+@kernel
+def find(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, needle: np.ndarray) -> np.ndarray:
+    anchor = 0  # a letter to search for; blanks are too common
+    while anchor < len(needle) - 1 and needle[anchor] == _BLANK:
+        anchor += 1
+    found = np.empty(len(starts), np.int64)
+    for row in range(len(starts)):
+        position, limit = starts[row], ends[row] - len(needle) + 1
+        found[row] = ends[row]
+        while position < limit:
+            position = _next(data, position + anchor, limit + anchor, needle[anchor]) - anchor
+            if position < limit and _same(data, position, needle, 0, len(needle)):
+                found[row] = position
+                break
+            position += 1
+    return found
+
+
+@kernel
+def numbers(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, base: int) -> tuple[np.ndarray, np.ndarray]:
+    values, stops = np.empty(len(starts), np.uint64), np.empty(len(starts), np.int64)
+    for row in range(len(starts)):
+        position, end = starts[row], ends[row]
+        while position < end and data[uint64(position)] <= _BLANK:
+            position += 1
+        is_hexadecimal = base == 16
+        if position + 2 < end and data[uint64(position + 1)] | _LOWER_CASE == _LOWER_X and data[position] == _ZERO:
+            position += 2
+            is_hexadecimal = True
+        first, value, fits = position, uint64(0), True
+        if is_hexadecimal:
+            while position < end:
+                digit = uint64(data[uint64(position)]) - uint64(_ZERO)
+                if digit > uint64(9):
+                    digit = uint64(data[uint64(position)] | _LOWER_CASE) - uint64(_LOWER_A)
+                    if digit > uint64(5):
+                        break
+                    digit += uint64(10)
+                fits &= value < uint64(1 << 60)
+                value = value * uint64(16) + digit
+                position += 1
+        else:
+            while position < end:
+                digit = uint64(data[uint64(position)]) - uint64(_ZERO)
+                if digit > uint64(9):
+                    break
+                value = value * uint64(10) + digit
+                position += 1
+            fits = position - first < 20
+        if fits and position > first:
+            values[row], stops[row] = value, position
+        else:
+            values[row], stops[row] = 0, starts[row]
+    return values, stops
+
+
+@kernel
+def split(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, separator: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    most = 0
+    for row in range(len(starts)):
+        most += (ends[row] - starts[row] + 1) // 2
+    word_starts, word_ends, owners = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.int64)
+    count = 0
+    for row in range(len(starts)):
+        position, end = starts[row], ends[row]
+        while position < end:
+            first = position
+            while position < end and data[uint64(position)] > _BLANK and data[uint64(position)] != separator:
+                position += 1
+            if position > first:
+                word_starts[count], word_ends[count], owners[count] = first, position, row
+                count += 1
+            position += 1
+    return word_starts[:count], word_ends[:count], owners[:count]
+
+
+@kernel
+def intern(
+    data: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    first_row: int,
+    ids: np.ndarray,
+    count: int,
+    letters: np.ndarray,
+    edges: np.ndarray,
+    slots: np.ndarray,
+) -> tuple[int, int]:
+    """Look pieces up in an open-addressing table, adding new ones. Gives (rows done, words); stops when full."""
+    mask = uint64(len(slots) - 1)
+    for row in range(first_row, len(starts)):
+        start, length = starts[row], ends[row] - starts[row]
+        code = uint64(length)
+        for position in range(start, start + length):
+            code = code * uint64(257) + data[uint64(position)]
+        slot = (code * uint64(_HASH_FACTOR)) >> uint64(36) & mask
+        word = slots[slot]
+        while word >= 0:
+            first = edges[uint64(word)]
+            if edges[uint64(word + 1)] - first == length and _same(data, start, letters, first, length):
+                break
+            slot = (slot + uint64(1)) & mask
+            word = slots[slot]
+        if word < 0:
+            if count + 1 == len(edges) or edges[count] + length > len(letters):
+                return row, count
+            for offset in range(length):
+                letters[edges[count] + offset] = data[start + offset]
+            edges[count + 1] = edges[count] + length
+            word = slots[slot] = count
+            count += 1
+        ids[row] = word
+    return len(starts), count
+
+
+@_inlined
+def _starts_comment(data: np.ndarray, position: int, field: int, separator: int, time_is_first: bool) -> bool:
+    """A `#` that cannot be the start of a type's name."""
+    stands_alone = data[position + 1] <= _BLANK
+    return (field == 0 and (time_is_first or stands_alone)) or (not separator and stands_alone)
+
+
+@kernel
+def table_fields(
+    data: np.ndarray, separator: int, places: np.ndarray, starts: np.ndarray, ends: np.ndarray, rows: np.ndarray
+) -> tuple[int, int]:
+    """Split delimited text that ends in a newline; a `separator` of 0 is any run of blanks.
+
+    Field `f` of row `r` goes to `starts[places[f], r]` and `ends[places[f], r]`, without its quotes and
+    padding; place 0 is the time's, and fields past `places` go where its last does.
+    `rows[:, r]` gets the row's offset and its number of
+    fields up to the last that is not empty. Blank rows and `#` comments are skipped.
+    Gives the number of rows and of bytes used, which stops short at a quote that is still open.
+    """
+    count = position = 0
+    last_place = len(places) - 1
+    while position < len(data):
+        row_start, field, filled = position, 0, 0
+        while True:
+            letter = data[uint64(position)]
+            while letter <= _BLANK and letter != _NEWLINE and (letter != separator or not separator):
+                position += 1
+                letter = data[uint64(position)]
+            if letter == _HASH and _starts_comment(data, position, field, separator, places[0] == 0):
+                position = _next(data, position, len(data), _NEWLINE)
+                break
+            start = position
+            closing = -1
+            if letter == _QUOTE:
+                closing = _next(data, position + 1, len(data), _QUOTE)
+                while closing < len(data) and data[closing + 1] == _QUOTE:
+                    closing = _next(data, closing + 2, len(data), _QUOTE)
+                if closing == len(data):
+                    return count, row_start
+                position = closing
+            if separator:
+                while letter != separator and letter != _NEWLINE:
+                    position += 1
+                    letter = data[uint64(position)]
+            else:
+                while letter > _BLANK:
+                    position += 1
+                    letter = data[uint64(position)]
+            end = position
+            while end > start and data[uint64(end - 1)] <= _BLANK:
+                end -= 1
+            if closing == end - 1 and closing >= 0:
+                start, end = start + 1, end - 1
+            place = uint64(places[uint64(min(field, last_place))])
+            starts[place, uint64(count)], ends[place, uint64(count)] = start, end
+            field += 1
+            if end > start:
+                filled = field
+            if letter == _NEWLINE:
+                break
+            position += 1
+        position += 1
+        if filled:
+            for missing in range(field, last_place):
+                starts[places[missing], count] = ends[places[missing], count] = position - 1
+            rows[0, uint64(count)], rows[1, uint64(count)] = row_start, filled
+            count += 1
+    return count, position

@@ -1,0 +1,138 @@
+"""Text tables: `<time> <type>` lines, CSV, TSV and their kin."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simulator_adapters.scanning import WHITESPACE, Spans, Vocabulary
+from simulator_adapters.scanning_kernels import table_fields
+from simulator_adapters.tables.layout import BLANKS, Layout, LayoutError, find_layout
+from simulator_adapters.trace import HEAD_BYTES, MAX_LINE_BYTES, Lines, Trace
+from streamminer.events import Batch, TypeTable
+from streamminer.tabular import cells
+from streamminer.tabular.columns import ROLES
+from streamminer.tabular.rows import NEVER, Rows, events_of
+
+_POINT = ord(".")
+
+
+def read(trace: Trace) -> Iterator[Batch]:
+    head = trace.head if b"\n" in trace.head else trace.head.replace(b"\r", b"\n")
+    if len(head) == HEAD_BYTES or trace.is_live:
+        head = head.rpartition(b"\n")[0] or head
+    try:
+        layout = find_layout(head, trace.options)
+    except LayoutError as error:
+        raise trace.error(str(error), error.line) from None
+    if layout.title_lines:
+        trace.note(f"skipped the text above line {layout.first_line}")
+    return events_of(_Parser(trace, layout).parts(), TypeTable(), trace.options.sort_by_time)
+
+
+class _Parser:
+    def __init__(self, trace: Trace, layout: Layout) -> None:
+        self._trace, self._layout = trace, layout
+        self._separator = WHITESPACE if layout.separator == BLANKS else ord(layout.separator)
+        self._roles = ["time", *(role for role in ROLES[1:] if role in layout.columns)]
+        self._places = np.full(max(layout.columns.values()) + 2, len(self._roles))
+        for role, index in layout.columns.items():
+            self._places[index] = self._roles.index(role)
+        self._types = Vocabulary()
+        self._names: list[str] = []
+
+    def parts(self) -> Iterator[Rows]:
+        open_row = None  # a quoted field may hold line breaks, and so run into the next block
+        for block in self._trace.lines(whole=b".*"):
+            block = _from_line(block, self._layout.first_line)
+            if open_row:
+                block = Lines(open_row.data + block.data, open_row.first_line, block.unfinished)
+            rows, used = self._parse(block)
+            yield rows
+            open_row = Lines(block.data[used:], block.line_at(used)) if used < len(block.data) else None
+            if open_row and len(open_row.data) > MAX_LINE_BYTES:
+                break
+        if open_row and block.unfinished and open_row.data.count(b"\n") == 1:
+            self._trace.note_cut(f"line {open_row.first_line}")
+        elif open_row:
+            raise self._trace.error("a quote is never closed: close or remove it", open_row.first_line)
+
+    def _parse(self, block: Lines) -> tuple[Rows, int]:
+        data = np.frombuffer(block.data, np.uint8)
+        most = int(np.count_nonzero(data == ord("\n"))) + 1
+        starts, ends = np.empty((2, len(self._roles) + 1, most), np.int64)
+        offsets, widths = details = np.empty((2, most), np.int64)
+        count, used = table_fields(data, self._separator, self._places, starts, ends, details)
+        fields = {role: Spans(data, starts[at, :count], ends[at, :count]) for at, role in enumerate(self._roles)}
+
+        def refuse(row: int, role: str, cause: str) -> None:
+            line = block.line_at(int(offsets[row]))
+            is_last_field = widths[row] <= self._layout.columns.get(role, -1) + 1
+            if not (block.unfinished and is_last_field and line > self._layout.first_line):
+                raise self._trace.error(cause, line)
+            self._trace.note_cut(f"line {line}")
+
+        known = len(self._names)
+        rows = Rows({"type": self._types.ids(fields["type"])}, self._names, refuse)
+        self._names += (word.replace('""', '"') for word in self._types.words[known:])
+        for role in self._layout.columns:
+            if role != "type":
+                self._add(rows, role, fields[role])
+        if width := self._layout.width:
+            advice = "quote a field that holds the separator"
+            rows.fault(widths[:count] > width, "", lambda row: f"more fields than the header's {width}: {advice}")
+        if block.unfinished and self._is_part_of_a_name(known):
+            rows.faults += [(count - 1, "type", "")] * bool(widths[count - 1] == self._layout.columns["type"] + 1)
+        return rows, used
+
+    def _is_part_of_a_name(self, known: int) -> bool:
+        """Whether the one new type is the start of a known one, as when a simulator is killed while writing it."""
+        new = self._names[known:]
+        return len(new) == 1 and not new[0].isdecimal() and any(name.startswith(new[0]) for name in self._names[:known])
+
+    def _add(self, rows: Rows, role: str, spans: Spans) -> None:
+        values, bad = self._numbers(role, spans)
+        if role in ("end", "duration"):
+            for row in np.flatnonzero(bad):
+                if spans.text(row).lower() in cells.MISSING:
+                    values[row], bad[row] = NEVER, False
+        if role in self._layout.guessed:
+            if bad.any():
+                self._trace.note(f"some cells of the {role} column are not whole numbers, and count as unknown")
+        else:
+            rows.fault(bad, role, lambda row: cells.complaint(role, spans.text(row)))
+        rows.columns[role] = values
+
+    def _numbers(self, role: str, spans: Spans) -> tuple[np.ndarray, np.ndarray]:
+        """Plain numbers are read a block at a time; only other spellings go through Python."""
+        kind = "time" if role in ("end", "duration") else role
+        period, hexadecimal = self._trace.options.clock_period, role in self._layout.hexadecimal
+        whole, rest = spans.leading_number(16 if hexadecimal else 10)
+        values, bad = cells.from_numbers(kind, whole, period)
+        odd = rest.starts != rest.ends
+        if kind in ("time", "core"):
+            odd |= spans.starts == spans.ends
+        if not odd.any():
+            return values, bad
+        if not hexadecimal:
+            fraction, after = rest.skip(1).leading_number()
+            is_decimal = (rest.letters() == _POINT) & (rest.starts > spans.starts) & (after.starts == after.ends)
+            rows = np.flatnonzero(is_decimal & (fraction != 0) & (spans.lengths <= 16))
+            floats = whole[rows] + fraction[rows] / 10.0 ** (rest.lengths[rows] - 1)
+            values[rows], bad[rows] = cells.from_numbers(kind, floats, period)
+            odd[rows] = odd[is_decimal & (fraction == 0)] = False
+        rows = np.flatnonzero(odd)
+        spellings = Vocabulary()
+        ids = spellings.ids(spans[rows])
+        # Between blanks, a date alone is more likely half of a date and time than a whole time.
+        is_split = self._separator == WHITESPACE
+        texts = ["?" if is_split and len(text) == 10 and text[4] == "-" else text for text in spellings.words]
+        spelled, unreadable = cells.from_texts(kind, texts, period, hexadecimal)
+        values[rows], bad[rows] = spelled[ids], unreadable[ids]
+        return values, bad
+
+
+def _from_line(block: Lines, number: int) -> Lines:
+    if block.first_line >= number:
+        return block
+    *skipped, rest = block.data.split(b"\n", number - block.first_line)
+    return Lines(rest, block.first_line + len(skipped), block.unfinished)

@@ -1,0 +1,191 @@
+"""Works out a text table's separator, header and columns from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from simulator_adapters.adapter import ReadOptions
+from streamminer.errors import StreamMinerError, UsageError
+from streamminer.tabular import cells
+from streamminer.tabular.columns import POSITION, ROLES, Choices, find_columns, is_usual_name
+
+BLANKS = " "
+_SEPARATORS = ("\t", ",", ";", "|", BLANKS)
+_SAMPLE_LINES = 300
+_ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+|[0-9a-fA-F]{4,16}")
+
+
+class LayoutError(StreamMinerError):
+    def __init__(self, cause: str, line: int) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+@dataclass
+class Layout:
+    """Attributes:
+    separator: one character; `BLANKS` is any run of blanks and tabs.
+    first_line: the first line after the header, from 1.
+    columns: the field of each role.
+    width: the number of fields in the header; None without one.
+    hexadecimal: the roles written in base 16 without `0x`.
+    guessed: the roles that nobody asked for and that results can do without.
+    title_lines: lines of other text that were skipped although no header follows them.
+    """
+
+    separator: str
+    first_line: int
+    columns: dict[str, int]
+    width: int | None = None
+    hexadecimal: set[str] = field(default_factory=set)
+    guessed: set[str] = field(default_factory=set)
+    title_lines: int = 0
+
+
+def choices_of(options: ReadOptions) -> Choices:
+    return {role: getattr(options, f"{role}_column", None) for role in ROLES}
+
+
+def has_layout(head: bytes, options: ReadOptions) -> bool:
+    """Whether these lines hold the start of a table, with at least one row."""
+    try:
+        return find_layout(head, options).first_line <= head.count(b"\n") + 1
+    except StreamMinerError:
+        return False
+
+
+def find_layout(head: bytes, options: ReadOptions) -> Layout:
+    """The layout of the table that starts with the lines `head`."""
+    choices = choices_of(options)
+    lines = {
+        number: line.rstrip("\r")
+        for number, line in enumerate(head.decode(errors="backslashreplace").split("\n"), 1)
+        if line.strip(' \t\r,;|"')
+    }
+    comments = {number: line.lstrip()[1:] for number, line in lines.items() if line.lstrip().startswith("#")}
+    body = dict([item for item in lines.items() if item[0] not in comments][:_SAMPLE_LINES])
+    if not body:
+        return Layout(BLANKS, 1, find_columns([], {}))
+    # numpy and many scripts write the header as the last comment above the rows.
+    above = {number: line for number, line in comments.items() if number == min(body) - 1}
+    layout = _with_header(above | body, choices, set(above)) or _without_header(body, choices)
+    rows = [_split(line, layout.separator) for number, line in body.items() if number >= layout.first_line]
+    _settle_optional_columns(layout, rows, choices)
+    return layout
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == BLANKS:
+        return [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', line)]
+    short = line[: csv.field_size_limit()].replace("\r", " ").replace("\0", " ")
+    return [cell.strip() for cell in next(csv.reader([short], delimiter=separator, skipinitialspace=True))]
+
+
+def _is_number(text: str) -> bool:
+    return cells.number(text) is not None
+
+
+def _with_header(lines: dict[int, str], choices: Choices, comments: set[int]) -> Layout | None:
+    """The last line above the rows that names the columns: a title above it may use the same words."""
+    layout, failure = None, None
+    for number, line in lines.items():
+        following = next((text for later, text in lines.items() if later > number), None)
+        if layout and not _names_only(_split(line, layout.separator)):
+            break
+        for separator in _SEPARATORS:
+            names = _split(line, separator)
+            if not _is_header(names, None if following is None else _split(following, separator), choices):
+                continue
+            try:
+                found = Layout(separator, number + 1, find_columns(names, choices), len(names))
+            except UsageError:
+                raise
+            except StreamMinerError as error:
+                if number not in comments and (not failure or failure.line < number):
+                    failure = LayoutError(str(error), number)
+                continue
+            if number not in comments or _fits(found, _split(following or "", separator)):
+                if number in comments:
+                    found.width = None
+                layout = found
+                break
+        if layout and ("time" not in layout.columns or _fits(layout, _split(following or "", layout.separator))):
+            break
+        if not layout and any(len(row := _split(line, mark)) > 1 and _is_number(row[0]) for mark in _SEPARATORS):
+            break
+    if failure and not layout:
+        raise failure
+    return layout
+
+
+def _names_only(fields: list[str]) -> bool:
+    return not any(map(_is_number, fields))
+
+
+def _is_header(names: list[str], next_row: list[str] | None, choices: Choices) -> bool:
+    if not _names_only(names) or (next_row is not None and (len(names) > 1) != (len(next_row) > 1)):
+        return False
+    if len(names) == 1 and choices["time"] != POSITION and not is_usual_name(names[0]):
+        return False
+    asked = {str(choice).casefold() for choice in choices.values() if choice is not None}
+    is_named = sum(is_usual_name(name) or name.casefold() in asked for name in names)
+    if next_row is not None and len(next_row) == len(names) and not _names_only(next_row):
+        return True
+    return is_named >= (1 if choices["time"] == POSITION or next_row is None else min(2, len(names)))
+
+
+def _fits(layout: Layout, row: list[str]) -> bool:
+    time = layout.columns.get("time")
+    return len(row) > max(layout.columns["type"], time or 0) and (time is None or _is_number(row[time]))
+
+
+def _without_header(lines: dict[int, str], choices: Choices) -> Layout:
+    try:
+        columns = find_columns([], choices)
+    except UsageError:
+        raise
+    except StreamMinerError as error:
+        raise LayoutError(str(error), min(lines)) from None
+
+    def fitting(separator: str) -> list[int]:
+        rows = {number: _split(line, separator) for number, line in lines.items()}
+        if separator != BLANKS and len(Counter(map(len, rows.values())).keys() - {1}) == 0:
+            return []
+        if separator == "\t" and any("\t\t" in line or " \t" in line or line[0] == "\t" for line in lines.values()):
+            return []  # tabs that only line columns up
+        if separator == "\t" and len({len(row) for row in rows.values() if len(row) > 1}) > 1:
+            return []
+        return [number for number, row in rows.items() if _fits(Layout(separator, 0, columns), row)]
+
+    separator, good = max(((mark, fitting(mark)) for mark in _SEPARATORS), key=lambda pair: len(pair[1]))
+    if not good:
+        first = lines[min(lines)].strip()
+        lone = ": if it is a type, give --time-column position" if len(first.split()) == 1 else ""
+        cause = f"{first[:60]!r} is not `<time> <type>`, a table's header or a known format{lone or ': give --format'}"
+        raise LayoutError(cause, min(lines))
+    titles = [number for number in lines if number < good[0]]
+    if any(re.match(r"\s*[-+]?\d", lines[number]) for number in titles):
+        return Layout(separator, min(lines), columns)  # a bad row, not a title: the reader names it
+    return Layout(separator, good[0], columns, title_lines=sum(lines[n].strip() != f"sep={separator}" for n in titles))
+
+
+def _settle_optional_columns(layout: Layout, rows: list[list[str]], choices: Choices) -> None:
+    def sample(index: int) -> list[str]:
+        return [row[index] for row in rows if len(row) > index]
+
+    if layout.width is None and layout.columns == {"time": 0, "type": 1}:  # Maden's further columns
+        for role, index in (("pc", 2), ("value", 3)):
+            if choices[role] is not None or not sample(index) or not all(map(_ADDRESS.fullmatch, sample(index))):
+                break
+            layout.columns[role] = index
+    for role in layout.columns.keys() & {"pc", "value", "core", "instructions"}:
+        texts = sample(layout.columns[role])
+        if role in ("pc", "value") and cells.is_bare_hexadecimal(texts):
+            layout.hexadecimal.add(role)
+        if choices[role] is None:
+            bad = cells.from_texts(role, texts, hexadecimal=role in layout.hexadecimal)[1]
+            if 2 * bad.sum() > len(bad):
+                del layout.columns[role]  # it has a usual name, but holds something else
+            elif role in ("pc", "value"):
+                layout.guessed.add(role)

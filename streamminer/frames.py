@@ -1,0 +1,150 @@
+"""Events from data frames and arrays."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamminer.errors import StreamMinerError
+from streamminer.events import Batch, TypeTable
+from streamminer.tabular import cells
+from streamminer.tabular.columns import Choices, find_columns
+from streamminer.tabular.rows import NEVER, Rows, events_of
+
+_SAMPLE_ROWS = 200
+_DENSE_RANGE = 1 << 16
+
+
+def batches_from_frame(
+    frame: Any,
+    table: TypeTable | None = None,
+    *,
+    sort_by_time: bool = False,
+    clock_period: float | None = None,
+    first_row: int = 0,
+    **columns: str | int | None,
+) -> Iterator[Batch]:
+    """The events of a polars or pandas frame, a dict of arrays or lists, or a structured array.
+
+    Args:
+        table: numbers the types; share one among the frames of a stream.
+        sort_by_time: sort the rows instead of refusing those out of order.
+        clock_period: the length of a cycle in the time column's unit, which is the second for dates.
+        first_row: the time of the first row when `time="position"`.
+        columns: `time`, `type`, `pc`, `value`, `core`, `end` or `duration`, where the usual names do not do.
+            With one of the last two, each row becomes the events `TYPE_start` and `TYPE_end`.
+    """
+
+    def refuse(row: int, role: str, cause: str) -> None:
+        raise StreamMinerError(f"row {row}: {cause}")
+
+    rows = FrameParser(frame, columns, clock_period).rows(frame, refuse)
+    return events_of([rows], table or TypeTable(), sort_by_time, first_row)
+
+
+class FrameParser:
+    """Reads frames that have the columns of a first one.
+
+    Attributes:
+        keys: the column for each role.
+    """
+
+    def __init__(self, first: Any, choices: Choices, clock_period: float | None) -> None:
+        keys = _keys(first)
+        found = find_columns([str(key) for key in keys], choices)
+        self.keys = {role: keys[index] for role, index in found.items()}
+        self._period = clock_period
+        self._hexadecimal = set()
+        for role in self.keys.keys() & {"pc", "value", "core", "instructions"}:
+            sample = _array(first[self.keys[role]])[:_SAMPLE_ROWS]
+            if role in ("pc", "value") and sample.dtype.kind in "OU" and cells.is_bare_hexadecimal(_texts(sample)):
+                self._hexadecimal.add(role)
+            if choices.get(role) is None and self._numbers(role, sample)[1].any():
+                del self.keys[role]  # it has a usual name, but holds something else
+
+    def rows(self, frame: Any, refuse: Callable[[int, str, str], None]) -> Rows:
+        codes, names = _factorised(frame[self.keys["type"]])
+        rows = Rows({"type": codes}, names, refuse)
+        for role, key in self.keys.items():
+            if role != "type":
+                self._add(rows, role, _array(frame[key]))
+        return rows
+
+    def _add(self, rows: Rows, role: str, column: np.ndarray) -> None:
+        if column.shape != rows.columns["type"].shape:
+            raise StreamMinerError(f"{len(rows.columns['type'])} types, but the {role} column has shape {column.shape}")
+        values, bad = self._numbers(role, column)
+        if role in ("end", "duration") and bad.any():
+            still_open = np.zeros(len(bad), bool)
+            still_open[bad] = [text.lower() in cells.MISSING for text in _texts(column[bad])]
+            values, bad = np.where(still_open, NEVER, values), bad & ~still_open
+        rows.columns[role] = values
+        rows.fault(bad, role, lambda row: cells.complaint(role, str(column[row])))
+
+    def _numbers(self, role: str, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        kind = "time" if role in ("end", "duration") else role
+        if column.dtype.kind in "biuf" or (kind == "time" and column.dtype.kind in "mM"):
+            return cells.from_numbers(kind, column, self._period)
+        codes, texts = _factorised(column)
+        values, bad = cells.from_texts(kind, texts, self._period, role in self._hexadecimal)
+        return values[codes], bad[codes]
+
+
+def _keys(frame: Any) -> list[Any]:
+    if isinstance(frame, Mapping):
+        return list(frame)
+    if isinstance(frame, np.ndarray) and frame.dtype.names:
+        return list(frame.dtype.names)
+    if hasattr(frame, "columns"):
+        return list(frame.columns)
+    raise StreamMinerError(f"cannot read events from a {type(frame).__name__}: give a data frame or a dict of columns")
+
+
+def _is_polars(column: Any) -> bool:
+    return type(column).__module__.startswith("polars")
+
+
+def _array(column: Any) -> np.ndarray:
+    if not _is_polars(column):
+        return np.asarray(column)
+    if column.dtype.is_integer() and (column.null_count() or str(column.dtype).endswith("128")):
+        return np.array(column.to_list(), object)  # as floats, large addresses would be rounded
+    return np.array(column.to_list() + [None], object)[:-1] if column.dtype.is_nested() else column.to_numpy()
+
+
+def _texts(values: Any) -> list[str]:
+    return [_text(value) for value in values]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, float | np.floating):
+        return "" if value != value else str(int(value)) if float(value).is_integer() else str(value)
+    return "" if value is None or str(value) == "<NA>" else str(value)
+
+
+def _factorised(column: Any) -> tuple[np.ndarray, list[str]]:
+    """A code for each cell, and the text of each code; a missing cell's text is empty."""
+    if _is_polars(column) and not column.dtype.is_numeric() and not column.dtype.is_nested():
+        import polars
+
+        texts = column.cast(polars.String).fill_null("")
+        names = texts.unique(maintain_order=True)
+        return texts.cast(polars.Enum(names)).to_physical().to_numpy(), names.to_list()
+    if hasattr(column, "factorize"):
+        codes, distinct = column.factorize(use_na_sentinel=False)
+        return codes, _texts(distinct)
+    values = _array(column)
+    if values.ndim != 1:
+        raise StreamMinerError(f"a column must have one dimension, not the shape {values.shape}")
+    if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < _DENSE_RANGE:
+        small = values.astype(np.int64, copy=False)
+        present = np.bincount(small) > 0
+        return (np.cumsum(present) - 1)[small], _texts(np.flatnonzero(present).tolist())
+    if values.dtype.kind in "biuf":
+        distinct, codes = np.unique(values, return_inverse=True)
+        return codes, _texts(distinct.tolist())
+    listed = values.tolist() if values.dtype.kind == "U" else _texts(values.tolist())
+    numbering = {text: code for code, text in enumerate(dict.fromkeys(listed))}
+    return np.fromiter(map(numbering.__getitem__, listed), np.int64, len(listed)), list(numbering)
