@@ -7,7 +7,7 @@ and gshare.
 
 import numpy as np
 
-from simulator_adapters.builtin import trace
+from simulator_adapters.builtin import executed
 from streamminer.jit import kernel
 
 OBSERVED = ("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken")
@@ -102,7 +102,7 @@ def schedule(
             issue = max(issue, ready[instruction.address_reads >> shift & 255])
             operands = max(operands, ready[instruction.reads >> shift & 255])
         if core.core_in_order or not instruction.accesses:
-            issue = max(operands, core.issue * core.core_in_order, core.divider_free * (kind == trace.DIVIDE))
+            issue = max(operands, core.issue * core.core_in_order, core.divider_free * (kind == executed.DIVIDE))
         for position in range(first_access, accessed):
             access = accesses[position]
             if access.is_store:
@@ -136,10 +136,10 @@ def schedule(
         for position in range(first_access, accessed):
             access = accesses[position]
             address, number = access.address, access.address >> core.line_shift
-            arrival = _touch(l1d, number)
+            arrival = _touch(l1d, number) if access.bytes else 0
             if arrival < 0:
                 start = max(issue, misses[core.oldest_miss]) + core.l1d_cycles
-                early_count = _put(early, early_count, start, np.int64(L1D_MISS), pc, address)
+                early_count = _put(early, early_count, start - 1, np.int64(L1D_MISS), pc, address)
                 done, arrival, below = max(done, start), start + core.l2_cycles, _touch(l2, number)
                 if below < 0:
                     early_count = _put(early, early_count, arrival, np.int64(L2_MISS), pc, address)
@@ -153,9 +153,9 @@ def schedule(
                 core.stores_known = max(core.stores_known, issue)
             else:
                 done = max(done, issue + core.l1d_cycles, arrival)
-        if kind == trace.MULTIPLY:
+        if kind == executed.MULTIPLY:
             done += core.core_multiply_cycles - 1
-        elif kind == trace.DIVIDE:
+        elif kind == executed.DIVIDE:
             done = core.divider_free = done + core.core_divide_cycles - 1
         for shift in range(0, 32, 8):
             ready[instruction.writes >> shift & 255] = done
@@ -163,8 +163,8 @@ def schedule(
 
         # Check the prediction.
         wrong = False
-        if kind == trace.NOT_TAKEN or kind == trace.TAKEN:
-            taken, mask = kind == trace.TAKEN, core.predictor_counters - 1
+        if kind == executed.NOT_TAKEN or kind == executed.TAKEN:
+            taken, mask = kind == executed.TAKEN, core.predictor_counters - 1
             local, shared = 3 * (site & mask), 3 * ((site ^ core.history) & mask) + 1
             local_right, shared_right = (counters[local] > 1) == taken, (counters[shared] > 1) == taken
             wrong = not (shared_right if counters[local + 2] > 1 else local_right)
@@ -172,26 +172,26 @@ def schedule(
             counters[shared] = min(max(counters[shared] + 2 * taken - 1, 0), 3)
             counters[local + 2] = min(max(counters[local + 2] + shared_right - local_right, 0), 3)
             core.history = (core.history << 1 | taken) & (1 << core.predictor_history_bits) - 1
-        elif kind == trace.INDIRECT_JUMP or kind == trace.INDIRECT_CALL:
+        elif kind == executed.INDIRECT_JUMP or kind == executed.INDIRECT_CALL:
             wrong = targets[site & len(targets) - 1] != target
             targets[site & len(targets) - 1] = target
-        elif kind == trace.RETURN:
+        elif kind == executed.RETURN:
             wrong = not 0 < target - returns[core.calls & len(returns) - 1] <= MAX_CALL_BYTES
             core.calls -= 1
-        if kind == trace.CALL or kind == trace.INDIRECT_CALL:
+        if kind == executed.CALL or kind == executed.INDIRECT_CALL:
             core.calls += 1
             returns[core.calls & len(returns) - 1] = pc
         if wrong:
             early_count = _put(early, early_count, done, np.int64(MISPREDICT), pc, np.int64(0))
             early_count = _put(early, early_count, done + 1, np.int64(SQUASH), pc, np.int64(0))
             fetch, fetched = done + 1, 0
-        elif kind >= trace.TAKEN:
+        elif kind >= executed.TAKEN:
             fetched = core.core_width
 
         # Commit, in order.
         earliest = max(done + 1, commit + (committed >= core.core_width))
         if earliest - commit > core.core_stall_cycles:
-            count = _put(events, count, commit + core.core_stall_cycles, np.int64(STALL), pc, earliest - commit - 1)
+            count = _put(events, count, commit + 1, np.int64(STALL), pc, earliest - commit - 1)
         committed = 1 if earliest > commit else committed + 1
         commit = earliest
         commits[core.oldest] = commit
@@ -200,12 +200,12 @@ def schedule(
         for position in range(first_access, accessed):
             access = accesses[position]
             count = _put(events, count, commit, LOAD + access.is_store, pc, access.address)
-        if kind >= trace.NOT_TAKEN:
-            if kind >= trace.CALL:
-                name = RETURN if kind == trace.RETURN else CALL
+        if kind >= executed.NOT_TAKEN:
+            if kind >= executed.CALL:
+                name = RETURN if kind == executed.RETURN else CALL
             else:
-                name = NOT_TAKEN if kind == trace.NOT_TAKEN else FORWARD if target - pc > 0 else BACKWARD
-            count = _put(events, count, commit, name, pc, target * (kind != trace.NOT_TAKEN))
+                name = NOT_TAKEN if kind == executed.NOT_TAKEN else FORWARD if target - pc > 0 else BACKWARD
+            count = _put(events, count, commit, name, pc, target * (kind != executed.NOT_TAKEN))
     core.fetch, core.fetched, core.commit, core.committed = fetch, fetched, commit, committed
     core.events, core.early_events = count, early_count
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from simulator_adapters.builtin.program import Program
 from simulator_adapters.builtin.riscv import describe
-from simulator_adapters.builtin.trace import ACCESS, INSTRUCTION, Trace
+from simulator_adapters.builtin.executed import Executed
 from streamminer.errors import StreamMinerError
 from streamminer.jit import kernel
 
@@ -31,16 +31,16 @@ class Interpreter:
         self._registers = np.zeros(32, np.int64)
         self._registers[[A0, A1, A2, SP]] = (*program.arguments, program.stack)
 
-    def run(self, max_instructions: int | None = None) -> Iterator[Trace]:
-        """The retired instructions, until the program exits or jumps to itself. Each trace overwrites the last."""
+    def run(self, max_instructions: int | None = None) -> Iterator[Executed]:
+        """The retired instructions, until the program exits or jumps to itself. Each piece overwrites the last."""
         rows = np.empty((CHUNK_INSTRUCTIONS, 4), np.int64)
-        instructions, accesses = np.empty(len(rows), INSTRUCTION), np.empty(len(rows), ACCESS)
+        instructions, accesses = Executed.blank(len(rows), len(rows))
         words, base, pc = self._memory.view(np.uint32), self._program.base, self._program.entry
         left = 2**63 if max_instructions is None else max_instructions
         while left:
             count, pc, reason, detail = execute(words, base, self._registers, pc, rows[: min(left, len(rows))])
             left -= count
-            yield Trace(instructions[:count], accesses[: describe(rows[:count], instructions, accesses)])
+            yield Executed(instructions[:count], accesses[: describe(rows[:count], instructions, accesses)])
             if reason == HALTED or (reason == SYSTEM_CALL and self._system_call(pc)):
                 return
             if reason == SYSTEM_CALL:

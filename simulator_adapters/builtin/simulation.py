@@ -36,6 +36,6 @@ def simulate(
     if max_instructions is not None and max_instructions < 1:
         raise UsageError(f"--max-instructions is {max_instructions}: it must be at least 1")
     program = load_program(workload, seed, repeat, scale)
-    traces = Interpreter(program, console or io.BytesIO()).run(max_instructions)
+    pieces = Interpreter(program, console or io.BytesIO()).run(max_instructions)
     source = Source(Path(workload).name, uuid.uuid4().hex, Path(machine).stem, functions=program.functions)
-    return Stream(TimingModel(machine).run(traces), source)
+    return Stream(TimingModel(machine).run(pieces), source)

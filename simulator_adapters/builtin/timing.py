@@ -8,7 +8,7 @@ import numpy as np
 
 from simulator_adapters.builtin import core
 from simulator_adapters.builtin.machine import CACHES, Machine, load_machine
-from simulator_adapters.builtin.trace import Trace
+from simulator_adapters.builtin.executed import Executed
 from streamminer.errors import StreamMinerError
 from streamminer.events import COLUMNS, Batch
 
@@ -20,7 +20,7 @@ MOST_EVENTS_EACH = 4
 
 
 class TimingModel:
-    """One core with its caches and predictors. How the instructions are split into traces changes no event."""
+    """One core with its caches and predictors. How the instructions are split into pieces changes no event."""
 
     def __init__(self, machine: str | Path) -> None:
         settings = load_machine(machine)
@@ -44,31 +44,39 @@ class TimingModel:
         )
         self._events = self._early = np.empty(0, core.EVENT)
 
-    def update(self, trace: Trace) -> Batch:
+    def update(self, executed: Executed) -> Batch:
         """The events that no later instruction can precede."""
-        most = MOST_EVENTS_EACH * (len(trace.instructions) + len(trace.accesses))
+        most = MOST_EVENTS_EACH * (len(executed.instructions) + len(executed.accesses))
         self._events = _with_room(self._events, self._state["events"][0], most)
         self._early = _with_room(self._early, self._state["early_events"][0], most)
-        core.schedule(*trace, self._state, *self._parts, self._events, self._early)
-        return self._release(self._state["fetch"][0])
+        core.schedule(*executed, self._state, *self._parts, self._events, self._early)
+        return self.release(self.cycle)
+
+    @property
+    def cycle(self) -> int:
+        """The cycle of the latest fetch. All earlier events have been given."""
+        return int(self._state["fetch"][0])
+
+    def idle_until(self, cycle: int) -> None:
+        """Fetch nothing more before `cycle`. The wait is no stall."""
+        if cycle > self.cycle:
+            self._state["fetch"], self._state["commit"] = cycle, max(cycle, self._state["commit"][0])
 
     def finish(self) -> Batch:
         """The events of the instructions still in flight."""
-        return self._release(2**63 - 1)
+        return self.release(2**63 - 1)
 
-    def run(self, traces: Iterable[Trace]) -> Iterator[Batch]:
-        """All events of `traces`, even when their source fails part of the way."""
+    def run(self, pieces: Iterable[Executed]) -> Iterator[Batch]:
+        """All events of `pieces`, even when their source fails part of the way."""
         try:
-            for trace in traces:
-                if len(batch := self.update(trace)):
-                    yield batch
+            yield from map(self.update, pieces)
         except StreamMinerError:
             yield self.finish()
             raise
         yield self.finish()
 
-    def _release(self, end_cycle: int) -> Batch:
-        """Give the events before `end_cycle` in order, and move the others to the front of their lists."""
+    def release(self, end_cycle: int) -> Batch:
+        """The events before `end_cycle`, in order. The caller promises to fetch nothing more before it."""
         state = self._state[0]
         events, early = self._events[: state["events"]], self._early[: state["early_events"]]
         early = early.take(np.argsort(early["time"], kind="stable"))

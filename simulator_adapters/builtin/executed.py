@@ -20,10 +20,15 @@ INSTRUCTION = np.dtype(
     align=True,
 )
 ACCESS = np.dtype([("address", "i8"), ("bytes", "u4"), ("is_store", "u1")], align=True)
+"""An access of 0 bytes has an unknown address: it always hits, and conflicts with nothing."""
 
 
-class Trace(NamedTuple):
+class Executed(NamedTuple):
     """Consecutive instructions, and their loads and stores. Addresses are 64-bit patterns held as signed numbers."""
 
     instructions: np.ndarray
     accesses: np.ndarray
+
+    @staticmethod
+    def blank(instructions: int, accesses: int) -> "Executed":
+        return Executed(np.zeros(instructions, INSTRUCTION), np.zeros(accesses, ACCESS))

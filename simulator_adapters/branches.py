@@ -1,0 +1,56 @@
+"""Branch traces, a hexadecimal PC and an outcome on each line, timed by the built-in model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simulator_adapters.builtin import executed
+from simulator_adapters.builtin.executed import Executed
+from simulator_adapters.builtin.modelled import model_for
+from simulator_adapters.scanning import Spans
+from simulator_adapters.trace import Trace
+from streamminer.events import Batch
+
+KINDS = np.zeros(256, np.uint8)
+KINDS[list(b"1tT")], KINDS[list(b"0nN")] = executed.TAKEN, executed.NOT_TAKEN
+IS_SEPARATOR = np.isin(np.arange(256), list(b" \t,;"))
+WHOLE_LINE = rb"#.*|\w+[ \t,;]+[01tTnN]"
+
+
+def read(trace: Trace) -> Iterator[Batch]:
+    """The trace has no targets, so a taken branch counts as backward when the next branch is not after it."""
+    trace.note("holds only branches, so each counts as one instruction")
+    return model_for(trace, inferred=("branch_forward", "branch_backward")).run(_pieces(trace))
+
+
+def _pieces(trace: Trace) -> Iterator[Executed]:
+    last = np.empty(0, executed.INSTRUCTION)
+    for block in trace.lines(WHOLE_LINE):
+        lines = Spans.lines(block.data)
+        lines = lines[(lines.lengths > 0) & (lines.letters() != ord("#"))]
+        pcs, kinds, sound = _parse(lines)
+        piece = Executed.blank(len(last) + sound, 0)
+        branches = piece.instructions
+        branches[: len(last)] = last
+        branches["pc"][len(last) :], branches["kind"][len(last) :] = pcs[:sound], kinds[:sound]
+        branches["target"][:-1] = branches["pc"][1:]
+        last = branches[-1:]
+        yield piece._replace(instructions=branches[:-1])
+        if sound < len(lines):
+            yield piece._replace(instructions=last)
+            cause = f"{lines.text(sound)[:60]!r} is not a branch: write a hexadecimal PC, then 0, 1, t or n"
+            raise trace.error(cause, block.line_at(lines.starts[sound]))
+    if not len(last) and trace.status.complete:
+        raise trace.error("no branches: each line needs a hexadecimal PC, then 0, 1, t or n")
+    yield Executed(last, np.empty(0, executed.ACCESS))
+
+
+def _parse(lines: Spans) -> tuple[np.ndarray, np.ndarray, int]:
+    """Each line's PC and kind, and how many lines from the first are sound."""
+    pcs, rest = lines.leading_number(16)
+    kinds = KINDS[lines.data[lines.ends - 1]]
+    bad = (rest.starts == lines.starts) | (kinds == 0) | (rest.lengths < 2) | ~IS_SEPARATOR[rest.letters()]
+    if (padded := rest.lengths > 2).any():
+        others = np.cumsum(~IS_SEPARATOR[lines.data], dtype=np.int32)
+        bad |= padded & (others[rest.ends - 2] != others[rest.starts])
+    return pcs.view(np.int64), kinds, int(bad.argmax()) if bad.any() else len(lines)
