@@ -1,0 +1,175 @@
+"""Pattern growth over lists of minimal occurrences (after Mannila, Toivonen and Verkamo), for any alphabet.
+
+Serial episodes grow at the front and parallel ones by a type that is no smaller than their last. Growing never
+raises a count, except a parallel minepi count: j more events can multiply that by j + 1, since the minimal
+occurrences around one occurrence of the smaller episode start where it does or at one of the j events.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from streamminer.episodes.counting import growth_kernels as kernels
+from streamminer.episodes.counting.growth_kernels import COUNT, GUIDE, PARENT, TYPE
+from streamminer.episodes.counting.pieces import NEVER, NO_WINDOW, Piece
+from streamminer.episodes.counting.rows import padded, reversed_rows, row_keys
+from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal
+from streamminer.snapshots.episodes import COUNTS, Measure
+
+BATCH_NODES = 1 << 15
+BATCH_OCCURRENCES = 1 << 19
+PROBE_AFTER_STEPS = 1 << 28
+PROBES = 9
+PROBE_MARGIN = 20
+
+GuideArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
+_NO_GUIDE: GuideArrays = (np.empty(0, np.int64),) * 3
+
+
+class _Growth:
+    """Walks the tree of episodes depth first, a batch of siblings and cousins at a time."""
+
+    def __init__(self, piece: Piece, measure: Measure, max_length: int, type_count: int, guide: GuideArrays) -> None:
+        window, self._parallel = measure.window or NO_WINDOW, measure.kind == "parallel"
+        links, twins, self._roots = kernels.link_events(piece.times, piece.types, piece.weights(), window, type_count)
+        self._events = piece.times, piece.types, links, twins
+        self._settings = COUNTS.index(measure.count), window, self._parallel
+        self._max_length, self._guide = max_length, guide
+        tallies = np.zeros((6, type_count + 1), np.int64)
+        tallies[[kernels.MARK, kernels.PLACE]] = -1
+        tallies[kernels.LAST] = NEVER
+        # A parallel scan passes an event once for each occurrence over it, and once on each side.
+        offers = len(piece) * (max_length + 2 if self._parallel else 1) + 1
+        self._scratch = tallies, np.empty((offers, 3), np.int32)
+        self._nodes = min(BATCH_NODES, 8 * len(piece)) + type_count + 1
+        self._occurrences = min(BATCH_OCCURRENCES, 64 * len(piece)) + offers
+        self.steps = 0
+
+    def root(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array([[0, len(self._roots), -1, 0, 0, 0, 0]], np.int64), self._roots
+
+    def room(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty((self._nodes, 7), np.int64), np.empty((self._occurrences, 2), np.int32)
+
+    def children(
+        self, nodes: np.ndarray, lists: np.ndarray, length: int, least: Callable[[int], int], room: tuple
+    ) -> Iterator[np.ndarray]:
+        """Batches of the children of `nodes`, which have `length` events. Each batch overwrites `room`."""
+        node = 0
+        while node < len(nodes):
+            settings = (*self._settings, least(length), length < self._max_length)
+            node, born, steps = kernels.extend(
+                self._events, settings, (nodes, lists, node), self._guide, self._scratch, room
+            )
+            self.steps += steps
+            if born:
+                yield room[0][:born]
+
+    def walk(self, least: Callable[[int], int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of nodes that count `least(their length)`, each with its types in the order of growth."""
+        rooms: list[tuple[np.ndarray, np.ndarray]] = []
+
+        def descend(nodes: np.ndarray, lists: np.ndarray, paths: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            length = paths.shape[1] + 1
+            if len(rooms) < length:
+                rooms.append(self.room())
+            for born in self.children(nodes, lists, length, least, rooms[length - 1]):
+                longer = np.empty((len(born), length), np.int32)
+                longer[:, :-1], longer[:, -1] = paths[born[:, PARENT]], born[:, TYPE]
+                yield born, longer
+                if length < self._max_length:
+                    yield from descend(born, rooms[length - 1][1], longer)
+
+        return descend(*self.root(), np.empty((1, 0), np.int32))
+
+    def probe(self, least: Callable[[int], int], threshold: int, random: np.random.Generator) -> float:
+        """An unbiased estimate of how many episodes reach `threshold`, from one random path (Knuth, 1975)."""
+        (nodes, lists), rooms = self.root(), (self.room(), self.room())
+        estimate, paths = 0.0, 1.0
+        for length in range(1, self._max_length + 1):
+            born = next(self.children(nodes, lists, length, least, rooms[length % 2]), None)
+            if born is None:
+                break
+            estimate += paths * np.count_nonzero(born[:, COUNT] >= threshold)
+            paths *= len(born)
+            nodes, lists = born[[random.integers(len(born))]], rooms[length % 2][1]
+        return estimate
+
+
+def mine_piece(piece: Piece, measure: Measure, max_length: int, goal: Goal) -> Counts:
+    """The episodes of a piece without context that meet `goal`, in the order of `row_keys`."""
+    growth = _Growth(piece, measure, max_length, int(piece.types.max(initial=0)) + 1, _NO_GUIDE)
+    can_rise = measure.kind == "parallel" and measure.count == "minepi"
+    threshold, probed = goal.least, goal.pool is not None
+    episodes, counts, held = [np.empty((0, max_length), np.int32)], [np.empty(0, np.int64)], 0
+
+    def least(length: int) -> int:
+        return -(-threshold // (max_length - length + 1)) if can_rise else threshold
+
+    for nodes, paths in growth.walk(least):
+        frequent = nodes[:, COUNT] >= threshold
+        episodes.append(padded(paths[frequent][:, :: 1 if measure.kind == "parallel" else -1], max_length))
+        counts.append(nodes[frequent, COUNT])
+        held += len(counts[-1])
+        if goal.pool is not None and held > goal.pool:
+            found = Counts(np.concatenate(episodes), np.concatenate(counts))
+            threshold = max(threshold, goal.threshold(found.counts))
+            found = found[found.counts >= threshold]
+            episodes, counts, held = [found.episodes], [found.counts], len(found)
+        if held > MAX_EPISODES:
+            raise goal.explosion()
+        if not probed and growth.steps > PROBE_AFTER_STEPS:
+            # By Markov's inequality, a search that would fit fails this test less than once in 30,000 times.
+            probed, random = True, np.random.default_rng(0)
+            if np.median([growth.probe(least, threshold, random) for _ in range(PROBES)]) > PROBE_MARGIN * MAX_EPISODES:
+                raise goal.explosion()
+    found = Counts(np.concatenate(episodes), np.concatenate(counts), floor=threshold)
+    return found[np.argsort(row_keys(found.episodes))]
+
+
+class Guide:
+    """Counts given episodes piece after piece, sharing the work on their common parts.
+
+    Args:
+        episodes: rows of type ids; parallel ones sorted.
+        ends: for non-overlapped counts, the cycle at which each episode's last counted occurrence ended.
+    """
+
+    def __init__(self, episodes: np.ndarray, measure: Measure, ends: np.ndarray | None = None) -> None:
+        self._measure = measure
+        paths = episodes if measure.kind == "parallel" else reversed_rows(episodes)
+        self._length = int(np.count_nonzero((paths >= 0).any(axis=0)))
+        self._places = np.zeros(len(paths), np.int64)
+        levels, size = [], 1
+        for column in paths.T[: self._length]:
+            longer = column >= 0
+            level, places = np.unique(self._places[longer] << 16 | column[longer], return_inverse=True)
+            self._places[longer] = size + places
+            levels.append(level)
+            size += len(level)
+        keys = np.concatenate([[-1 << 16], *levels]).astype(np.int64)
+        self._arrays = np.searchsorted(keys >> 16, np.arange(size + 1)), keys & 0xFFFF, np.full(size, NEVER)
+        if ends is not None:
+            self._arrays[2][self._places] = ends
+        self._counts = np.zeros(size, np.int64)
+        self._used = np.zeros(1 << 16, bool)
+        self._used[self._arrays[1][1:]] = True
+        self._type_count = int(episodes.max(initial=0)) + 1
+
+    def add(self, piece: Piece) -> None:
+        if not self._length:
+            return
+        kept = self._used[piece.types]
+        piece = piece if kept.all() else piece.only(kept)
+        for nodes, _ in _Growth(piece, self._measure, self._length, self._type_count, self._arrays).walk(lambda _: 0):
+            self._counts[nodes[:, GUIDE]] += nodes[:, COUNT]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self._counts[self._places]
+
+    @property
+    def ends(self) -> np.ndarray:
+        return self._arrays[2][self._places]

@@ -1,0 +1,81 @@
+"""Where a job's tasks run: here, on this machine's cores, or on a Dask cluster. All are used the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
+from typing import Any
+
+from streamminer.errors import StreamMinerError, UsageError
+
+MAX_JOBS = 1024
+CONNECT_SECONDS = 10
+
+
+class _Inline(Executor):
+    """Runs each task at once in the caller's thread, where Ctrl-C reaches it."""
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future:
+        future: Future = Future()
+        try:
+            future.set_result(function(*arguments, **options))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+@contextmanager
+def open_executor(jobs: int = 1, scheduler: str | None = None, processes: bool = False) -> Iterator[Executor]:
+    """An executor with `jobs` workers, or the Dask cluster whose scheduler has the address `scheduler`.
+
+    Local workers are threads, which start at once and suit kernels that release the GIL. With `processes` they are
+    fresh interpreters. Tasks that have not started are dropped when the block is left by an exception.
+    """
+    if not 1 <= jobs <= MAX_JOBS:
+        raise UsageError(f"--jobs must be from 1 to {MAX_JOBS:,}, not {jobs}")
+    if scheduler is not None:
+        with _cluster(scheduler) as executor:
+            yield executor
+        return
+    executor = _local(jobs, processes)
+    try:
+        yield executor
+    except BaseException as error:
+        executor.shutdown(wait=False, cancel_futures=True)
+        if isinstance(error, BrokenExecutor):
+            raise StreamMinerError("a worker process died, perhaps for lack of memory: try fewer --jobs") from error
+        raise
+    executor.shutdown()
+
+
+def _local(jobs: int, processes: bool) -> Executor:
+    if jobs == 1:
+        return _Inline()
+    if processes:
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
+        return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))  # a fork would copy held locks
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(jobs)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise StreamMinerError("--scheduler needs Dask: pip install 'streamminer[dask]'") from error
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except ValueError as error:
+        raise UsageError(f"--scheduler {address}: not an address such as tcp://host:8786") from error
+    except OSError as error:
+        raise StreamMinerError(f"{address}: no Dask scheduler answers: check the address and that it runs") from error
+    with client:
+        try:
+            yield client.get_executor(pure=False)
+        except KilledWorker as error:
+            raise StreamMinerError(f"{address}: one task killed several workers: give them more memory") from error
