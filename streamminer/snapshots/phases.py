@@ -8,7 +8,14 @@ UNKNOWN = -1
 
 @dataclass(frozen=True)
 class Phase:
-    """One phase. `rates` are events per 1,000 instructions; `functions` come with their share of its code."""
+    """One phase.
+
+    Attributes:
+        rates: events per 1,000 instructions; per 1,000 events in a run without instructions.
+        functions: each with its share of the phase's code.
+        episodes: serial episodes that are much more frequent here than in the other phases.
+        name: its main function, where known.
+    """
 
     number: int
     share: float
@@ -17,6 +24,7 @@ class Phase:
     rates: tuple[tuple[str, float], ...] = ()
     functions: tuple[tuple[str, float], ...] = ()
     episodes: tuple[tuple[str, ...], ...] = ()
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Forecast:
     intervals_to_change: float | None = None
     after_change: int | None = None
     ipc: float | None = None
+    change_probability: float | None = None
+    cycles_to_change: float | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,11 @@ class Phases:
         hit_rate: the share of next-phase forecasts that came true.
         transitions: probabilities from each phase (row) to each phase (column).
         emissions: for each phase (row), the weight of each of `emission_labels` (column).
+        recent: the phase of each of the last few hundred intervals, oldest first.
+        unknown_share: the share of intervals in no known phase. That phase is listed last, once it has occurred,
+            but has no row in `transitions` or `emissions`.
+        window, unit: the length of an interval.
+        notes: lines the user must see with the results.
     """
 
     phases: tuple[Phase, ...] = ()
@@ -51,3 +66,8 @@ class Phases:
     transitions: tuple[tuple[float, ...], ...] = ()
     emission_labels: tuple[str, ...] = ()
     emissions: tuple[tuple[float, ...], ...] = ()
+    recent: tuple[int, ...] = ()
+    unknown_share: float = 0.0
+    window: int | None = None
+    unit: str = ""
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,82 @@
+"""Finds the past moments whose recent history is most like the present: Lorenz's method of analogues."""
+
+import numpy as np
+
+from streamminer.jit import kernel_with
+from streamminer.phases.model import MEMORY_INTERVALS
+
+NEIGHBOURS = 16
+DECAYS = np.array([0.3, 0.7, 0.92], np.float32)  # how much of the distance one step back still counts
+_FAR = 1e30
+
+
+class Analogues:
+    """Searches the last `MEMORY_INTERVALS` intervals, which lie in a ring, at a fixed cost for each interval."""
+
+    def __init__(self, axes: int) -> None:
+        self._points = np.zeros((-(-axes // 4) * 4, MEMORY_INTERVALS), np.float32)
+        self._distances = np.zeros((2, len(DECAYS), MEMORY_INTERVALS), np.float32)
+        self._clock = np.zeros(2, np.int64)  # intervals stored, and seen
+
+    def update(self, coordinates: np.ndarray, learn: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each interval, the slot it is stored in (-1 unless `learn`), and what followed its analogues.
+
+        Those are slots and distances, of shape (intervals, DECAYS, NEIGHBOURS), nearest first, with slot -1 where
+        there are too few. A slot may be that of the interval itself.
+        """
+        points = np.zeros((len(coordinates), len(self._points)), np.float32)
+        points[:, : coordinates.shape[1]] = coordinates
+        shape = (len(points), len(DECAYS), NEIGHBOURS)
+        slots, distances = np.full(shape, -1, np.int64), np.full(shape, _FAR, np.float32)
+        own = (self._clock[0] + np.arange(len(points))) % MEMORY_INTERVALS if learn else np.full(len(points), -1)
+        scratch = np.empty(MEMORY_INTERVALS, np.float32)
+        _search(points, learn, DECAYS, self._points, self._distances, self._clock, scratch, slots, distances)
+        return own, slots, distances
+
+
+@kernel_with(fastmath={"contract", "nnan", "nsz"})
+def _search(
+    points: np.ndarray,
+    learn: bool,
+    decays: np.ndarray,
+    memory: np.ndarray,
+    histories: np.ndarray,
+    clock: np.ndarray,
+    gaps: np.ndarray,
+    slots: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """The distance between two histories is that of their last intervals plus a part of the distance one step back."""
+    size = memory.shape[1]
+    for step in range(len(points)):
+        if learn:
+            for axis in range(len(memory)):
+                memory[axis, clock[0] % size] = points[step, axis]
+            clock[0] += 1
+        filled, newest = min(clock[0], size), (clock[0] - 1) % size
+        for slot in range(filled):
+            gaps[slot] = 0.0
+        for axis in range(0, len(memory), 4):
+            a, b, c, d = points[step, axis], points[step, axis + 1], points[step, axis + 2], points[step, axis + 3]
+            row_a, row_b, row_c, row_d = memory[axis], memory[axis + 1], memory[axis + 2], memory[axis + 3]
+            for slot in range(filled):
+                e, f, g, h = row_a[slot] - a, row_b[slot] - b, row_c[slot] - c, row_d[slot] - d
+                gaps[slot] += e * e + f * f + g * g + h * h
+        for kind in range(len(decays)):
+            old, new = histories[clock[1] % 2, kind], histories[1 - clock[1] % 2, kind]
+            decay, rest = decays[kind], np.float32(1.0) - decays[kind]
+            new[0] = rest * gaps[0] + decay * (old[size - 1] if filled == size else np.float32(1.0))
+            for slot in range(filled - 1):
+                new[slot + 1] = rest * gaps[slot + 1] + decay * old[slot] + np.float32(1e-12)
+            found, nearest = slots[step, kind], distances[step, kind]
+            limit = nearest[-1]
+            for age in range(1, filled):
+                slot = newest - age if age <= newest else newest - age + size
+                if new[slot] < limit:
+                    rank = len(found) - 1
+                    while rank and nearest[rank - 1] > new[slot]:
+                        found[rank], nearest[rank] = found[rank - 1], nearest[rank - 1]
+                        rank -= 1
+                    found[rank], nearest[rank] = (slot + 1) % size, new[slot]
+                    limit = nearest[-1]
+        clock[1] += 1

@@ -1,0 +1,206 @@
+"""Cuts a stream of events into pieces and counts each. Cuts depend on the events alone, never on the batches."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streamminer.events import Batch, Source
+from streamminer.jit import kernel
+from streamminer.phases.features import NOT_TAKEN, TAKEN, UNITS, WIDTH, Columns, Features
+from streamminer.phases.vectors import ROW_FIELDS, SNIPPET_EVENTS, Vectors
+
+PIECES_AT_ONCE = 256
+
+_OTHER, _COMMIT, _TAKEN, _NOT_TAKEN = range(4)
+_ROLES = {"commit": _COMMIT} | dict.fromkeys(TAKEN, _TAKEN) | dict.fromkeys(NOT_TAKEN, _NOT_TAKEN)
+_INSTRUCTIONS, _EVENTS, _ROWS = range(len(UNITS))
+_BLOCKS, _BRANCHES, _NO_ADDRESSES = range(3)
+_LONGEST_INSTRUCTION_BYTES = 15
+_PLACE = np.dtype(
+    [(name, np.int64) for name in ("row", "events", "cycle")]
+    + [(name, np.uint64) for name in ("pc", "block")]
+    + [(name, np.float64) for name in ("progress", "length", "next_length", "instructions")]
+)
+_ABSENT = Batch(*[np.empty(0)] * 2, (), pcs=np.empty(0), values=np.empty(0), instructions=np.empty(0))
+
+
+class Cutter:
+    """Cuts wherever a window starts or ends, so that every window is a sum of whole pieces."""
+
+    def __init__(self, features: Features, source: Source) -> None:
+        self._features, self._source = features, source
+        self._types = Columns(features.labels if features.kind == "types" else ())
+        self._names: tuple[str, ...] = ()
+        self._roles = self._columns = np.empty(0, np.uint8)
+        self._place = np.zeros(1, _PLACE)
+        overhang = features.window % features.skip
+        self._place["length"], self._place["next_length"] = overhang or features.skip, features.skip - overhang
+        self._modes = (
+            UNITS.index(features.unit),
+            {"blocks": _BLOCKS, "branches": _BRANCHES}.get(features.kind, _NO_ADDRESSES),
+        )
+        self._started = False
+        rows, addresses = PIECES_AT_ONCE + 1, WIDTH * features.by_address
+        snippet = 0 if source.series else SNIPPET_EVENTS
+        self._open = Vectors(
+            features,
+            counts=np.zeros((rows, WIDTH)),
+            cycle_edges=np.zeros(rows + 1, np.int64),
+            instruction_edges=np.zeros(rows + 1),
+            pcs=np.zeros((rows, addresses), np.uint64),
+            type_counts=np.zeros((rows, WIDTH)),
+            snippet_cycles=np.zeros((rows, snippet), np.uint16),
+            snippet_types=np.zeros((rows, snippet), np.uint8),
+        )
+        self._episodes = None
+        if features.kind == "episodes":
+            from streamminer.phases.episode_counts import EpisodeColumns  # the others need no episode counter
+
+            self._episodes = EpisodeColumns(features.labels)
+
+    def update(self, batch: Batch) -> Iterator[Vectors]:
+        """Count `batch`, and give the finished pieces each time there are `PIECES_AT_ONCE`."""
+        if not len(batch):
+            return
+        if len(batch.names) > len(self._names):
+            added, self._names = batch.names[len(self._names) :], batch.names
+            self._roles = np.append(self._roles, np.array([_ROLES.get(name, _OTHER) for name in added], np.uint8))
+            self._columns = np.append(self._columns, self._types.of(added))
+        place, into = self._place[0], self._open
+        if not self._started:
+            self._started, place["cycle"] = True, batch.times[0]
+            into.cycle_edges[0] = min(0, batch.times[0]) if self._source.series else batch.times[0]
+        optional = [
+            getattr(_ABSENT if getattr(batch, name) is None else batch, name)
+            for name in ("pcs", "values", "instructions")
+        ]
+        tables = [getattr(into, name) for name in (*ROW_FIELDS, "cycle_edges", "instruction_edges")]
+        inputs = (batch.times, batch.types, *optional, self._roles, self._columns, *self._modes, self._place)
+        done = 0
+        while done < len(batch):
+            row, start = int(place["row"]), done
+            done = _cut(*inputs, start, row + 1 if self._episodes else PIECES_AT_ONCE, *tables)
+            if self._episodes:
+                self._episodes.update(batch[start:done])
+                if place["row"] > row:
+                    into.counts[row] = self._episodes.take()
+            if place["row"] == PIECES_AT_ONCE:
+                yield self.take()
+
+    def take(self) -> Vectors:
+        """The pieces finished since the last call."""
+        rows, table = int(self._place["row"][0]), self._open
+        taken = {name: getattr(table, name)[:rows].copy() for name in ROW_FIELDS}
+        for name in ROW_FIELDS:
+            array = getattr(table, name)
+            array[0] = array[rows]
+            array[1 : rows + 1] = 0
+        for name in ("cycle_edges", "instruction_edges"):
+            edges = getattr(table, name)
+            taken[name] = edges[: rows + 1].copy()
+            edges[0] = edges[rows]
+        self._place["row"] = 0
+        features = replace(self._features, labels=self._episodes.labels if self._episodes else ())
+        if features.kind == "types":
+            features, taken["counts"] = replace(features, labels=self._types.labels), taken["type_counts"]
+        return Vectors(features, type_labels=self._types.labels, source=self._source, **taken)
+
+    def finish(self) -> tuple[Vectors, float]:
+        """The remaining pieces with the unfinished one, and how many units that one lacks."""
+        place, table = self._place[0], self._open
+        if not place["events"]:
+            return self.take(), 0.0
+        lacking = place["length"] - place["progress"] - self._source.series
+        if self._episodes:
+            table.counts[place["row"]] = self._episodes.take()
+        finished = self.take()
+        table.cycle_edges[1] = min(int(place["cycle"]) + (not self._source.series), 2**63 - 1)
+        table.instruction_edges[1] = place["instructions"]
+        place["row"], place["events"] = 1, 0
+        return Vectors.join([finished, self.take()]), max(float(lacking), 0.0)
+
+    def double(self) -> Features:
+        """Make later pieces twice as long."""
+        self._place["length"] *= 2
+        self._place["next_length"] *= 2
+        self._features = replace(self._features, window=2 * self._features.window, skip=2 * self._features.skip)
+        return self._features
+
+
+@kernel
+def _cut(
+    times: np.ndarray,
+    types: np.ndarray,
+    pcs: np.ndarray,
+    values: np.ndarray,
+    instructions: np.ndarray,
+    roles: np.ndarray,
+    columns: np.ndarray,
+    unit: int,
+    kind: int,
+    places: np.ndarray,
+    start: int,
+    last_row: int,
+    counts: np.ndarray,
+    addresses: np.ndarray,
+    type_counts: np.ndarray,
+    snippet_cycles: np.ndarray,
+    snippet_types: np.ndarray,
+    cycle_edges: np.ndarray,
+    instruction_edges: np.ndarray,
+) -> int:
+    """Count events from `start` on, until they run out or `last_row` opens. Gives the first event not counted.
+
+    A full piece is closed only by the event that moves the clock again, so that an instruction keeps its events.
+    """
+    place = places[0]
+    row, events, cycle, last_pc, block = place.row, place.events, place.cycle, place.pc, place.block
+    progress, length, total = place.progress, place.length, place.instructions
+    event = start
+    while event < len(times):
+        time, role, column = times[event], roles[types[event]], columns[types[event]]
+        retired = 1.0 if role == _COMMIT else 0.0
+        if len(instructions):
+            retired = instructions[event] if 0.0 < instructions[event] < 1e18 else 0.0
+        weight = 1.0
+        if unit == _ROWS:
+            progress += 1.0 if time != cycle and events else 0.0
+            weight = float(values[event]) if len(values) else 1.0
+        if progress >= length and (retired > 0.0 or unit != _INSTRUCTIONS):
+            progress -= length
+            length, place.next_length = place.next_length, length
+            if progress >= length:  # one event may account for many pieces' worth of instructions
+                progress = 0.0
+            row, events = row + 1, 0
+            cycle_edges[row] = cycle if unit == _ROWS else time
+            instruction_edges[row] = total
+            if row == last_row:
+                break
+        if unit != _ROWS:
+            progress += retired if unit == _INSTRUCTIONS else 1.0
+        total += retired
+        type_counts[row, column] += weight
+        if events < snippet_cycles.shape[1] and 0 <= time - cycle_edges[row] < 65_535:
+            snippet_cycles[row, events] = time - cycle_edges[row] + 1
+            snippet_types[row, events] = column
+        if kind != _NO_ADDRESSES and len(pcs):
+            address = key = pcs[event]
+            counted = unit == _ROWS
+            if kind == _BRANCHES:
+                counted, key = role >= _TAKEN, ~address if role == _NOT_TAKEN else address
+            elif role == _COMMIT and not counted:
+                if address - last_pc > np.uint64(_LONGEST_INSTRUCTION_BYTES):
+                    block = address
+                counted, last_pc = True, address
+                address = key = block
+            if counted:
+                key *= np.uint64(0x9E3779B97F4A7C15)
+                slot = ((key ^ (key >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(56)
+                counts[row, slot] += weight
+                if unit != _ROWS or 2.0 * weight >= counts[row, slot]:
+                    addresses[row, slot] = address
+        cycle, events, event = time, events + 1, event + 1
+    place.row, place.events, place.cycle, place.pc, place.block = row, events, cycle, last_pc, block
+    place.progress, place.length, place.instructions = progress, length, total
+    return event

@@ -1,0 +1,146 @@
+"""What a state emits: a symbol, or a point from a mixture of Gaussians."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamminer.jit import kernel, kernel_with
+
+
+def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    """`counts` scaled to sum to 1 along the last axis, with the row of `fallback` wherever there are none."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.divide(counts, totals, out=np.array(fallback, np.float64), where=totals > 1e-100)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`likelihoods[step, state] * exp(log_factors[step])` is P(observation | state).
+
+    `parts[step, state * mixtures + mixture]` is the share of each Gaussian in its state's likelihood.
+    """
+
+    likelihoods: np.ndarray
+    log_factors: np.ndarray
+    parts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """`probabilities[state, symbol]`. A symbol outside the table says nothing about the state."""
+
+    probabilities: np.ndarray
+
+    @cached_property
+    def _by_symbol(self) -> np.ndarray:
+        return np.vstack([self.probabilities.T, np.ones(len(self.probabilities))])
+
+    def evidence(self, observations: np.ndarray) -> Evidence:
+        rows = np.minimum(observations.astype(np.uint64), self.probabilities.shape[1])
+        return Evidence(self._by_symbol.take(rows, axis=0), np.zeros(len(rows)), np.empty((0, 0)))
+
+    def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Symbols:
+        counts = np.full(self.probabilities.T.shape, prior, np.float64)
+        _tally(observations.astype(np.int64), posteriors, counts)
+        return Symbols(normalised(counts.T, self.probabilities))
+
+    def sample(self, states: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        return _draw(self.probabilities[states], random)
+
+
+@dataclass(frozen=True)
+class Mixtures:
+    """Gaussians with diagonal covariance: `weights[state, mixture]`, `means` and `variances[state, mixture, axis]`.
+
+    No variance is refitted below `least_variance`, so constant features do no harm.
+    """
+
+    weights: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+    least_variance: float = 1e-9
+
+    @cached_property
+    def _terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        constants = np.log(np.maximum(self.weights, 1e-300)) - 0.5 * np.log(2 * np.pi * self.variances).sum(axis=2)
+        shape = (self.weights.size, -1)
+        return constants.ravel(), self.means.reshape(shape).T.copy(), (0.5 / self.variances).reshape(shape).T.copy()
+
+    def evidence(self, observations: np.ndarray) -> Evidence:
+        steps = len(observations)
+        found = Evidence(np.empty((steps, len(self.weights))), np.empty(steps), np.empty((steps, self.weights.size)))
+        points = np.ascontiguousarray(observations, np.float64)
+        _densities(points, *self._terms, found.likelihoods, found.log_factors, found.parts)
+        return found
+
+    def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Mixtures:
+        shares = evidence.parts * np.repeat(posteriors, self.weights.shape[1], axis=1)
+        counts = shares.sum(axis=0).reshape(self.weights.shape)
+        used = counts[:, :, None] > 1e-9
+        divisors = np.where(used, counts[:, :, None], 1.0)
+        means = (shares.T @ observations).reshape(self.means.shape) / divisors
+        variances = (shares.T @ observations**2).reshape(self.means.shape) / divisors - means**2
+        return Mixtures(
+            normalised(counts + prior, self.weights),
+            np.where(used, means, self.means),
+            np.where(used, np.maximum(variances, self.least_variance), self.variances),
+            self.least_variance,
+        )
+
+    def sample(self, states: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        chosen = _draw(self.weights[states], random)
+        return random.normal(self.means[states, chosen], np.sqrt(self.variances[states, chosen]))
+
+
+def _draw(probabilities: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """One column for each row."""
+    return (random.random((len(probabilities), 1)) >= probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
+
+
+@kernel
+def _tally(symbols: np.ndarray, posteriors: np.ndarray, counts: np.ndarray) -> None:
+    for step in range(len(symbols)):
+        symbol = symbols[step]
+        if 0 <= symbol < len(counts):
+            for state in range(posteriors.shape[1]):
+                counts[symbol, state] += posteriors[step, state]
+
+
+@kernel_with(fastmath={"contract"})
+def _densities(
+    points: np.ndarray,
+    constants: np.ndarray,
+    means: np.ndarray,
+    half_precisions: np.ndarray,
+    likelihoods: np.ndarray,
+    log_factors: np.ndarray,
+    parts: np.ndarray,
+) -> None:
+    """Each row's result depends on that row alone, to the last bit, which a matrix product would not promise."""
+    states, gaussians = likelihoods.shape[1], len(constants)
+    mixtures = gaussians // states
+    for step in range(len(points)):
+        for gaussian in range(gaussians):
+            parts[step, gaussian] = constants[gaussian]
+        for axis in range(points.shape[1]):
+            value = points[step, axis]
+            for gaussian in range(gaussians):
+                offset = value - means[axis, gaussian]
+                parts[step, gaussian] -= offset * offset * half_precisions[axis, gaussian]
+        highest = -1e300
+        for gaussian in range(gaussians):
+            highest = max(highest, parts[step, gaussian])
+        log_factors[step] = highest
+        for state in range(states):
+            total = 0.0
+            for gaussian in range(state * mixtures, (state + 1) * mixtures):
+                below = parts[step, gaussian] - highest
+                parts[step, gaussian] = np.exp(below) if below > -200.0 else 0.0
+                total += parts[step, gaussian]
+            likelihoods[step, state] = total
+            if total > 0.0:
+                for gaussian in range(state * mixtures, (state + 1) * mixtures):
+                    parts[step, gaussian] /= total

@@ -1,0 +1,119 @@
+"""The online forecast: next phase, time until the next change, next vector and next IPC."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from streamminer.phases.analogues import Analogues
+from streamminer.phases.durations import Durations
+from streamminer.phases.labelling import Labeller
+from streamminer.phases.model import ROOT_SCALE, PhaseModel
+from streamminer.phases.next_phase import NextPhase
+from streamminer.phases.vectors import root_shares
+from streamminer.snapshots.phases import UNKNOWN
+
+_ROWS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """Row `t` is what was known at the end of interval `t`.
+
+    Attributes:
+        phases: the phase of interval `t` itself, or `UNKNOWN`.
+        probabilities: of each phase in interval `t + 1`; the last column is the unknown phase.
+        intervals_to_change: the median wait for another phase; 1 when interval `t + 1` is the first of it.
+        after_change: that phase; the present one when it has never been seen to end.
+        ipc: of interval `t + 1`; 0 where the run has no IPC.
+        vectors: the shares of interval `t + 1`; no columns unless asked for.
+        new_behaviour: interval `t` is the first of its kind in this run.
+    """
+
+    phases: np.ndarray
+    probabilities: np.ndarray
+    intervals_to_change: np.ndarray
+    after_change: np.ndarray
+    ipc: np.ndarray
+    vectors: np.ndarray
+    new_behaviour: np.ndarray
+
+    @property
+    def next(self) -> np.ndarray:
+        """The likeliest phase of interval `t + 1`."""
+        return _with_unknown(self.probabilities.argmax(axis=1), self.probabilities.shape[1] - 1)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Forecasts:
+        return Forecasts(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @staticmethod
+    def join(parts: Sequence[Forecasts]) -> Forecasts:
+        return Forecasts(
+            *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Forecasts))
+        )
+
+
+def _with_unknown(phases: np.ndarray, known: int) -> np.ndarray:
+    return np.where(phases == known, UNKNOWN, phases)
+
+
+class Forecaster:
+    """Forecasts from count vectors, strictly from the past, at a fixed cost and in fixed memory.
+
+    It warms up on the end of the training run, then goes on learning from each interval unless `frozen`.
+    What each phase means never changes. With `vectors` off, it skips the costliest forecast.
+    """
+
+    def __init__(self, model: PhaseModel, level: str = "fine", frozen: bool = False, vectors: bool = True) -> None:
+        self._labeller, self._known = Labeller(model, level), model.phase_count(level)
+        self._analogues = Analogues(len(model.encoder.axes))
+        self._durations = Durations(self._known + 1)
+        self._next_phase = NextPhase(len(model.centres), self._known + 1)
+        self._width = model.features.width if vectors else 0
+        self._met = np.zeros(self._known + 1, bool)
+        self._learn = True
+        self._last = self._blank()
+        self.update((model.remembered_roots / ROOT_SCALE) ** 2, model.remembered_ipc)
+        self._labeller, self._last, self._learn = Labeller(model, level), self._blank(), not frozen
+        self._met[:] = False
+        self._durations.restart()
+        self._next_phase.restart()
+
+    def update(self, counts: np.ndarray, ipc: np.ndarray | None = None) -> Forecasts:
+        """Take the next intervals, of shape (intervals, features). An empty one repeats the forecast before it."""
+        ipc = np.zeros(len(counts)) if ipc is None else ipc
+        starts = range(0, len(counts), _ROWS_AT_ONCE)
+        parts = [self._step(counts[at : at + _ROWS_AT_ONCE], ipc[at : at + _ROWS_AT_ONCE]) for at in starts]
+        return parts[0] if len(parts) == 1 else Forecasts.join([self._last[:0], *parts])
+
+    def _blank(self) -> Forecasts:
+        unknown, even = np.full(1, UNKNOWN), np.full((1, self._known + 1), 1 / (self._known + 1))
+        shares = np.ones((1, self._width)) / max(self._width, 1)
+        return Forecasts(unknown, even, np.ones(1), unknown, np.zeros(1), shares, np.zeros(1, bool))
+
+    def _step(self, counts: np.ndarray, ipc: np.ndarray) -> Forecasts:
+        roots = root_shares(counts)
+        filled = roots.any(axis=1)
+        if filled.all():
+            made = self._forecast(roots, ipc)
+        else:
+            made = Forecasts.join([self._last, self._forecast(roots[filled], ipc[filled])])[np.cumsum(filled)]
+            made.new_behaviour[~filled] = False
+        self._last = made[-1:]
+        return made
+
+    def _forecast(self, roots: np.ndarray, ipc: np.ndarray) -> Forecasts:
+        seen, learn = self._labeller.update(roots), self._learn
+        own, slots, distances = self._analogues.update(seen.coordinates, learn)
+        pulls = (distances[:, :, :1].astype(np.float64) + 1e-6) / (distances + 1e-6)
+        pulls *= pulls
+        pulls /= pulls.sum(axis=2, keepdims=True)
+        by_duration, remaining, followers = self._durations.update(seen.phases, learn)
+        chances = self._next_phase.update(seen, by_duration, own, slots, pulls, learn)
+        new = np.zeros(len(roots), bool)
+        met, firsts = np.unique(seen.phases, return_index=True)
+        new[firsts], self._met[met] = ~self._met[met], True
+        phases, followers = _with_unknown(seen.phases, self._known), _with_unknown(followers, self._known)
+        return Forecasts(phases, chances, remaining, followers, ipc, roots[:, : self._width] ** 2, new)

@@ -1,0 +1,64 @@
+"""Names the phase of each interval: from the past alone, or with hindsight."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamminer.phases.hmm import Filter
+from streamminer.phases.model import PhaseModel
+from streamminer.phases.recognition import products, strangeness
+from streamminer.phases.settings import LEVELS, check_choice
+from streamminer.phases.vectors import root_shares
+from streamminer.snapshots.phases import UNKNOWN
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What is known of each of some intervals once it is over.
+
+    Attributes:
+        phases: the likeliest phase. The unknown phase has the number after the last known one.
+        beliefs: the probability of each state.
+        expected: the hidden Markov model's probability of each phase in the next interval.
+    """
+
+    roots: np.ndarray
+    coordinates: np.ndarray
+    phases: np.ndarray
+    beliefs: np.ndarray
+    expected: np.ndarray
+
+
+class Labeller:
+    """Filters intervals as they come. None may be empty."""
+
+    def __init__(self, model: PhaseModel, level: str) -> None:
+        check_choice("level", level, LEVELS)
+        self._model, self._filter = model, Filter(model.hmm)
+        self._members = np.eye(model.phase_count(level) + 1)[model.groups[level]].T
+        self._arrivals = products(self._members, model.hmm.transitions)
+
+    def update(self, roots: np.ndarray) -> Seen:
+        model = self._model
+        coordinates = model.encoder.coordinates(roots)
+        beliefs = self._filter.update(model.encoder.observations(coordinates))
+        phases = products(beliefs, self._members).argmax(axis=1)
+        phases[strangeness(roots, model.centres) > model.strangeness_limit] = len(self._members) - 1
+        return Seen(roots, coordinates, phases, beliefs, products(beliefs, self._arrivals))
+
+
+def hindsight_labels(model: PhaseModel, counts: np.ndarray, level: str = "fine", known: bool = False) -> np.ndarray:
+    """The phase of each interval on the Viterbi path, or `UNKNOWN` unless all is `known`.
+
+    An empty interval continues the phase before it.
+    """
+    check_choice("level", level, LEVELS)
+    roots = root_shares(counts)
+    filled = roots.any(axis=1)
+    if not filled.any():
+        return np.full(len(counts), 0 if known else UNKNOWN)
+    roots = roots[filled]
+    labels = model.groups[level][model.hmm.viterbi(model.encoder.observations(model.encoder.coordinates(roots)))]
+    if not known:
+        labels[strangeness(roots, model.centres) > model.strangeness_limit] = UNKNOWN
+    return labels[np.maximum(np.cumsum(filled) - 1, 0)]
