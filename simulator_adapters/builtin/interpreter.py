@@ -5,9 +5,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.program import Program
 from simulator_adapters.builtin.riscv import describe
-from simulator_adapters.builtin.executed import Executed
 from streamminer.errors import StreamMinerError
 from streamminer.jit import kernel
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from simulator_adapters.builtin import core
-from simulator_adapters.builtin.machine import CACHES, Machine, load_machine
 from simulator_adapters.builtin.executed import Executed
+from simulator_adapters.builtin.machine import CACHES, Machine, load_machine
 from streamminer.errors import StreamMinerError
 from streamminer.events import COLUMNS, Batch
 
