@@ -12,6 +12,12 @@ from streamminer.errors import StreamMinerError
 
 MAX_TYPES = 65_535
 
+STANDARD_TYPES = frozenset(
+    {"commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken"}
+    | {"mispredict", "squash", "load_misspeculation", "l1i_miss", "l1d_miss", "l2_miss", "stall"}
+)
+"""The names that adapters share. A run may well have none of one."""
+
 COLUMNS = {
     "times": np.dtype("<i8"),
     "types": np.dtype("<u2"),
@@ -65,6 +71,13 @@ class Batch:
     def columns(self) -> dict[str, np.ndarray]:
         """The columns this batch has, by name."""
         return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
+
+    def between(self, start: int | None, end: int | None) -> Batch:
+        """The events from cycle `start` up to, not including, `end`; None leaves that side open."""
+        if start is None and end is None:
+            return self
+        low = 0 if start is None else np.searchsorted(self.times, start)
+        return self[low : len(self) if end is None else np.searchsorted(self.times, end - 1, side="right")]
 
     def has_type(self, *names: str) -> np.ndarray:
         """A mask of the events that have one of these types."""

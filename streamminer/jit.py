@@ -1,11 +1,34 @@
 """The one way kernels are compiled."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+COMPILING = "compiling for this machine; later runs start at once"
+
+
+class _Compilations(event.Listener):
+    """Says once that kernels are being compiled, which numba does not announce when it loads them from disk."""
+
+    started = under_way = 0
+
+    def on_start(self, event: event.Event) -> None:
+        if not self.started:
+            logging.getLogger("streamminer").info(COMPILING)
+        self.started += 1
+        self.under_way += 1
+
+    def on_end(self, event: event.Event) -> None:
+        self.under_way -= 1
+
+
+compilations = _Compilations()
+event.register("numba:compile", compilations)
 
 
 def kernel(function: Function, **options: Any) -> Function:

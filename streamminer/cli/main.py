@@ -1,5 +1,6 @@
 """Finds the command, runs it, and turns expected failures into one line and an exit status."""
 
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -79,7 +80,17 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
+class _Notices(logging.Handler):
+    """Writes to whatever standard error is at the time, so that a progress bar or the dashboard stays whole."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"streamminer: {printable(record.getMessage())}", file=sys.stderr, flush=True)
+
+
 def run() -> None:
     """The console entry point."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and the simulator needs the cores
+    log = logging.getLogger("streamminer")
+    log.setLevel(logging.INFO)
+    log.addHandler(_Notices())
     sys.exit(main())

@@ -125,6 +125,7 @@ class Mined:
     """What one measure found in one span of the run, from `first_cycle` to `last_cycle` inclusive.
 
     `found` is the number of episodes that met the thresholds, before folding and `top`.
+    `core` is set when each core is mined apart. `pattern_rules` are the rules that the user named.
     """
 
     measure: Measure
@@ -136,3 +137,5 @@ class Mined:
     episodes: tuple[EpisodeRow, ...] = ()
     rules: tuple[Rule, ...] = ()
     patterns: tuple[PatternRow, ...] = ()
+    pattern_rules: tuple[Rule, ...] = ()
+    core: int | None = None

@@ -1,12 +1,27 @@
 """A whole run at one moment, and the questions a view may ask of it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from streamminer.snapshots.episodes import Episode, Measure, Mined, Span
+from streamminer.errors import UsageError
+from streamminer.snapshots.blocks import Blocks
+from streamminer.snapshots.episodes import Episode, EpisodeRow, Measure, Mined, Rule, Span
 from streamminer.snapshots.phases import Phases
+from streamminer.snapshots.records import frame
 
-SORTS = ("surprise", "count", "cost", "lift", "length", "change")
+if TYPE_CHECKING:
+    import polars
+
+SORTS = ("surprise", "count", "cost", "lift", "length", "change", "confidence")
+SHOWS = ("surprising", "all", "closed", "maximal")
+SPANS = ("run", "recent", "interval")
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """One string, or any number of values, as a tuple."""
+    return (values,) if isinstance(values, str) else tuple(values)
 
 
 @dataclass(frozen=True)
@@ -17,40 +32,6 @@ class Alert:
     cycle: int
     rate: float
     limit: float
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """Everything known of a run at one moment. See `Source` and `Status` for the fields they share with it.
-
-    Attributes:
-        final: no more events will come.
-        ipc_history: (cycle, IPC from that cycle on), at most 1,024 points over the whole run.
-        results: one for each measure asked for.
-    """
-
-    name: str = ""
-    machine: str = ""
-    state: str = "waiting"
-    final: bool = False
-    complete: bool = True
-    progress: float | None = None
-    events: int = 0
-    first_cycle: int | None = None
-    last_cycle: int | None = None
-    events_per_second: float = 0.0
-    lag_events: int = 0
-    lost_events: int = 0
-    totals: dict[str, int] = field(default_factory=dict)
-    origins: dict[str, str] = field(default_factory=dict)
-    modelled_time: bool = False
-    instructions: int = 0
-    ipc: float | None = None
-    ipc_history: tuple[tuple[int, float], ...] = ()
-    results: tuple[Mined, ...] = ()
-    phases: Phases | None = None
-    alerts: tuple[Alert, ...] = ()
-    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,6 +64,74 @@ class Query:
     distinct: bool = False
     details: int = 0
     opened: Episode | None = None
+
+    def __post_init__(self) -> None:
+        for option, value, choices in (
+            ("sort", self.sort, SORTS),
+            ("show", self.show, SHOWS),
+            ("span", self.span, SPANS),
+        ):
+            if value not in choices:
+                raise UsageError(f"--{option} must be one of {', '.join(choices)}, not {value!r}")
+        if self.top is not None and self.top < 1:
+            raise UsageError(f"--top must be at least 1, not {self.top}")
+        for option in ("first", "last"):
+            object.__setattr__(self, option, as_tuple(getattr(self, option)))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Everything known of a run at one moment. See `Source` and `Status` for the fields they share with it.
+
+    Attributes:
+        final: no more events will come.
+        ipc_history: (cycle, IPC from that cycle on), at most 1,024 points over the whole run.
+        events: all that were read in the chosen cycles and core; `totals` counts the types that were mined.
+        results: one for each measure asked for, and each core mined apart.
+        query: the question that `results` answer.
+    """
+
+    name: str = ""
+    machine: str = ""
+    state: str = "waiting"
+    final: bool = False
+    complete: bool = True
+    progress: float | None = None
+    events: int = 0
+    first_cycle: int | None = None
+    last_cycle: int | None = None
+    events_per_second: float = 0.0
+    lag_events: int = 0
+    lost_events: int = 0
+    totals: dict[str, int] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
+    modelled_time: bool = False
+    instructions: int = 0
+    ipc: float | None = None
+    ipc_history: tuple[tuple[int, float], ...] = ()
+    results: tuple[Mined, ...] = ()
+    phases: Phases | None = None
+    alerts: tuple[Alert, ...] = ()
+    notes: tuple[str, ...] = ()
+    blocks: Blocks | None = None
+    query: Query | None = None
+
+    @property
+    def episodes(self) -> tuple[EpisodeRow, ...]:
+        """The episodes of the first result."""
+        return self.results[0].episodes if self.results else ()
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The rules of the first result."""
+        return self.results[0].rules if self.results else ()
+
+    def frame(self, table: str = "episodes") -> polars.DataFrame:
+        """The "episodes", "rules" or "patterns" of every result as a polars data frame."""
+        return frame(self.results, table)
+
+    def _repr_html_(self) -> str:
+        return self.frame()._repr_html_()
 
 
 class Feed(Protocol):

@@ -1,0 +1,123 @@
+"""Scores episodes by how far their window frequency exceeds what their own parts explain.
+
+Windows overlap and loops break independence, so a score ranks; it is no p-value.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from streamminer.episodes.table import EpisodeTable
+
+LEAST_LIFT = 1.1
+LEAST_EXCESS_RATIO = 1.5
+"""An episode's excess over independence must be this many times what its parts pass on to it."""
+FOLDING_SHARE = 0.5
+"""A longer surprising episode explains a shorter one when it holds this share of the shorter one's excess."""
+
+_LONGEST_FULLY_SPLIT = 6
+_CHUNK_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    """For each row: observed / expected, the score (0 if its parts explain it), and whether it stands out."""
+
+    lift: np.ndarray
+    surprise: np.ndarray
+    stands_out: np.ndarray
+
+
+def score(table: EpisodeTable, window_counts: np.ndarray, windows: float, rates: np.ndarray, window: int) -> Scores:
+    """Score each row, given its winepi count among `windows` windows and each type's events per cycle.
+
+    The expectation is the frequency under independence plus the most that any split in two passes on:
+    the excess of one part, times the chance that the other falls beside it by accident. The score is
+    the Poisson log-likelihood ratio of observed to expected, with `window` windows as one observation.
+    """
+    observed = window_counts / windows
+    independent = independent_frequencies(table, rates, window)
+    excess = np.maximum(observed - independent, 0)
+    by_accident = (
+        _beside(np.maximum(observed, independent)) if table.kind == "serial" else np.maximum(observed, independent)
+    )
+    passed_on = np.zeros(len(table))
+    for length, rows in table.levels():
+        for kept, rest in _splits(length):
+            one, other = table.find(table.parts(rows, kept)), table.find(table.parts(rows, rest))
+            passed = np.maximum(excess[one] * by_accident[other], excess[other] * by_accident[one])
+            passed_on[rows] = np.maximum(passed_on[rows], np.where((one >= 0) & (other >= 0), passed, 0))
+    expected = np.where(table.lengths > 1, np.maximum(independent + passed_on, 1e-300), observed)
+    lift = np.divide(observed, expected, out=np.ones(len(table)), where=expected > 0)
+    evidence = windows / window * (observed * np.log(np.maximum(lift, 1)) - observed + expected)
+    # The best of many candidates looks surprising by chance: allow for how many there were.
+    by_chance = table.lengths * math.log(max(np.count_nonzero(rates), 2)) + 3
+    surprising = (lift >= LEAST_LIFT) & (excess >= LEAST_EXCESS_RATIO * passed_on) & (evidence > by_chance)
+    covered, folded = surprising.copy(), np.zeros(len(table), bool)
+    for longer, shorter in table.children():
+        explained = shorter[covered[longer] & (excess[longer] >= FOLDING_SHARE * excess[shorter])]
+        covered[explained] = folded[explained] = True
+    return Scores(lift, np.where(surprising, evidence, 0), surprising & ~folded)
+
+
+def independent_frequencies(table: EpisodeTable, rates: np.ndarray, window: int) -> np.ndarray:
+    """The share of windows that would hold each episode if every type came independently at its rate."""
+    chances = np.minimum(rates, 1)
+    if table.kind == "serial":
+        frequencies = np.empty(len(table))
+        for length, rows in table.levels(shortest=1):
+            for chunk in np.array_split(rows, len(rows) // _CHUNK_ROWS + 1):
+                frequencies[chunk] = _in_order(chances[table.episodes[chunk, :length]], window)
+        return frequencies
+    longest = int(table.lengths.max(initial=1))
+    at_least = np.ones((len(rates) + 1, longest + 1))
+    for needed in range(1, longest + 1):
+        # Events may come one to a cycle or share cycles: take whichever explains more.
+        fewer = sum((rates * window) ** seen / math.factorial(seen) for seen in range(needed)) * np.exp(-rates * window)
+        at_least[:-1, needed] = np.maximum(_in_order(np.repeat(chances[:, None], needed, axis=1), window), 1 - fewer)
+    frequencies, repeats = np.ones(len(table)), np.zeros(len(table), int)
+    for position in range(longest):
+        types = table.episodes[:, position]
+        repeats += 1
+        ends_run = types != table.episodes[:, position + 1] if position + 1 < longest else np.ones(len(table), bool)
+        frequencies[ends_run] *= at_least[types[ends_run], repeats[ends_run]]
+        repeats[ends_run] = 0
+    return frequencies
+
+
+def longer_counts(table: EpisodeTable, listed: np.ndarray) -> np.ndarray:
+    """For each row, the highest count among the `listed` longer episodes that contain it; 0 if there is none."""
+    highest = np.zeros(len(table), np.int64)
+    own = np.where(listed, np.maximum(table.counts, 1), 0)
+    for longer, shorter in table.children():
+        np.maximum.at(highest, shorter, np.maximum(highest[longer], own[longer]))
+    return highest
+
+
+def _in_order(chances: np.ndarray, window: int) -> np.ndarray:
+    """The chance that `window` cycles hold all steps in order, given (episodes, steps) chances per cycle."""
+    episodes, length = chances.shape
+    steps = np.arange(length)
+    one_cycle = np.zeros((episodes, length + 1, length + 1))
+    one_cycle[:, steps, steps], one_cycle[:, steps, steps + 1], one_cycle[:, length, length] = 1 - chances, chances, 1
+    return np.linalg.matrix_power(one_cycle, window)[:, 0, length]
+
+
+def _beside(frequencies: np.ndarray) -> np.ndarray:
+    """The chance of falling on a given side of a point placed at random in the window."""
+    clipped = np.clip(frequencies, 1e-9, 1 - 1e-15)
+    return 1 + clipped / np.log1p(-clipped)
+
+
+def _splits(length: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """Ways to share positions between two parts: all of them, or for long episodes each cut and each single event."""
+    positions = range(length)
+    if length <= _LONGEST_FULLY_SPLIT:
+        rests = [rest for size in range(1, length) for rest in combinations(positions[1:], size)]
+    else:
+        rests = [(position,) for position in positions[1:-1]] + [tuple(positions[cut:]) for cut in positions[1:]]
+    for rest in rests:
+        yield tuple(position for position in positions if position not in rest), rest

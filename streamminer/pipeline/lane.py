@@ -1,0 +1,173 @@
+"""Mines one sequence of events: a whole run, or one core of it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from streamminer.episodes.counting import EpisodeCounter
+from streamminer.episodes.derived import Deriver
+from streamminer.episodes.detail import Examiner
+from streamminer.episodes.occurrences import Occurrences, Tally
+from streamminer.episodes.sample import Sample
+from streamminer.episodes.table import EpisodeTable
+from streamminer.events import Batch, Source
+from streamminer.pipeline.answer import Evidence
+from streamminer.pipeline.intervals import Interval, IntervalClock
+from streamminer.pipeline.named import NamedCounts
+from streamminer.pipeline.overview import Overview
+from streamminer.pipeline.settings import DEFAULT_WINDOW, Settings
+from streamminer.pipeline.spool import Spool
+from streamminer.snapshots.episodes import Episode, Measure, Span
+
+
+class Lane:
+    """Prepares events, then feeds the counters, the named patterns and the sample, interval by interval.
+
+    `on_interval(lane)` is called as each report interval ends.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        source: Source,
+        core: int | None = None,
+        on_interval: Callable[[Lane], None] | None = None,
+        on_occurrences: Callable[[str, Occurrences], None] | None = None,
+    ) -> None:
+        self.settings, self.source, self.core = settings, source, core
+        self.overview = Overview(source.series)
+        self.sample = Sample.for_window(settings.window)
+        self.named = NamedCounts(settings.named, settings.window, on_occurrences)
+        self.counters = {measure: EpisodeCounter(search) for measure, search in settings.searches.items()}
+        self.observers: list[Callable[[Batch], None]] = []
+        self.seen_names: tuple[str, ...] = ()
+        derives = settings.ipc_events or settings.durations
+        self._deriver = Deriver(settings.ipc_events, settings.durations, source.series) if derives else None
+        self._relabeller = settings.relabeller()
+        self._spool = Spool() if settings.bounds else None
+        self._clock = (
+            None
+            if settings.interval is None
+            else IntervalClock(None if settings.interval == "auto" else int(settings.interval))
+        )
+        self._intervals: deque[Interval] = deque(maxlen=settings.recent)
+        self._closed = self.overview.totals, self.named.tallies()
+        self._on_interval = on_interval
+
+    def update(self, original: Batch, final: bool = False) -> None:
+        prepared = original
+        if self._deriver:
+            prepared = self._deriver.update(original, final).between(None, self.settings.end)
+            if len(prepared):
+                self.overview.cover(int(prepared.times[0]), int(prepared.times[-1]))
+        self.seen_names = prepared.names
+        if self._relabeller:
+            prepared = self._relabeller.update(prepared)
+        self.overview.add_original(original)
+        self.sample.update(original, prepared)
+        self.overview.add_names(prepared.names)
+        for piece in self._clock.cut(prepared) if self._clock else [prepared]:
+            if isinstance(piece, Batch):
+                self._count(piece)
+            else:
+                self._close_interval(*piece)
+
+    def finish(self) -> None:
+        if self._deriver:
+            self.update(Batch.empty(), final=True)
+        if self._clock and self._clock.start is not None:
+            self._close_interval(
+                self._clock.start,
+                self.extent()[1] if self._clock.end is None else min(self._clock.end, self.extent()[1]),
+            )
+        self.named.finish()
+        for counter in self.counters.values():
+            counter.finish()
+
+    def extent(self) -> tuple[int, int]:
+        """The run's first cycle and the one after its last, before any type was dropped; equal if it is empty."""
+        settings, overview = self.settings, self.overview
+        if overview.first_cycle is None:
+            return 0, 0
+        start = overview.first_cycle if settings.start is None else settings.start
+        return start, overview.last_cycle + 1 if settings.end is None else settings.end
+
+    def windows(self) -> int:
+        start, end = self.extent()
+        return end - start + (self.settings.window or 1) - 1 if end > start else 0
+
+    def evidence(self, measure: Measure, span: Span = "run", also: Sequence[Episode] = ()) -> Evidence:
+        """What is known now, to be ranked and described without holding up the stream. It includes `also`."""
+        settings, names = self.settings, self.overview.names
+        start, end = self.extent()
+        stand_in_window = DEFAULT_WINDOW * max(1, (end - start) // max(self.overview.events, 1))
+        examiner = Examiner(self.sample.frozen(), start, end, measure.window or stand_in_window, self.source.functions)
+        counter = self.counters.get(measure)
+        table = EpisodeTable.empty(names, measure.kind)
+        windows, totals, tallies = self.windows(), self.overview.totals, self.named.tallies()
+        spanned = list(self._intervals)[-1 if span == "interval" else 0 :]
+        if span == "run":
+            if counter and windows:
+                table = EpisodeTable.of(counter.counts(windows), names, measure.kind)
+        elif spanned:
+            start, end, windows = spanned[0].start, spanned[-1].end, spanned[-1].end - spanned[0].start
+            table = EpisodeTable.total([interval.tables[measure] for interval in spanned]) if counter else table
+            totals, tallies = (
+                _since(self._closed[0], spanned[0].totals),
+                tuple(map(Tally.since, self._closed[1], spanned[0].tallies)),
+            )
+        else:
+            start, end, windows, tallies = 0, 0, 0, (Tally(),) * len(tallies)
+        mined_rows = len(table)
+        if counter and windows:
+            table = table.including(
+                also, counter.count_of if span == "run" else None, subepisodes=measure.count == "minepi" or bool(also)
+            )
+        return Evidence(
+            settings=settings,
+            measure=measure,
+            span=span,
+            core=self.core,
+            start=start,
+            end=end,
+            windows=windows,
+            table=table,
+            mined_rows=mined_rows,
+            totals=totals,
+            intervals=tuple(self._intervals),
+            patterns=tuple(zip(self.named.patterns, tallies, strict=True)),
+            pattern_rules=self.named.rules() if span == "run" else (),
+            examiner=examiner,
+            reread=self._spool.reader(names, start, end) if self._spool else None,
+        )
+
+    def _count(self, batch: Batch) -> None:
+        if not len(batch):
+            return
+        self.overview.add_prepared(batch)
+        for counter in self.counters.values():
+            counter.update(batch.times, batch.types)
+        self.named.update(batch)
+        if self._spool:
+            self._spool.update(batch)
+        for observe in self.observers:
+            observe(batch)
+
+    def _close_interval(self, start: int, end: int) -> None:
+        start, names = max(start, self.extent()[0]), self.overview.names
+        tables = {
+            measure: EpisodeTable.of(counter.close_interval(end - start), names, measure.kind)
+            for measure, counter in self.counters.items()
+        }
+        self.named.check_rates(self._closed[1], start, end)
+        self._intervals.append(Interval(start, end, tables, *self._closed))
+        self._closed = self.overview.totals, self.named.tallies()
+        if self._on_interval:
+            self._on_interval(self)
+
+
+def _since(totals: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    return totals - np.pad(earlier, (0, len(totals) - len(earlier)))

@@ -1,0 +1,200 @@
+"""Mines a stream in the background, and keeps a fresh snapshot ready for a view."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from streamminer.errors import StreamMinerError
+from streamminer.events import Stream
+from streamminer.jit import COMPILING, compilations
+from streamminer.pipeline.miner import Miner
+from streamminer.snapshots.episodes import Measure
+from streamminer.snapshots.run import Query, Snapshot
+
+REFRESH_SECONDS = 0.25
+SNAPSHOT_SHARE = 0.1
+"""Snapshots come less often when they would take more than this share of the time."""
+
+
+class Worker:
+    """One thread that feeds one miner. `error` holds what ended its stream early, if anything did."""
+
+    def __init__(self, stream: Stream, miner: Miner) -> None:
+        self.stream, self.miner = stream, miner
+        self.guest: Miner | None = None
+        self.error: Exception | None = None
+        self.events = 0
+        self.done = threading.Event()
+        self._stopping = False
+        self._turn, self._lock = threading.Lock(), threading.Lock()
+        threading.Thread(target=self._work, name="miner", daemon=True).start()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Hold the miner still. Taking `_turn` first keeps the busy thread from winning the lock every time."""
+        with self._turn:
+            self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def stop(self) -> None:
+        """End the run at the events mined so far. A thread that waits on a silent pipe is left behind."""
+        self._stopping = True
+        if not self.done.wait(1):
+            with self.paused():
+                self._end("stopped before the end of the run")
+
+    def _work(self) -> None:
+        problem = ""
+        try:
+            for batch in self.stream:
+                with self.paused():
+                    for miner in filter(None, (self.miner, self.guest)):
+                        if not self.done.is_set():
+                            miner.update(batch)
+                    self.events += len(batch)
+                if self._stopping:
+                    problem = "stopped before the end of the run"
+                    break
+        except Exception as error:  # handed to the thread that asks for the result
+            self.error, problem = error, str(error).partition("\n")[0]
+        with self.paused():
+            self._end(problem)
+
+    def _end(self, problem: str) -> None:
+        if self.done.is_set():
+            return
+        try:
+            for miner in filter(None, (self.miner, self.guest)):
+                miner.finish()
+        except Exception as error:
+            self.error, problem = self.error or error, problem or str(error)
+        status = self.stream.status
+        status.state = "disconnected" if self.error else "finished"
+        if problem:
+            status.complete = False
+            if problem not in status.notes:
+                status.notes.append(problem)
+        self.done.set()
+
+
+class Session:
+    """A `Feed` over a stream. Mining starts on entering the `with` block and stops on leaving it.
+
+    A measure that `miner` does not count is counted from when it is asked for, until another is,
+    or from the start if `reopen` can give the stream again. With `refresh` off, only `result` makes snapshots.
+    """
+
+    def __init__(
+        self,
+        stream: Stream,
+        miner: Miner,
+        query: Query,
+        reopen: Callable[[], Stream] | None = None,
+        refresh: bool = True,
+    ) -> None:
+        self.query = query
+        self._stream, self._miner, self._reopen, self._refresh = stream, miner, reopen, refresh
+        self._latest = Snapshot(name=stream.source.name, machine=stream.source.machine)
+        self._while_compiling = Snapshot(), Snapshot()
+        self._rereading: Worker | None = None
+        self._changed, self._closing = threading.Event(), False
+        self._marks: deque[tuple[float, int]] = deque(maxlen=8)
+
+    def __enter__(self) -> Session:
+        self.worker = Worker(self._stream, self._miner)
+        self._refresher = threading.Thread(target=self._keep_fresh, name="snapshots", daemon=True)
+        if self._refresh:
+            self._refresher.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing = True
+        self._changed.set()
+        for worker in filter(None, (self.worker, self._rereading)):
+            worker.stop()
+        if self._refresh:
+            self._refresher.join()
+
+    def latest(self) -> Snapshot:
+        if not compilations.under_way:
+            return self._latest
+        if self._while_compiling[0] is not self._latest:
+            self._while_compiling = self._latest, replace(self._latest, notes=(*self._latest.notes, COMPILING))
+        return self._while_compiling[1]
+
+    def ask(self, query: Query) -> None:
+        self.query = query
+        self._changed.set()
+
+    def result(self, query: Query) -> Snapshot:
+        """The answer to `query` for everything mined so far."""
+        worker, miner, notes = self._answerer(query.measure)
+        with self.worker.paused():
+            if miner is self._miner:
+                whole = other = miner.freeze(query, self._stream.status)
+            else:
+                whole = self._miner.freeze(Query(top=1), self._stream.status)
+        if miner is not self._miner:
+            with worker.paused():
+                other = miner.freeze(query, worker.stream.status)
+        snapshot = whole()
+        answer = snapshot if other is whole else other()
+        progress = snapshot.progress if worker is self.worker else answer.progress
+        return replace(
+            snapshot, results=answer.results, query=query, progress=progress, notes=(*snapshot.notes, *notes)
+        )
+
+    def _answerer(self, measure: Measure | None) -> tuple[Worker, Miner, list[str]]:
+        settings = self._miner.settings
+        if measure is None or measure in settings.measures:
+            self.worker.guest = None
+            return self.worker, self._miner, []
+        settings = replace(settings, count=measure.count, kind=measure.kind, window=measure.window, blocks=False)
+        if self._reopen:
+            if self._rereading is None or self._rereading.miner.settings != settings:
+                if self._rereading:
+                    self._rereading.stop()
+                stream = self._reopen()
+                self._rereading = Worker(stream, Miner(settings, source=stream.source))
+            return (
+                self._rereading,
+                self._rereading.miner,
+                [] if self._rereading.done.is_set() else ["rereading the trace"],
+            )
+        guest = self.worker.guest
+        if guest is None or guest.settings != settings:
+            guest = self.worker.guest = Miner(settings, source=self._stream.source)
+        note = "this counter started when it was chosen; give --count and --kind to cover a whole run"
+        return self.worker, guest, [note]
+
+    def _keep_fresh(self) -> None:
+        answered = None
+        while not self._closing:
+            self._changed.clear()
+            started, query = time.monotonic(), self.query
+            workers = [worker for worker in (self.worker, self._rereading) if worker]
+            state = query, repr(self._stream.status), [(worker.events, worker.done.is_set()) for worker in workers]
+            rate = self._events_per_second(started)
+            busy = time.thread_time()
+            if state != answered:
+                try:
+                    snapshot = self.result(query)
+                except StreamMinerError as error:
+                    snapshot = replace(self._latest, results=(), query=query, notes=(str(error),))
+                self._latest, answered = replace(snapshot, events_per_second=rate), state
+            elif rate != self._latest.events_per_second:
+                self._latest = replace(self._latest, events_per_second=rate)
+            self._changed.wait(min(max(REFRESH_SECONDS, (time.thread_time() - busy) / SNAPSHOT_SHARE), 10))
+
+    def _events_per_second(self, now: float) -> float:
+        self._marks.append((now, self.worker.events))
+        then, events = self._marks[0]
+        return (self.worker.events - events) / (now - then) if now > then else 0.0

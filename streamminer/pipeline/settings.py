@@ -1,0 +1,119 @@
+"""What to mine. Each field is the command line's option of the same name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+
+from streamminer.episodes.counting import Search
+from streamminer.episodes.derived import IpcClasses
+from streamminer.episodes.patterns import NamedPattern, parse_named
+from streamminer.episodes.relabel import Relabeller
+from streamminer.errors import UsageError
+from streamminer.snapshots.episodes import MAX_WINDOW, Measure
+from streamminer.snapshots.run import as_tuple
+
+DEFAULT_FREQUENCY = 0.0005
+"""The threshold for winepi. An occurrence lies in up to `window` windows, so the other counters divide it by that."""
+DEFAULT_WINDOW = 32
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Where a field takes several values, one string will do.
+
+    Attributes:
+        count, kind: every combination of these is counted, in one pass.
+        max_length: 0 counts only `patterns`. The default is 3, or 0 when there are patterns.
+        top: with no threshold, find at least this many of the most frequent episodes.
+        rules: the conditions of rules: "default", "prefix", "all" or "none".
+        bounds: pairs of time bounds; rules are then MINEPI rules `b[w1] => a[w2]`.
+        start, end: mine cycles from `start` up to, not including, `end`.
+        core: a core's number, "each" to mine them apart, or None to mine across them.
+        interval: report intervals of this many cycles, "auto" for ones that grow with the run, or None.
+        recent: how many intervals the recent view spans.
+    """
+
+    count: Sequence[str] = ("winepi",)
+    kind: Sequence[str] = ("serial",)
+    window: int | None = DEFAULT_WINDOW
+    max_length: int | None = None
+    min_count: int | None = None
+    min_frequency: float | None = None
+    top: int | None = None
+    min_confidence: float = 0.0
+    rules: str = "default"
+    bounds: Sequence[tuple[int, int]] = ()
+    patterns: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    split_by_pc: Sequence[str] = ()
+    durations: Sequence[str] = ()
+    ipc_events: IpcClasses | None = None
+    start: int | None = None
+    end: int | None = None
+    core: int | str | None = None
+    interval: int | str | None = None
+    recent: int = 8
+    blocks: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("count", "kind", "bounds", "patterns", "keep", "ignore", "split_by_pc", "durations"):
+            object.__setattr__(self, name, tuple(dict.fromkeys(as_tuple(getattr(self, name)))))
+        alerts = any(named.limit is not None for named in self.named)
+        if alerts and self.interval is None:
+            object.__setattr__(self, "interval", "auto")
+        ends = [cycle for cycle in (self.start, self.end) if cycle is not None]
+        for sound, problem in (
+            (self.searches or self.measures, "give at least one --count and one --kind"),
+            (0 <= self.min_confidence <= 1, "--min-confidence must be from 0 to 1"),
+            (self.rules in ("default", "prefix", "all", "none"), "--rules must be prefix, all or none"),
+            (
+                all(1 <= bound <= MAX_WINDOW for pair in self.bounds for bound in pair),
+                "--bounds must be 1 cycle or more",
+            ),
+            (all(-(2**63) <= cycle < 2**63 for cycle in ends), "--from and --to must fit in 64 bits"),
+            (len(ends) < 2 or ends[0] < ends[1], "--to must be after --from"),
+            (self.core in (None, "each") or isinstance(self.core, int), "--core must be a number, each or all"),
+            (
+                self.interval in (None, "auto") or (isinstance(self.interval, int) and self.interval >= 1),
+                "--interval must be 1 cycle or more",
+            ),
+            (self.recent >= 1, "--recent must be 1 interval or more"),
+        ):
+            if not sound:
+                raise UsageError(problem)
+
+    @cached_property
+    def measures(self) -> tuple[Measure, ...]:
+        return tuple(Measure(count, kind, self.window) for count, kind in product(self.count, self.kind))
+
+    @cached_property
+    def named(self) -> tuple[NamedPattern, ...]:
+        return tuple(map(parse_named, self.patterns))
+
+    @cached_property
+    def searches(self) -> dict[Measure, Search]:
+        length = (0 if self.patterns else 3) if self.max_length is None else self.max_length
+        return {measure: self._search(measure, length) for measure in self.measures if length}
+
+    def _search(self, measure: Measure, length: int) -> Search:
+        if self.min_count is not None or self.min_frequency is not None:
+            return Search(measure, length, self.min_count, self.min_frequency)
+        if self.top is not None:
+            return Search(measure, length, top=self.top)
+        per_occurrence = 1 if measure.count == "winepi" else self.window or DEFAULT_WINDOW
+        return Search(measure, length, min_frequency=DEFAULT_FREQUENCY / per_occurrence)
+
+    def relabeller(self) -> Relabeller | None:
+        wanted = self.rename, self.keep, self.ignore, self.split_by_pc
+        return Relabeller(*wanted) if any(wanted) else None
+
+    def type_names(self) -> list[str]:
+        """Every type that these settings name."""
+        patterns = [pattern for named in self.named for pattern in (named.pattern, named.before) if pattern]
+        in_patterns = [name for pattern in patterns for name in pattern.types]
+        return [*self.keep, *self.ignore, *self.rename, *self.split_by_pc, *self.durations, *in_patterns]

@@ -1,0 +1,124 @@
+"""Snapshots as plain lines, for a pipe or for after the dashboard has closed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from streamminer.snapshots.episodes import Detail, Mined
+from streamminer.snapshots.run import Query, Snapshot
+from streamminer.views import wording
+from streamminer.views.safe import printable
+
+
+def columns(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: int) -> Iterator[str]:
+    """A table whose first `numbers` columns align right. A later column with nothing in it is left out."""
+    used = [index for index in range(len(header)) if any(row[index] not in ("", wording.MISSING) for row in rows)]
+    widths = {index: max(len(row[index]) for row in (header, *rows)) for index in used}
+    for row in (header, *rows) if rows else ():
+        yield "  ".join(
+            (row[index].rjust if index < numbers else row[index].ljust)(widths[index]) for index in used
+        ).rstrip()
+
+
+def result_lines(snapshot: Snapshot) -> Iterator[str]:
+    """Everything in a snapshot."""
+    yield f"{wording.title(snapshot) or 'run'}: {_extent(snapshot)}" + ("" if snapshot.complete else " (incomplete)")
+    if snapshot.totals:
+        leading = sorted(snapshot.totals.items(), key=lambda item: -item[1])
+        totals = [f"{wording.type_name(name, snapshot.origins)} {total:,}" for name, total in leading[:16]]
+        yield ", ".join(totals + [f"and {len(leading) - 16:,} more types"] * (len(leading) > 16))
+    yield from filter(None, [wording.legend(snapshot)])
+    for mined in snapshot.results if snapshot.events else ():
+        yield ""
+        yield from mined_lines(mined, snapshot.origins, snapshot.query or Query())
+    if snapshot.phases:
+        yield ""
+        yield from _phase_lines(snapshot)
+    if snapshot.blocks:
+        from streamminer.views.blocks_text import blocks_lines
+
+        yield ""
+        yield from blocks_lines(snapshot.blocks)
+    yield from (f"alert: {wording.alert(alert)}" for alert in snapshot.alerts)
+
+
+def mined_lines(mined: Mined, origins: Mapping[str, str], query: Query) -> Iterator[str]:
+    measure = mined.measure
+    core = "" if mined.core is None else f"core {mined.core}, "
+    span = "" if mined.span == "run" or not mined.windows else f", cycles {mined.first_cycle:,} to {mined.last_cycle:,}"
+    found = f": {wording.plural(mined.found, 'frequent episode')}" if mined.found or not mined.patterns else ""
+    shown = {"all": "", "surprising": " that stand out"}.get(query.show, f" {query.show} ones")
+    order = f"; {len(mined.episodes):,}{shown}, by {query.sort}" if mined.episodes else ""
+    yield f"{core}{wording.measure(measure)}{span}{found}{order}"
+    if mined.found and not mined.episodes:
+        yield "None of them stands out from chance and passes the filters; --sort count lists the most frequent."
+    rows = [
+        [
+            *(wording.count(row), wording.frequency(row), wording.times(row.lift)),
+            "" if row.change is None else f"{row.change:+.3g}",
+            *_detail_cells(row.detail, wording.episode(row.episode, measure, origins)),
+        ]
+        for row in mined.episodes
+    ]
+    rows += [
+        [f"{row.count:,}", wording.percent(row.frequency), "", "", *_detail_cells(row.detail, wording.pattern(row))]
+        for row in mined.patterns
+    ]
+    yield from columns(["count", "windows", "lift", "change", "IPC with/else", "at stake", "episode", "where"], rows, 6)
+    details = [row.detail for row in mined.episodes if row.detail] + [
+        row.detail for row in mined.patterns if row.detail
+    ]
+    if any(detail.cost for detail in details):
+        yield f"at stake: {wording.TERMS['at stake']}"
+    if any(detail.sampled_share < 1 and (detail.cost or detail.pcs) for detail in details):
+        yield f"Cost and place rest on a sample of {wording.percent(details[0].sampled_share)} of the run."
+    if rules := mined.pattern_rules + mined.rules:
+        yield ""
+        cells = [
+            [wording.percent(rule.confidence), wording.times(rule.lift), wording.rule(rule, measure, origins)]
+            for rule in rules
+        ]
+        yield from columns(["confidence", "lift", "rule"], cells, 2)
+
+
+def status_line(snapshot: Snapshot) -> str:
+    """One line on a run in progress."""
+    parts = [f"{snapshot.state}: {_extent(snapshot)}", f"{wording.compact(snapshot.events_per_second)} events/s"]
+    parts += [f"lag {snapshot.lag_events:,}", f"lost {snapshot.lost_events:,}"]
+    if snapshot.phases and snapshot.phases.forecast:
+        parts.append(wording.forecast(snapshot.phases.forecast))
+    if snapshot.episodes:
+        top = snapshot.episodes[0]
+        parts.append(
+            f"{wording.episode(top.episode, snapshot.results[0].measure, snapshot.origins)} {wording.count(top)}"
+        )
+    return " | ".join(parts)
+
+
+def note_lines(snapshot: Snapshot) -> list[str]:
+    return [printable(note) for note in (*snapshot.notes, *(snapshot.phases.notes if snapshot.phases else ()))]
+
+
+def _extent(snapshot: Snapshot) -> str:
+    text = wording.plural(snapshot.events, "event")
+    if snapshot.first_cycle is not None:
+        text += f", cycles {snapshot.first_cycle:,} to {snapshot.last_cycle:,}"
+    return text + ("" if snapshot.ipc is None else f", IPC {wording.decimal(snapshot.ipc)}")
+
+
+def _detail_cells(detail: Detail | None, episode: str) -> list[str]:
+    cost, places = (detail.cost, detail.functions or detail.pcs) if detail else (None, ())
+    return [
+        f"{wording.decimal(cost.ipc_with)}/{wording.decimal(cost.ipc_without)}" if cost else "",
+        wording.compact(round(cost.cycles_at_stake)) if cost else "",
+        episode,
+        f"{wording.place(places[0])} {wording.percent(places[0].share)}" if places else "",
+    ]
+
+
+def _phase_lines(snapshot: Snapshot) -> Iterator[str]:
+    phases = snapshot.phases
+    assert phases is not None
+    hits = "" if phases.hit_rate is None else f"; {wording.percent(phases.hit_rate)} of the forecasts came true"
+    yield f"{wording.plural(phases.intervals, 'phase interval')}{hits}"
+    for phase in phases.phases:
+        if phase.share:
+            yield f"  {wording.phase(phase.number)} {printable(phase.name)}: {wording.phase_summary(phase)}"
