@@ -31,12 +31,12 @@ class Interpreter:
         self._registers = np.zeros(32, np.int64)
         self._registers[[A0, A1, A2, SP]] = (*program.arguments, program.stack)
 
-    def run(self, max_instructions: int | None = None) -> Iterator[Executed]:
+    def run(self) -> Iterator[Executed]:
         """The retired instructions, until the program exits or jumps to itself. Each piece overwrites the last."""
         rows = np.empty((CHUNK_INSTRUCTIONS, 4), np.int64)
         instructions, accesses = Executed.blank(len(rows), len(rows))
         words, base, pc = self._memory.view(np.uint32), self._program.base, self._program.entry
-        left = 2**63 if max_instructions is None else max_instructions
+        left = self._program.max_instructions
         while left:
             count, pc, reason, detail = execute(words, base, self._registers, pc, rows[: min(left, len(rows))])
             left -= count

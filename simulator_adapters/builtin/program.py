@@ -32,6 +32,7 @@ class Program:
     base: int
     entry: int
     arguments: tuple[int, int, int]
+    max_instructions: int
     functions: Functions
 
     @property
@@ -39,11 +40,16 @@ class Program:
         return self.base + len(self.memory) - 16
 
 
-def load_program(workload: str | Path, seed: int = 1, repeat: int | None = None, scale: int = 1) -> Program:
+def load_program(
+    workload: str | Path, seed: int = 1, repeat: int | None = None, scale: int = 1, max_instructions: int | None = None
+) -> Program:
     """A shipped workload or an ELF file, ready to run."""
     if repeat is None:
         repeat = WORKLOADS[str(workload)].rounds if workload in WORKLOADS else 1
+    if max_instructions is None:
+        max_instructions = 2**63
     limits = {"seed": (seed, 0, 2**32 - 1), "repeat": (repeat, 1, 2**32 - 1), "scale": (scale, 1, MAX_SCALE)}
+    limits["max-instructions"] = max_instructions, 1, 2**63
     for name, (value, least, most) in limits.items():
         if not least <= value <= most:
             raise UsageError(f"--{name} is {value}: it must be from {least} to {most:,}")
@@ -56,7 +62,7 @@ def load_program(workload: str | Path, seed: int = 1, repeat: int | None = None,
         functions = read_functions(path)
     except ELFError as error:
         raise StreamMinerError(f"{path}: not a readable ELF file ({error})") from error
-    return Program(str(workload), memory, base, elf["e_entry"], (seed, repeat, scale), functions)
+    return Program(str(workload), memory, base, elf["e_entry"], (seed, repeat, scale), max_instructions, functions)
 
 
 def _check_header(path: Path, elf: ELFFile) -> None:

@@ -8,7 +8,6 @@ from typing import BinaryIO
 from simulator_adapters.builtin.interpreter import Interpreter
 from simulator_adapters.builtin.program import load_program
 from simulator_adapters.builtin.timing import TimingModel
-from streamminer.errors import UsageError
 from streamminer.events import Source, Stream
 
 
@@ -33,9 +32,7 @@ def simulate(
         max_instructions: ends the run early.
         console: receives what the program prints.
     """
-    if max_instructions is not None and max_instructions < 1:
-        raise UsageError(f"--max-instructions is {max_instructions}: it must be at least 1")
-    program = load_program(workload, seed, repeat, scale)
-    pieces = Interpreter(program, console or io.BytesIO()).run(max_instructions)
+    program = load_program(workload, seed, repeat, scale, max_instructions)
+    pieces = Interpreter(program, console or io.BytesIO()).run()
     source = Source(Path(workload).name, uuid.uuid4().hex, Path(machine).stem, functions=program.functions)
     return Stream(TimingModel(machine).run(pieces), source)
