@@ -1,37 +1,62 @@
 """Finds the past moments whose recent history is most like the present: Lorenz's method of analogues."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from streamminer.jit import kernel_with
-from streamminer.phases.model import MEMORY_INTERVALS
+from streamminer.phases.labelling import Seen
+from streamminer.phases.model import MEMORY_INTERVALS, Encoder
+from streamminer.phases.recognition import products
 
-NEIGHBOURS = 16
-DECAYS = np.array([0.3, 0.7, 0.92], np.float32)  # how much of the distance one step back still counts
+DECAYS = np.array([0.1, 0.5, 0.85], np.float32)  # how much of the distance one step back still counts
+VOTERS = 16
+_SKETCH_AXES = 16
 _FAR = 1e30
 
 
-class Analogues:
-    """Searches the last `MEMORY_INTERVALS` intervals, which lie in a ring, at a fixed cost for each interval."""
+@dataclass(frozen=True)
+class Matches:
+    """The analogues of some intervals. Slots are places in a ring of `MEMORY_INTERVALS`.
 
-    def __init__(self, axes: int) -> None:
-        self._points = np.zeros((-(-axes // 4) * 4, MEMORY_INTERVALS), np.float32)
-        self._distances = np.zeros((2, len(DECAYS), MEMORY_INTERVALS), np.float32)
+    Attributes:
+        points: the intervals, on the axes that were searched.
+        own: the slot of each interval; -1 if it was not stored.
+        slots: (intervals, DECAYS, neighbours); what followed each analogue, nearest first; -1 where there are too few.
+        distances: squared, from each analogue's history to the present one.
+        pulls: weights that fall with distance and sum to 1 over the `VOTERS` nearest.
+    """
+
+    points: np.ndarray
+    own: np.ndarray
+    slots: np.ndarray
+    distances: np.ndarray
+    pulls: np.ndarray
+
+
+class Analogues:
+    """Searches the last `MEMORY_INTERVALS` intervals, at a fixed cost for each interval."""
+
+    def __init__(self, encoder: Encoder, neighbours: int) -> None:
+        self.axes = (len(encoder.axes) + _SKETCH_AXES) // 4 * 4
+        # Code that training never saw lies off the principal axes, so the rest is searched too, in a random sketch.
+        sketch = np.random.default_rng(0).normal(size=(self.axes - len(encoder.axes), len(encoder.mean)))
+        self._sketch = (sketch - sketch @ encoder.axes.T @ encoder.axes) / np.sqrt(len(sketch))
+        self._neighbours = neighbours
+        self._points = np.zeros((self.axes, MEMORY_INTERVALS), np.float32)
+        self._histories = np.zeros((2, len(DECAYS), MEMORY_INTERVALS), np.float32)
         self._clock = np.zeros(2, np.int64)  # intervals stored, and seen
 
-    def update(self, coordinates: np.ndarray, learn: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each interval, the slot it is stored in (-1 unless `learn`), and what followed its analogues.
-
-        Those are slots and distances, of shape (intervals, DECAYS, NEIGHBOURS), nearest first, with slot -1 where
-        there are too few. A slot may be that of the interval itself.
-        """
-        points = np.zeros((len(coordinates), len(self._points)), np.float32)
-        points[:, : coordinates.shape[1]] = coordinates
-        shape = (len(points), len(DECAYS), NEIGHBOURS)
+    def update(self, seen: Seen, learn: bool) -> Matches:
+        points = np.hstack([seen.coordinates, products(seen.roots, self._sketch)]).astype(np.float32)
+        shape = (len(points), len(DECAYS), self._neighbours)
         slots, distances = np.full(shape, -1, np.int64), np.full(shape, _FAR, np.float32)
         own = (self._clock[0] + np.arange(len(points))) % MEMORY_INTERVALS if learn else np.full(len(points), -1)
         scratch = np.empty(MEMORY_INTERVALS, np.float32)
-        _search(points, learn, DECAYS, self._points, self._distances, self._clock, scratch, slots, distances)
-        return own, slots, distances
+        _search(points, learn, DECAYS, self._points, self._histories, self._clock, scratch, slots, distances)
+        closeness, pulls = (distances[:, :, :VOTERS].astype(np.float64) + 1e-6) ** -2, np.zeros(shape)
+        pulls[:, :, :VOTERS] = closeness / closeness.sum(axis=2, keepdims=True)
+        return Matches(points, own, slots, distances, pulls)
 
 
 @kernel_with(fastmath={"contract", "nnan", "nsz"})

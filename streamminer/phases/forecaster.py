@@ -7,15 +7,19 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from streamminer.phases.analogues import Analogues
+from streamminer.phases.analogues import DECAYS, VOTERS, Analogues
+from streamminer.phases.blending import Blend
 from streamminer.phases.durations import Durations
-from streamminer.phases.labelling import Labeller
+from streamminer.phases.labelling import Labeller, Seen
 from streamminer.phases.model import ROOT_SCALE, PhaseModel
 from streamminer.phases.next_phase import NextPhase
+from streamminer.phases.next_vector import NextVector
 from streamminer.phases.vectors import root_shares
 from streamminer.snapshots.phases import UNKNOWN
 
 _ROWS_AT_ONCE = 512
+_FITTED_ANALOGUES = 32
+_STRANGERS = 64  # kinds of unknown code that are remembered
 
 
 @dataclass(frozen=True)
@@ -68,18 +72,21 @@ class Forecaster:
 
     def __init__(self, model: PhaseModel, level: str = "fine", frozen: bool = False, vectors: bool = True) -> None:
         self._labeller, self._known = Labeller(model, level), model.phase_count(level)
-        self._analogues = Analogues(len(model.encoder.axes))
+        self._analogues = Analogues(model.encoder, _FITTED_ANALOGUES if vectors else VOTERS)
         self._durations = Durations(self._known + 1)
         self._next_phase = NextPhase(len(model.centres), self._known + 1)
+        self._next_ipc = Blend([0, 1], len(model.centres), len(DECAYS))
+        self._next_vector = NextVector(model, self._analogues.axes) if vectors else None
+        self._strangers, self._strangeness_limit = np.zeros((_STRANGERS, model.features.width)), model.strangeness_limit
         self._width = model.features.width if vectors else 0
         self._met = np.zeros(self._known + 1, bool)
         self._learn = True
         self._last = self._blank()
         self.update((model.remembered_roots / ROOT_SCALE) ** 2, model.remembered_ipc)
         self._labeller, self._last, self._learn = Labeller(model, level), self._blank(), not frozen
-        self._met[:] = False
-        self._durations.restart()
-        self._next_phase.restart()
+        self._met[:], self._strangers[:] = False, 0
+        for part in filter(None, (self._durations, self._next_phase, self._next_ipc, self._next_vector)):
+            part.restart()
 
     def update(self, counts: np.ndarray, ipc: np.ndarray | None = None) -> Forecasts:
         """Take the next intervals, of shape (intervals, features). An empty one repeats the forecast before it."""
@@ -106,14 +113,26 @@ class Forecaster:
 
     def _forecast(self, roots: np.ndarray, ipc: np.ndarray) -> Forecasts:
         seen, learn = self._labeller.update(roots), self._learn
-        own, slots, distances = self._analogues.update(seen.coordinates, learn)
-        pulls = (distances[:, :, :1].astype(np.float64) + 1e-6) / (distances + 1e-6)
-        pulls *= pulls
-        pulls /= pulls.sum(axis=2, keepdims=True)
+        matches = self._analogues.update(seen, learn)
         by_duration, remaining, followers = self._durations.update(seen.phases, learn)
-        chances = self._next_phase.update(seen, by_duration, own, slots, pulls, learn)
-        new = np.zeros(len(roots), bool)
+        next_ipc = self._next_ipc.update(ipc[:, None], seen.states, matches.own, matches.slots, matches.pulls, learn)
+        return Forecasts(
+            _with_unknown(seen.phases, self._known),
+            self._next_phase.update(seen, by_duration, matches, learn),
+            remaining,
+            _with_unknown(followers, self._known),
+            np.where(ipc > 0, np.maximum(next_ipc[:, 0], 0.05 * ipc), 0.0),
+            self._next_vector.update(seen, matches, learn) if self._next_vector else roots[:, :0].copy(),
+            self._first_meetings(seen),
+        )
+
+    def _first_meetings(self, seen: Seen) -> np.ndarray:
+        """Which intervals are the first of their phase in this run, or unknown code unlike any before."""
+        new = np.zeros(len(seen.phases), bool)
         met, firsts = np.unique(seen.phases, return_index=True)
         new[firsts], self._met[met] = ~self._met[met], True
-        phases, followers = _with_unknown(seen.phases, self._known), _with_unknown(followers, self._known)
-        return Forecasts(phases, chances, remaining, followers, ipc, roots[:, : self._width] ** 2, new)
+        for row in np.flatnonzero(seen.phases == self._known):
+            if 1 - (self._strangers @ seen.roots[row]).max() ** 2 > self._strangeness_limit:
+                self._strangers = np.vstack([self._strangers[1:], seen.roots[row]])
+                new[row] = True
+        return new

@@ -18,14 +18,14 @@ class Seen:
 
     Attributes:
         phases: the likeliest phase. The unknown phase has the number after the last known one.
-        beliefs: the probability of each state.
+        states: the likeliest state, or the number after the last for the unknown phase.
         expected: the hidden Markov model's probability of each phase in the next interval.
     """
 
     roots: np.ndarray
     coordinates: np.ndarray
     phases: np.ndarray
-    beliefs: np.ndarray
+    states: np.ndarray
     expected: np.ndarray
 
 
@@ -42,9 +42,10 @@ class Labeller:
         model = self._model
         coordinates = model.encoder.coordinates(roots)
         beliefs = self._filter.update(model.encoder.observations(coordinates))
-        phases = products(beliefs, self._members).argmax(axis=1)
-        phases[strangeness(roots, model.centres) > model.strangeness_limit] = len(self._members) - 1
-        return Seen(roots, coordinates, phases, beliefs, products(beliefs, self._arrivals))
+        strange = strangeness(roots, model.centres) > model.strangeness_limit
+        phases = np.where(strange, len(self._members) - 1, products(beliefs, self._members).argmax(axis=1))
+        states = np.where(strange, len(model.centres), beliefs.argmax(axis=1))
+        return Seen(roots, coordinates, phases, states, products(beliefs, self._arrivals))
 
 
 def hindsight_labels(model: PhaseModel, counts: np.ndarray, level: str = "fine", known: bool = False) -> np.ndarray:

@@ -6,7 +6,7 @@ Log loss is least when probabilities are true, which is what keeps them calibrat
 import numpy as np
 
 from streamminer.jit import kernel
-from streamminer.phases.analogues import DECAYS
+from streamminer.phases.analogues import DECAYS, Matches
 from streamminer.phases.labelling import Seen
 from streamminer.phases.model import MEMORY_INTERVALS
 
@@ -30,16 +30,13 @@ class NextPhase:
     def restart(self) -> None:
         self._state[0] = -1
 
-    def update(
-        self, seen: Seen, by_duration: np.ndarray, own: np.ndarray, slots: np.ndarray, pulls: np.ndarray, learn: bool
-    ) -> np.ndarray:
-        """The probability of each phase in the interval after each of `seen`. See `Analogues` for the slots."""
-        opinions = np.zeros((len(own), _OPINIONS, len(self._chances)))
+    def update(self, seen: Seen, by_duration: np.ndarray, matches: Matches, learn: bool) -> np.ndarray:
+        """The probability of each phase in the interval after each of `seen`."""
+        opinions = np.zeros((len(by_duration), _OPINIONS, len(self._chances)))
         opinions[:, _MODEL], opinions[:, _DURATIONS] = seen.expected, by_duration
-        states = np.where(seen.phases == len(self._chances) - 1, len(self._moves) - 1, seen.beliefs.argmax(axis=1))
         chances = np.empty_like(by_duration)
         learned = (self._moves, self._remembered, self._weights, self._squares, self._clues, self._chances, self._state)
-        _pool(seen.phases, states, own, slots, pulls, opinions, learn, *learned, chances)
+        _pool(seen.phases, seen.states, matches.own, matches.slots, matches.pulls, opinions, learn, *learned, chances)
         return chances
 
 
