@@ -109,7 +109,7 @@ def _array(column: Any) -> np.ndarray:
         return np.asarray(column)
     if column.dtype.is_integer() and (column.null_count() or str(column.dtype).endswith("128")):
         return np.array(column.to_list(), object)  # as floats, large addresses would be rounded
-    return np.array(column.to_list() + [None], object)[:-1] if column.dtype.is_nested() else column.to_numpy()
+    return np.fromiter(column.to_list(), object) if column.dtype.is_nested() else column.to_numpy()
 
 
 def _texts(values: Any) -> list[str]:

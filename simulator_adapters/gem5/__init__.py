@@ -1,0 +1,1 @@
+"""Unpatched gem5: its debug log, its statistics, and starting it so that it logs to a FIFO."""

@@ -1,0 +1,52 @@
+"""The length of a cycle, which a gem5 log does not state."""
+
+import numpy as np
+
+from simulator_adapters.gem5.records import Kind
+from simulator_adapters.trace import Trace
+from streamminer.errors import UsageError
+
+_ENOUGH_TICKS = 32
+_MOST_RECORDS = 1 << 16
+_CHECKED_RECORDS = 256
+
+
+class Clock:
+    """Takes `--clock-period`, or else the greatest common divisor of the steps between the CPU's first ticks."""
+
+    def __init__(self, trace: Trace) -> None:
+        given = trace.options.clock_period
+        if given is not None and given != int(given):
+            raise UsageError(f"--clock-period {given}: gem5's is a whole number of ticks, such as 500")
+        self._trace = trace
+        self._period = int(given or 0)
+        self._edge = 0
+
+    def can_settle(self, records: np.ndarray) -> bool:
+        if self._period or len(records) >= _MOST_RECORDS:
+            return True
+        ticks = _cpu_ticks(records)
+        return len(ticks) >= _ENOUGH_TICKS or (not len(ticks) and len(np.unique(records["tick"])) >= 8 * _ENOUGH_TICKS)
+
+    def period(self, records: np.ndarray) -> int:
+        """Ticks per cycle, settled by the first records given. The user is told if later ones disagree."""
+        if self._trace.options.clock_period:
+            return self._period
+        if self._period:
+            is_doubtful = bool((_cpu_ticks(records[-_CHECKED_RECORDS:]) % self._period != self._edge).any())
+        else:
+            ticks = _cpu_ticks(records[:_MOST_RECORDS])
+            is_doubtful = len(ticks) < _ENOUGH_TICKS and len(records) > 0
+            if len(ticks) < 2:  # caches act on the clock's edge, but retry a tick after it
+                ticks = np.unique(records["tick"])
+                ticks = ticks[ticks % 10 != 1]
+            self._period = int(np.gcd.reduce(np.diff(ticks)) or 1)
+            self._edge = int(ticks[0]) % self._period if len(ticks) else 0
+        if is_doubtful:
+            self._trace.note(f"a cycle was taken to be {self._period} ticks; if it is not, give --clock-period")
+        return self._period
+
+
+def _cpu_ticks(records: np.ndarray) -> np.ndarray:
+    is_cache = (records["kind"] == Kind.MISS) | (records["kind"] == Kind.IGNORED)
+    return np.unique(records["tick"][~is_cache & (records["tick"] != 0)])

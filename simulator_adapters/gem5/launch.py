@@ -1,0 +1,82 @@
+"""Makes an unpatched gem5 write its debug log into a FIFO that is read as it runs."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streamminer.errors import UsageError
+
+if TYPE_CHECKING:
+    from streamminer.events import Stream
+
+DEBUG_FLAGS = "Exec,ExecFlags,Cache,Commit,Branch"
+_BINARY = re.compile(r"gem5([-_.][\w.-]*)?")
+
+
+def _binary_index(command: Sequence[str]) -> int | None:
+    """Where gem5 stands in a command, perhaps after a wrapper such as `nice` or `taskset`."""
+    for index, word in enumerate(command):
+        name = Path(word).name
+        is_built = name.endswith((".opt", ".debug", ".fast", ".prof", ".perf"))
+        if _BINARY.fullmatch(name) and (is_built or (index == 0 and "." not in name)):
+            return index
+    return None
+
+
+def is_gem5(command: Sequence[str]) -> bool:
+    return _binary_index(command) is not None
+
+
+@dataclass(frozen=True)
+class Gem5Log:
+    """`command` is the one to start; it logs into `fifo`."""
+
+    command: list[str]
+    fifo: Path
+    title: str
+    options: dict[str, Any]
+
+    def stream(self, finished: Callable[[], bool]) -> Stream:
+        """The events, until `finished()` says that gem5 has exited and the FIFO is drained."""
+        from simulator_adapters.adapter import ReadOptions
+        from simulator_adapters.opening import stream_of
+        from simulator_adapters.trace import Trace
+
+        trace = Trace(self.fifo, ReadOptions(**self.options | {"format": "gem5"}), finished)
+        trace.name, trace.source.name = "gem5's log", self.title
+        stream = stream_of(trace)
+
+        def batches(events: Iterator[Any]) -> Iterator[Any]:
+            yield from events
+            if not trace.head:
+                raise trace.error("it is empty: check that the script starts a simulation, and any --debug-start")
+
+        stream.batches = batches(iter(stream))
+        return stream
+
+
+@contextmanager
+def gem5_log(command: Sequence[str], **options: Any) -> Iterator[Gem5Log]:
+    """A private FIFO for the block's duration. `options` are those of `open_trace`."""
+    index = _binary_index(command)
+    if index is None:
+        raise UsageError(f"{command[0]} is not gem5")
+    if command[index].endswith((".fast", ".prof", ".perf")):
+        raise UsageError(f"{command[index]} is built without tracing: use gem5.opt")
+    script = next((at for at in range(index, len(command)) if command[at].endswith(".py")), len(command))
+    if any(word.startswith("--debug-file") for word in command[index:script]):
+        raise UsageError("leave out gem5's --debug-file: its log goes to streamminer, and --record keeps the events")
+    with tempfile.TemporaryDirectory(prefix="streamminer-") as folder:
+        fifo = Path(folder, "gem5.log").absolute()
+        os.mkfifo(fifo, 0o600)
+        # gem5 takes its own options before the script, and adds up repeated --debug-flags.
+        added = [f"--debug-flags={DEBUG_FLAGS}", f"--debug-file={fifo}"]
+        title = " ".join(Path(word).name for word in (command[index], *command[script : script + 1]))
+        yield Gem5Log([*command[: index + 1], *added, *command[index + 1 :]], fifo, title, options)

@@ -1,0 +1,107 @@
+"""Cache misses, each with the instruction behind it where the log shows which that was.
+
+Caches log physical addresses and instructions virtual ones, so only the offset in the page can be compared.
+A read belongs to the first load with that offset that was in flight at the time; a write, to the latest such store;
+a fetch, to the next instruction fetched, if it lies in the line. A miss on a wrong path finds none, and has no PC.
+"""
+
+import numpy as np
+
+from simulator_adapters.gem5.records import RECORD
+from simulator_adapters.gem5.units import Unit
+from simulator_adapters.instructions import HORIZON_CYCLES, LOAD, RETIRED, STORE
+from simulator_adapters.outlet import Outlet
+from streamminer.jit import kernel
+
+_ACCESS_CYCLES = 1000  # the longest taken to lie between an access and a retirement that nothing else bounds
+_SEARCHED = 2048  # instructions looked at for one miss
+_PAGE_MASK, _LINE_BITS = 0xFFF, 6
+_FETCH, _DATA, _OUTER = range(3)
+_LEVELS = {"l1i_miss": _FETCH, "l1d_miss": _DATA}
+
+
+class Misses:
+    def __init__(self, outlet: Outlet, units: list[Unit]) -> None:
+        self._outlet, self._units = outlet, units
+        self._waiting = np.empty(0, RECORD)
+        self._retired: dict[int, np.ndarray] = {}
+        self._lines = np.zeros((4096, 3), np.uint64)  # the latest first-level miss to a line: line, PC, core
+
+    @property
+    def settled_tick(self) -> int | None:
+        return int(self._waiting["tick"].min()) if len(self._waiting) else None
+
+    def remember(self, core: int, retired: np.ndarray) -> None:
+        self._retired[core] = np.concatenate([self._retired.get(core, retired[:0]), retired])
+
+    def update(self, records: np.ndarray, now: int, can_match: bool) -> None:
+        """Add the misses that need wait no longer. `can_match` says that instructions with addresses may follow."""
+        misses = np.concatenate([self._waiting, records])
+        period = self._outlet.ticks_per_cycle
+        levels = np.array([_LEVELS.get(unit.miss, _OUTER) for unit in self._units], np.int64)[misses["unit"]]
+        pcs, settled = np.zeros(len(misses), np.uint64), np.ones(len(misses), bool)
+        for core in np.unique(misses["core"][levels != _OUTER]).tolist():
+            rows = np.flatnonzero((misses["core"] == core) & (levels != _OUTER))
+            retired = self._retired.get(core, np.empty(0, RETIRED))
+            starts = np.searchsorted(np.maximum.accumulate(retired["tick"]), misses["tick"][rows])
+            pcs[rows], settled[rows] = _blame(misses[rows], levels[rows], retired, starts, period)
+        settled |= (misses["tick"] < now - HORIZON_CYCLES * period) | (not can_match)
+        count = len(misses) if settled.all() else int(settled.argmin())
+        misses, self._waiting = misses[:count], misses[count:]
+        misses["pc"] = pcs[:count]
+        _pass_outward(misses, levels, self._lines)
+        for unit in np.unique(misses["unit"]).tolist():
+            own = misses[misses["unit"] == unit]
+            self._outlet.add(self._units[unit].miss, own["tick"], own["pc"], own["address"], own["core"])
+        oldest = min(now, now if self.settled_tick is None else self.settled_tick) - _ACCESS_CYCLES * period
+        self._retired = {core: rows[rows["tick"] >= oldest] for core, rows in self._retired.items()}
+
+
+@kernel
+def _blame(
+    misses: np.ndarray, levels: np.ndarray, retired: np.ndarray, starts: np.ndarray, period: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each miss's PC or 0, and whether later instructions can no longer change that."""
+    pcs, settled = np.zeros(len(misses), np.uint64), np.zeros(len(misses), np.bool_)
+    for row in range(len(misses)):
+        tick, offset = misses[row]["tick"], misses[row]["address"] & np.uint64(_PAGE_MASK)
+        at = starts[row]
+        if levels[row] == _DATA and misses[row]["traits"] & STORE:
+            while at < len(retired) and retired[at]["tick"] <= tick:
+                at += 1
+            settled[row] = at < len(retired)
+            for earlier in range(at - 1, max(at - _SEARCHED, 0) - 1, -1):
+                store = retired[earlier]
+                if store["tick"] < tick - _ACCESS_CYCLES * period:
+                    break
+                if store["traits"] & STORE and store["address"] & np.uint64(_PAGE_MASK) == offset:
+                    pcs[row] = store["pc"]
+                    break
+            continue
+        while at < len(retired) and not settled[row]:
+            later = retired[at]
+            at += 1
+            began = later["stamp"]
+            if later["tick"] > tick + HORIZON_CYCLES * period or at - starts[row] > _SEARCHED:
+                settled[row] = True
+            elif levels[row] == _FETCH:
+                settled[row] = began > tick
+                if settled[row] and (later["pc"] & np.uint64(_PAGE_MASK)) >> _LINE_BITS == offset >> _LINE_BITS:
+                    pcs[row] = later["pc"]
+            elif (began - _ACCESS_CYCLES * period if began == later["tick"] else began) > tick:
+                settled[row] = True
+            elif later["traits"] & LOAD and later["address"] & np.uint64(_PAGE_MASK) == offset:
+                pcs[row], settled[row] = later["pc"], True
+    return pcs, settled
+
+
+@kernel
+def _pass_outward(misses: np.ndarray, levels: np.ndarray, lines: np.ndarray) -> None:
+    """Give each outer miss the PC and core of the first-level miss that asked for its line."""
+    for row in range(len(misses)):
+        line = misses[row]["address"] >> np.uint64(_LINE_BITS)
+        slot = line % np.uint64(len(lines))
+        if levels[row] != _OUTER:
+            lines[slot, 0], lines[slot, 1], lines[slot, 2] = line, misses[row]["pc"], misses[row]["core"]
+        elif lines[slot, 0] == line:
+            misses[row]["pc"], misses[row]["core"] = lines[slot, 1], lines[slot, 2]

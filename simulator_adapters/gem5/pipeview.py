@@ -1,0 +1,71 @@
+"""O3PipeView records, which gem5 writes when it frees an instruction, put back into program order."""
+
+import numpy as np
+
+from simulator_adapters.gem5.records import RECORD, Kind
+from simulator_adapters.instructions import CONTROL
+from simulator_adapters.outlet import Outlet
+from simulator_adapters.trace import Trace
+
+WAITING_RECORDS = 16_384
+
+
+class PipeView:
+    """Attributes:
+    infers_mispredictions: a retired branch followed by a squashed record is taken for a misprediction.
+    """
+
+    def __init__(self, trace: Trace, outlet: Outlet) -> None:
+        self._trace, self._outlet = trace, outlet
+        self._waiting = np.empty(0, RECORD)
+        self._previous = np.empty(0, RECORD)
+        self.infers_mispredictions = True
+
+    @property
+    def settled_tick(self) -> int | None:
+        """Later instructions were fetched no earlier than this."""
+        known = self._previous if len(self._previous) else self._waiting[:1]
+        return int(known["stamp"][0]) if len(known) else None
+
+    def update(self, records: np.ndarray, final: bool) -> np.ndarray:
+        """Take `FETCH`, `COMPLETE` and `RETIRE` records, and give the retired micro-ops that are now in order."""
+        kinds = records["kind"]
+        starts = np.flatnonzero(
+            (kinds[:-2] == Kind.FETCH) & (kinds[1:-1] == Kind.COMPLETE) & (kinds[2:] == Kind.RETIRE)
+        )
+        if len(starts) * 3 < len(records):
+            self._note_broken(records, starts, final)
+        whole = records[starts]
+        whole["tick"], whole["address"] = records["tick"][starts + 2], records["tick"][starts + 1]
+        waiting = np.concatenate([self._waiting, whole])
+        waiting = waiting[np.argsort(waiting["sequence"], kind="stable")]
+        if (repeated := waiting["sequence"][1:][np.diff(waiting["sequence"]) == 0]).size:
+            self._waiting = waiting[waiting["sequence"] < repeated[0]]
+            raise self._trace.error(
+                f"two O3PipeView records have the sequence number {repeated[0]}, as when several cores write them, "
+                "and they name no core: run gem5 with --debug-flags=Exec,ExecFlags,Cache,Commit instead"
+            )
+        count = len(waiting) if final else max(0, len(waiting) - WAITING_RECORDS)
+        ready, self._waiting = waiting[:count], waiting[count:]
+        self._add_squashes(np.concatenate([self._previous, ready]))
+        retired = ready[ready["tick"] != 0]
+        retired["address"] = 0
+        return retired
+
+    def _note_broken(self, records: np.ndarray, starts: np.ndarray, final: bool) -> None:
+        if final and records["kind"][-1] != Kind.RETIRE:
+            self._trace.note_cut("its last O3PipeView record")
+        elif not len(starts) or len(records) - 3 * len(starts) > starts[0]:
+            self._trace.note("some O3PipeView records lack lines, and were left out")
+            self._trace.status.complete = False
+
+    def _add_squashes(self, ordered: np.ndarray) -> None:
+        """`address` holds the tick at which each completed, which is when a branch redirects the pipeline."""
+        self._previous = ordered[-1:].copy()
+        survivors = ordered[:-1][(ordered["tick"][:-1] != 0) & (ordered["tick"][1:] == 0)]
+        is_branch = survivors["traits"] & CONTROL != 0
+        completed = survivors["address"].astype(np.int64)
+        ticks = np.where(is_branch & (completed != 0), completed, survivors["tick"])
+        self._outlet.add("squash", ticks, survivors["pc"], inferred=True)
+        if self.infers_mispredictions:
+            self._outlet.add("mispredict", ticks[is_branch], survivors["pc"][is_branch], inferred=True)

@@ -1,0 +1,224 @@
+"""The lines of a gem5 debug log that matter, as records of numbers."""
+
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+
+import numpy as np
+
+from simulator_adapters import instructions
+from simulator_adapters.gem5.units import Unit, Units
+from simulator_adapters.instructions import CONDITIONAL, ENCODING, RETIRED, Classifier, traits_of_disassembly
+from simulator_adapters.scanning import Spans, Vocabulary, packed
+from simulator_adapters.scanning_kernels import debug_lines
+from simulator_adapters.trace import Trace
+from streamminer.errors import StreamMinerError
+
+MAX_OBJECTS = 20_000
+_ROUND_BYTES = 1 << 22
+_SHORTEST_LINE = 3
+
+
+class Kind(IntEnum):
+    EXEC = 0
+    HEADING = 1  # the Exec line of a macro-op, above those of its micro-ops
+    COMMIT = 2
+    FAULT = 3
+    MISPREDICT = 4
+    VIOLATION = 5
+    REDIRECT = 6
+    MISS = 7
+    BRANCH = 8
+    CORRECTION = 9
+    FETCH = 10
+    COMPLETE = 11
+    RETIRE = 12
+    MINOR = 13  # only the Minor CPU writes it
+    IGNORED = 14
+
+
+RECORD = np.dtype(
+    [*RETIRED.descr, ("kind", "i2"), ("unit", "i2"), ("core", "i2"), ("thread", "i2"), ("sequence", "i8")]
+)
+TAKEN = 1 << 20
+"""A further trait, of the branch predictor's records."""
+
+_MESSAGES = dict(
+    sorted(
+        {
+            b"T#": Kind.EXEC,
+            b"A#": Kind.EXEC,
+            b"Committing instruction with PC": Kind.COMMIT,
+            b"Committing instruction with fault": Kind.FAULT,
+            b"Squashing due to branch mispred": Kind.MISPREDICT,
+            b"Squashing due to order violation": Kind.VIOLATION,
+            b"Redirecting to PC": Kind.REDIRECT,
+            b"access for $ miss": Kind.MISS,
+            b"Commit branch:": Kind.BRANCH,
+            b"Mispredicted:": Kind.CORRECTION,
+            b"O3PipeView:fetch:": Kind.FETCH,
+            b"O3PipeView:complete:": Kind.COMPLETE,
+            b"O3PipeView:retire:": Kind.RETIRE,
+            b"Unpredicted branch seen": Kind.MINOR,
+        }.items()
+    )
+)
+_KINDS = np.array(list(_MESSAGES.values()))
+_FIRST_WITH = np.searchsorted([prefix[0] for prefix in _MESSAGES], np.arange(256))
+_READS = (b"ReadReq ", b"ReadSharedReq ", b"ReadCleanReq ")
+_WRITES = (b"WriteReq ", b"WriteLineReq ", b"ReadExReq ")  # with the reads, what gem5 counts as demand accesses
+_FLAGS = {
+    "IsLoad": instructions.LOAD,
+    "IsAtomic": instructions.LOAD,
+    "IsStore": instructions.STORE,
+    "IsCall": instructions.CALL,
+    "IsReturn": instructions.RETURN,
+    "IsControl": instructions.JUMP,
+    "IsCondControl": CONDITIONAL,
+    "IsSyscall": instructions.SYSTEM_CALL,
+}
+_BRANCH_TYPES = {
+    b"Return": instructions.RETURN,
+    b"Call": instructions.CALL,
+    b"DirectCond": CONDITIONAL,
+    b"IndirectCond": CONDITIONAL,
+    b"NoBranch": 0,
+    b"": instructions.JUMP,
+}
+
+
+def _traits_of_flags(text: str) -> int:
+    return sum({_FLAGS.get(flag, 0) for flag in text.rstrip(")").split("|")})
+
+
+class Records:
+    """Iterates over (records, the last tick the log has reached).
+
+    Attributes:
+        units: what `unit` in a record refers to.
+    """
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._names, self._namer = Vocabulary(), Units()
+        self._by_flags, self._by_disassembly = Classifier(_traits_of_flags), Classifier(traits_of_disassembly)
+        self.units: list[Unit] = []
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, int]]:
+        # Most of a log is skipped, so the lines of several blocks are gathered before numpy sees them.
+        text, found = np.empty(0, np.uint8), np.empty((0, 6), np.int64)
+        gathered: list[np.ndarray] = []
+        used = now = 0
+        try:
+            for block in self._trace.lines(whole=rb".*(flags=\(.*\)|\d\)| miss|:store:0)"):
+                data = np.frombuffer(block.data, np.uint8)
+                if used + len(data) > len(text):
+                    text = np.concatenate([text[:used], np.empty(_ROUND_BYTES + 2 * len(data), np.uint8)])
+                if len(data) > _SHORTEST_LINE * len(found):
+                    found = np.empty((len(data), 6), np.int64)
+                count, latest = debug_lines(data, *packed(tuple(_MESSAGES)), _FIRST_WITH, text[used:], found)
+                now = max(now, latest)
+                if count:
+                    gathered.append(found[:count] + [0, 0, used, used, used, used])
+                    used = int(gathered[-1][-1, -1])
+                if used >= _ROUND_BYTES or self._trace.is_live:
+                    yield self._parse(text[:used], gathered), now
+                    gathered, used = [], 0
+        except StreamMinerError:
+            yield self._parse(text[:used], gathered), now
+            raise
+        yield self._parse(text[:used], gathered), now
+
+    def _parse(self, text: np.ndarray, gathered: list[np.ndarray]) -> np.ndarray:
+        if not gathered:
+            return np.empty(0, RECORD)
+        text.flags.writeable = False
+        prefixes, ticks, *bounds = np.concatenate(gathered).T.copy()
+        records = np.zeros(len(ticks), RECORD)
+        kinds = _KINDS[prefixes]
+        units = self._names.ids(Spans(text, bounds[0], bounds[1]))
+        if len(self._names.words) > MAX_OBJECTS:
+            raise self._trace.error(f"more than {MAX_OBJECTS:,} simulated objects: check the format")
+        self.units += map(self._namer.describe, self._names.words[len(self.units) :])
+        records["kind"], records["unit"] = kinds, units
+        records["tick"] = records["stamp"] = ticks
+        records["core"] = np.array([unit.core for unit in self.units])[units]
+        messages = Spans(text, bounds[2], bounds[3])
+        parsers: dict[int, Callable[[Spans], dict[str, np.ndarray]]] = {
+            Kind.EXEC: self._exec,
+            Kind.COMMIT: _commit,
+            Kind.MISPREDICT: lambda lines: {"pc": lines.after(b"PC:").numbers(16)},
+            Kind.REDIRECT: lambda lines: {"pc": lines.after(b"PC (").numbers(16)},
+            Kind.MISS: _miss,
+            Kind.BRANCH: _branch,
+            Kind.CORRECTION: _sequence_and_pc,
+            Kind.FETCH: self._fetch,
+            Kind.COMPLETE: _stage,
+            Kind.RETIRE: _stage,
+        }
+        for kind in parsers.keys() & np.flatnonzero(np.bincount(kinds)).tolist():
+            rows = np.flatnonzero(kinds == kind)
+            for field, column in parsers[kind](messages[rows]).items():
+                records[field][rows] = column
+        return records
+
+    def _exec(self, lines: Spans) -> dict[str, np.ndarray]:
+        """`[A0 ]T0 : 0xPC @symbol[. 1] : disassembly : OpClass : D=.. A=0x.. flags=(..)`"""
+        threads, rest = lines.after(b"T").leading_number()
+        rest = rest.skip(3)
+        place = rest.before(b" : ")
+        pcs = place.numbers(16) * (place.letters() == ord("0"))
+        # A micro-op's place ends in its number, right-aligned; any other ends in blanks.
+        micro_number = Spans(place.data, np.maximum(place.ends - 2, place.starts), place.ends)
+        body = Spans(rest.data, place.ends, rest.ends).skip(3)
+        results = body.after(b" :")
+        flags = results.after(b"flags=(")
+        has_flags = flags.lengths > 0
+        traits = self._by_flags(flags)
+        words = body.skip(2 * (body.letters() == ord(" ")))
+        rows = np.flatnonzero(~has_flags | (traits & CONDITIONAL != 0) | (words.letters() == ord("J")))
+        described = self._by_disassembly(words[rows].before(b" D=").before(b" A=").before(b" FetchSeq="))
+        traits[rows] |= np.where(has_flags[rows], described & ENCODING, described)
+        accesses = np.flatnonzero(traits & (instructions.LOAD | instructions.STORE))
+        addresses = np.zeros(len(lines), np.uint64)
+        addresses[accesses] = results[accesses].after(b" A=").numbers(16)
+        kinds = np.where(results.lengths > 0, Kind.EXEC, Kind.HEADING)
+        micro = micro_number.numbers() + 100 * (micro_number.letters() == ord("0"))
+        return {"kind": kinds, "thread": threads, "pc": pcs, "micro": micro, "traits": traits, "address": addresses}
+
+    def _fetch(self, lines: Spans) -> dict[str, np.ndarray]:
+        """`O3PipeView:fetch:TICK:0xPC:MICRO:SEQUENCE:disassembly`"""
+        columns, rest = {}, lines.skip(len(b"O3PipeView:fetch"))
+        for field in ("stamp", "pc", "micro", "sequence"):
+            columns[field], rest = rest.skip(1).leading_number()
+        return columns | {"traits": self._by_disassembly(rest.skip(1))}
+
+
+def _commit(lines: Spans) -> dict[str, np.ndarray]:
+    """`[tid:0] [sn:7] Committing instruction with PC (0xPC=>0xNEXT).(MICRO=>NEXT)`"""
+    pcs, rest = lines.after(b"(").leading_number(16)
+    return {"thread": lines.skip(len(b"[tid:")).numbers(), "pc": pcs, "micro": rest.after(b"(").numbers()}
+
+
+def _miss(lines: Spans) -> dict[str, np.ndarray]:
+    """`access for COMMAND [first:last] ... miss`"""
+    command = lines.skip(len(b"access for ")).which(*_READS, *_WRITES)
+    return {
+        "kind": np.where(command < 0, Kind.IGNORED, Kind.MISS),
+        "traits": np.where(command < len(_READS), instructions.LOAD, instructions.STORE),
+        "address": lines.after(b"[").numbers(16),
+    }
+
+
+def _sequence_and_pc(lines: Spans) -> dict[str, np.ndarray]:
+    return {"sequence": lines.after(b"sn:").numbers(), "pc": lines.after(b"PC:").numbers(16)}
+
+
+def _branch(lines: Spans) -> dict[str, np.ndarray]:
+    """`Commit branch: sn:7, PC:0xPC TYPE, pred:0, taken:1, target:0xTARGET`"""
+    traits = np.array(list(_BRANCH_TYPES.values()))[lines.after(b"PC:").after(b" ").which(*_BRANCH_TYPES)]
+    traits |= TAKEN * (lines.after(b"taken:").numbers() != 0)
+    return _sequence_and_pc(lines) | {"traits": traits, "address": lines.after(b"target:").numbers(16)}
+
+
+def _stage(lines: Spans) -> dict[str, np.ndarray]:
+    return {"tick": lines.after(b":").after(b":").numbers()}

@@ -1,0 +1,144 @@
+"""What kind of instruction a line of a log describes, and the events of retiring it."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from simulator_adapters.outlet import INSTRUCTION_TYPES, Outlet
+from simulator_adapters.scanning import Spans, Vocabulary
+
+LOAD, STORE, CALL, RETURN, JUMP, CONDITIONAL, SYSTEM_CALL, COMPRESSED, X86, SKIPS_FOUR, GUESSED = (
+    1 << bit for bit in range(11)
+)
+CONTROL = CALL | RETURN | JUMP | CONDITIONAL
+ENCODING = COMPRESSED | X86 | SKIPS_FOUR
+"""The traits that tell how long a conditional branch is, and so whether it fell through."""
+
+STALL_CYCLES = 8
+HORIZON_CYCLES = 50_000
+"""The longest that a reader waits for something that explains an earlier cycle."""
+
+RETIRED = np.dtype(
+    [("tick", "i8"), ("stamp", "i8"), ("pc", "u8"), ("micro", "i8"), ("traits", "i8"), ("address", "u8")]
+)
+"""A retired instruction or micro-op. `stamp` is the earliest tick known of it; `micro` counts within an instruction."""
+
+_CONDITIONS = "eq|ne|cs|cc|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le"
+_LINK = r"(ra|x1|t0|x5)\b"
+# RISC-V, Arm, MIPS and gem5's x86 micro-ops. The first pattern that matches decides.
+_BY_DISASSEMBLY = [
+    (SYSTEM_CALL, r"(ecall|svc|swi|syscall)\b"),
+    (CALL, rf"(jal|jalr) +{_LINK}|c[_.]jalr?\b|jalr? +[^,]*$|(bl|blx|blr|call)\b|CALL_"),
+    (RETURN, rf"(c[_.])?jr +{_LINK}|jalr +(zero|x0), *(0\()?{_LINK}|ret\b|bx +lr|RET_"),
+    (JUMP, r"(c[_.])?(j|jr|jal|jalr)\b|(b|br|bx)( |$)|JMP_"),
+    (CONDITIONAL, rf"(c[_.])?b\.?({_CONDITIONS})[uz]?\b|[ct]bn?z\b|J[A-Z]+_|LOOP[A-Z]*_"),
+]
+_BY_ACCESS = [
+    (LOAD, r"MemRead|^(c[_.])?f?l[bhwdq](u|sp)?\b|^(lr[_.]|amo|ld[a-z0-9]*\b)|_\w+ : ld"),
+    (STORE, r"MemWrite|^(c[_.])?f?s[bhwdq](sp)?\b|^(sc[_.]|st[a-z0-9]*\b)|_\w+ : st"),
+]
+
+
+def traits_of_disassembly(text: str) -> int:
+    """The traits of an instruction's text, which may end in gem5's op class."""
+    text = text.strip()
+    traits = next((trait for trait, pattern in _BY_DISASSEMBLY if re.match(pattern, text)), 0)
+    accesses = [trait for trait, pattern in _BY_ACCESS if re.search(pattern, text)]
+    traits |= STORE if "MemWrite" in text else accesses[0] if accesses else 0
+    if traits & CONDITIONAL:
+        traits |= X86 if text[0].isupper() else COMPRESSED if text[:2] in ("c_", "c.") else 0
+        traits |= SKIPS_FOUR if re.search(r"limm +\w+, 0x4\b", text) else 0
+    return traits | GUESSED
+
+
+class Classifier:
+    """Applies a function of text to many pieces, calling it once for each distinct one."""
+
+    _MOST_WORDS = 200_000
+
+    def __init__(self, classify: Callable[[str], int]) -> None:
+        self._classify = classify
+        self._vocabulary, self._results = Vocabulary(), np.empty(0, np.int64)
+
+    def __call__(self, spans: Spans) -> np.ndarray:
+        if len(self._results) > self._MOST_WORDS:
+            self._vocabulary, self._results = Vocabulary(), np.empty(0, np.int64)
+        ids = self._vocabulary.ids(spans)
+        if new := self._vocabulary.words[len(self._results) :]:
+            self._results = np.append(self._results, [self._classify(word) for word in new])
+        return self._results[ids]
+
+
+class Retirement:
+    """Turns one thread's retired micro-ops, in program order, into events.
+
+    The newest is held back, since only its successor shows whether it ends an instruction and where it went.
+    """
+
+    def __init__(self, outlet: Outlet, core: int = 0) -> None:
+        self._outlet, self._core = outlet, core
+        self._held = np.empty(0, RETIRED)
+        self._last_commit_tick: int | None = None
+        self.finds_stalls = True
+
+    @property
+    def settled_tick(self) -> int | None:
+        """No later event of this thread will precede this tick; None before the first instruction."""
+        ticks = [*self._held["tick"].tolist(), self._last_commit_tick]
+        return min((tick for tick in ticks if tick is not None), default=None)
+
+    def update(self, retired: np.ndarray, final: bool = False) -> None:
+        rows = np.concatenate([self._held, retired, np.zeros(int(final), RETIRED)])
+        rows["traits"][1:] |= rows["traits"][:-1] & SKIPS_FOUR * (rows["micro"][1:] > 0)
+        self._held = rows[len(rows) - (not final) :].copy()
+        rows, following = rows[:-1], rows[1:]
+        if not len(rows):
+            return
+        traits, pcs, targets = rows["traits"], rows["pc"], following["pc"]
+        is_last = (following["micro"] == 0) | (targets != pcs)
+        kinds = np.full((len(rows), 3), -1, np.int8)
+        kinds[is_last, 0] = INSTRUCTION_TYPES.index("commit")
+        kinds[traits & STORE != 0, 1] = INSTRUCTION_TYPES.index("store")
+        kinds[traits & LOAD != 0, 1] = INSTRUCTION_TYPES.index("load")
+        control = np.flatnonzero(is_last & (traits & CONTROL != 0))
+        kinds[control, 2] = _control_kinds(traits[control], pcs[control], targets[control])
+        values = np.zeros(kinds.shape, np.uint64)
+        values[:, 1] = rows["address"]
+        values[control, 2] = targets[control] * (kinds[control, 2] != INSTRUCTION_TYPES.index("branch_not_taken"))
+        slots = np.flatnonzero(kinds.ravel() >= 0)
+        owners, kinds = slots // 3, kinds.ravel()[slots]
+        self._outlet.add(kinds, rows["tick"][owners], pcs[owners], values.ravel()[slots], self._core)
+        guessed = np.flatnonzero(np.bincount(kinds[traits[owners] & GUESSED != 0]))
+        self._outlet.mark_inferred(*(INSTRUCTION_TYPES[kind] for kind in guessed if kind))
+        self._add_stalls(rows["tick"][is_last], pcs[is_last])
+
+    def _add_stalls(self, ticks: np.ndarray, pcs: np.ndarray) -> None:
+        if not len(ticks):
+            return
+        period = self._outlet.ticks_per_cycle
+        first = ticks[0] if self._last_commit_tick is None else self._last_commit_tick
+        reached = np.maximum.accumulate(np.append(first, ticks))
+        self._last_commit_tick = int(reached[-1])
+        gaps = np.diff(reached // period)
+        # A core that retires nothing for longer than the horizon is asleep, not stalled.
+        rows = np.flatnonzero((gaps > STALL_CYCLES) & (gaps < HORIZON_CYCLES) & self.finds_stalls)
+        self._outlet.add("stall", reached[rows] + STALL_CYCLES * period, pcs[rows], gaps[rows] - 1, self._core, True)
+
+
+def _control_kinds(traits: np.ndarray, pcs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Indexes into `INSTRUCTION_TYPES`; -1 for a branch whose outcome the log does not show."""
+    steps = (targets - pcs).view(np.int64)
+    fell_through = (
+        (steps == 2)
+        | ((steps == 4) & (traits & (COMPRESSED | X86) == 0))
+        | ((steps == 6) & (traits & (X86 | SKIPS_FOUR) == X86))
+    )
+    cases = {
+        "branch_not_taken": (traits & CONDITIONAL != 0) & fell_through,
+        "call": traits & CALL != 0,
+        "return": traits & RETURN != 0,
+        "branch_forward": (targets != 0) & (pcs != 0) & (steps > 0),
+        "branch_backward": (targets != 0) & (pcs != 0),
+    }
+    return np.select(list(cases.values()), [INSTRUCTION_TYPES.index(name) for name in cases], -1)

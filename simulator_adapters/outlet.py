@@ -1,0 +1,87 @@
+"""Where a log's reader puts events as it finds them, to take them out in cycle order."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from simulator_adapters.trace import Trace
+from streamminer.events import MAX_TYPES, Batch, TypeTable
+from streamminer.ordering import Reorderer
+
+INSTRUCTION_TYPES = ("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken")  # fmt: skip
+
+
+class Outlet:
+    """Events of one cycle come out in an order that does not depend on how the log was cut into blocks.
+
+    Attributes:
+        ticks_per_cycle: divides every time that is given.
+        events: how many have been added.
+    """
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._held = Reorderer()
+        self._known = TypeTable(INSTRUCTION_TYPES)
+        self._seen = TypeTable()  # only types that have occurred, since counters size their tables by them
+        self._late_events = 0
+        self._late_note = -1
+        self._has_cores = False
+        self.ticks_per_cycle = 1
+        self.events = 0
+
+    def add(
+        self,
+        kind: str | np.ndarray,
+        ticks: np.ndarray,
+        pcs: np.ndarray | int = 0,
+        values: np.ndarray | int = 0,
+        cores: np.ndarray | int = 0,
+        inferred: bool = False,
+    ) -> None:
+        """Add events of one type, or with indexes into `INSTRUCTION_TYPES`."""
+        if not len(ticks):
+            return
+        if inferred and isinstance(kind, str):
+            self.mark_inferred(kind)
+        types = self._known.ids([kind]) if isinstance(kind, str) else kind
+        cycles = ticks // self.ticks_per_cycle
+        if late := int(np.count_nonzero(cycles < self._held.released)):
+            self._note_late(late)
+            cycles = np.maximum(cycles, self._held.released)
+        types, pcs, values, cores = (np.broadcast_to(column, len(ticks)) for column in (types, pcs, values, cores))
+        self._has_cores |= bool(cores.any())
+        self._held.add(Batch(cycles, types, (), pcs, values, cores))
+        self.events += len(ticks)
+
+    def mark_inferred(self, *names: str) -> None:
+        self._trace.source.origins.update(dict.fromkeys(names, "inferred"))
+
+    def release(self, before_tick: int | None = None) -> Batch:
+        """The events of the cycles before the one that holds this tick, or all of them."""
+        batch = self._held.release(None if before_tick is None else before_tick // self.ticks_per_cycle - 1)
+        if not len(batch):
+            return Batch.empty(self._seen.names)
+        assert batch.cores is not None
+        alphabetical = np.argsort(np.argsort(self._known.names)) + 1
+        alphabetical[: len(INSTRUCTION_TYPES)] = 0
+        cycle_numbers = np.cumsum(np.diff(batch.times, prepend=batch.times[0]) != 0)
+        batch = batch[np.argsort((cycle_numbers << 16 | batch.cores) << 16 | alphabetical[batch.types], kind="stable")]
+        used = np.flatnonzero(np.bincount(batch.types)).tolist()
+        if any(self._known.names[kind] not in self._seen.names for kind in used):
+            used.sort(key=lambda kind: np.argmax(batch.types == kind))
+        ids = np.zeros(MAX_TYPES, np.uint16)
+        ids[used] = self._seen.ids(self._known.names[kind] for kind in used)
+        cores = batch.cores if self._has_cores else None
+        return replace(batch, types=ids[batch.types], names=self._seen.names, cores=cores)
+
+    def _note_late(self, count: int) -> None:
+        notes = self._trace.status.notes
+        if not self._late_events:
+            self._late_note = len(notes)
+            notes.append("")
+        self._late_events += count
+        notes[self._late_note] = (
+            f"{self._trace.name}: {self._late_events:,} events came too late to be put in order, "
+            "and are counted at the cycle the log had reached"
+        )
