@@ -24,16 +24,16 @@ RUNNING, SYSTEM_CALL, HALTED, BAD_FETCH, BAD_INSTRUCTION, BAD_ACCESS = range(6)
 class Interpreter:
     """Runs one program. What it writes to any file descriptor goes to `console`."""
 
-    def __init__(self, program: Program, console: BinaryIO) -> None:
+    def __init__(self, program: Program, console: BinaryIO | None) -> None:
         self._program = program
         self._console = console
         self._memory = program.memory
         self._registers = np.zeros(32, np.int64)
         self._registers[[A0, A1, A2, SP]] = (*program.arguments, program.stack)
 
-    def run(self) -> Iterator[Executed]:
+    def run(self, chunk_instructions: int = CHUNK_INSTRUCTIONS) -> Iterator[Executed]:
         """The retired instructions, until the program exits or jumps to itself. Each piece overwrites the last."""
-        rows = np.empty((CHUNK_INSTRUCTIONS, 4), np.int64)
+        rows = np.empty((chunk_instructions, 4), np.int64)
         instructions, accesses = Executed.blank(len(rows), len(rows))
         words, base, pc = self._memory.view(np.uint32), self._program.base, self._program.entry
         left = self._program.max_instructions
@@ -59,8 +59,9 @@ class Interpreter:
             start = address - self._program.base
             if start < 0 or start + length > len(self._memory):
                 raise self._fault(pc, BAD_ACCESS, address)
-            self._console.write(self._memory[start : start + length].tobytes())
-            self._console.flush()
+            if self._console:
+                self._console.write(self._memory[start : start + length].tobytes())
+                self._console.flush()
         self._registers[A0] = length if number == WRITE else NOT_IMPLEMENTED & WORD
         return False
 

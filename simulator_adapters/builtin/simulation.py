@@ -1,14 +1,19 @@
 """Joins the interpreter to the timing model."""
 
-import io
+import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from simulator_adapters.builtin.interpreter import Interpreter
+from simulator_adapters.builtin.executed import Executed
+from simulator_adapters.builtin.interpreter import CHUNK_INSTRUCTIONS, Interpreter
 from simulator_adapters.builtin.program import load_program
 from simulator_adapters.builtin.timing import TimingModel
+from streamminer.errors import UsageError
 from streamminer.events import Source, Stream
+
+PACED_CHUNK_SECONDS = 0.05
 
 
 def simulate(
@@ -19,6 +24,7 @@ def simulate(
     repeat: int | None = None,
     scale: int = 1,
     max_instructions: int | None = None,
+    rate: float | None = None,
     console: BinaryIO | None = None,
 ) -> Stream:
     """The events of a program, made as the stream is read. Equal arguments give equal events.
@@ -30,9 +36,23 @@ def simulate(
         repeat: how many rounds the workload runs; by default enough for a few million instructions.
         scale: multiplies the work in each round.
         max_instructions: ends the run early.
+        rate: the most instructions per second of wall time, for a run that is to be watched.
         console: receives what the program prints.
     """
+    if rate is not None and not rate >= 1:
+        raise UsageError(f"--rate is {rate:g}: it must be at least 1 instruction per second")
     program = load_program(workload, seed, repeat, scale, max_instructions)
-    pieces = Interpreter(program, console or io.BytesIO()).run()
+    interpreter = Interpreter(program, console)
+    pieces = interpreter.run() if rate is None else _paced(interpreter, rate)
     source = Source(Path(workload).name, uuid.uuid4().hex, Path(machine).stem, functions=program.functions)
     return Stream(TimingModel(machine).run(pieces), source)
+
+
+def _paced(interpreter: Interpreter, rate: float) -> Iterator[Executed]:
+    """Time lost to compiling or to a slow miner is not made up with a burst."""
+    due = time.monotonic()
+    for piece in interpreter.run(int(min(rate * PACED_CHUNK_SECONDS + 1, CHUNK_INSTRUCTIONS))):
+        yield piece
+        now = time.monotonic()
+        due = max(due + len(piece.instructions) / rate, now - PACED_CHUNK_SECONDS)
+        time.sleep(max(due - now, 0))

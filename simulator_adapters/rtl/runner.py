@@ -18,7 +18,7 @@ class Core:
     """One run of VexRiscv in a process of its own, which stops when the `with` block is left.
 
     Args:
-        endpoint: where it publishes; None to publish nothing.
+        endpoint: where it publishes; empty for the default, None to publish nothing.
         output, errors: files for what the program prints and for the harness's messages; by default our own.
     """
 
@@ -28,7 +28,7 @@ class Core:
         core = executable()
         self._folder = tempfile.TemporaryDirectory(prefix="streamminer-")
         self._totals = Path(self._folder.name, "totals.json")
-        command = [str(core), Path(program.name).name, endpoint or "none", str(self._totals)]
+        command = [str(core), Path(program.name).name, "none" if endpoint is None else endpoint, str(self._totals)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=errors)
         assert self.process.stdin
         self._lifeline = self.process.stdin
