@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from streamminer.snapshots.episodes import Cost, Episode, EpisodeRow, Measure, PatternRow, Place, Rule
+from streamminer.snapshots.episodes import Cost, Episode, EpisodeRow, Measure, Mined, PatternRow, Place, Rule
 from streamminer.snapshots.phases import UNKNOWN, Forecast, Phase
 from streamminer.snapshots.run import Alert, Snapshot
 from streamminer.views.safe import printable
@@ -95,7 +95,7 @@ def resampled(values: Sequence[float], width: int) -> list[float]:
 
 def type_name(name: str, origins: Mapping[str, str]) -> str:
     """A type, marked if it was modelled or inferred rather than observed. `legend` explains the marks."""
-    return printable(name) + MARKS.get(origins.get(name, ""), "")
+    return printable(name) + MARKS.get(origins.get(name.partition("@")[0], ""), "")
 
 
 def episode(names: Episode, measure: Measure, origins: Mapping[str, str]) -> str:
@@ -112,6 +112,11 @@ def rule(row: Rule, measure: Measure, origins: Mapping[str, str], short: bool = 
     return " => ".join(sides)
 
 
+def named_rule(row: Rule) -> str:
+    """A rule between two patterns that the user wrote."""
+    return rule(row, Measure(), {})
+
+
 def pattern(row: PatternRow) -> str:
     return printable(row.pattern if row.name == row.pattern else f"{row.name}: {row.pattern}")
 
@@ -125,6 +130,10 @@ def legend(snapshot: Snapshot, short: bool = False) -> str:
 def measure(counted: Measure) -> str:
     window = "no window" if counted.window is None else f"window {counted.window:,}"
     return f"{counted.kind} {counted.count}, {window}"
+
+
+def result(mined: Mined) -> str:
+    return ("" if mined.core is None else f"core {mined.core}, ") + measure(mined.measure)
 
 
 def place(where: Place) -> str:
@@ -160,6 +169,11 @@ def rates(described: Phase, origins: Mapping[str, str]) -> str:
     return ", ".join(f"{type_name(name, origins)} {compact(rate)}" for name, rate in described.rates)
 
 
+def rate_unit(snapshot: Snapshot) -> str:
+    """Of a phase's rates."""
+    return "per 1,000 instructions" if snapshot.instructions else "per 1,000 events"
+
+
 def forecast(coming: Forecast) -> str:
     return f"now {phase(coming.current)}, next {phase(coming.next)} ({percent(coming.probability)})"
 
@@ -169,6 +183,11 @@ def alert(raised: Alert) -> str:
         f"{printable(raised.name)} reached {compact(raised.rate)} per 1,000 cycles "
         f"(limit {compact(raised.limit)}) at cycle {raised.cycle:,}"
     )
+
+
+def notes(snapshot: Snapshot) -> tuple[str, ...]:
+    """The notes on the phases, then those on the run, each once."""
+    return tuple(dict.fromkeys((*(snapshot.phases.notes if snapshot.phases else ()), *snapshot.notes)))
 
 
 def title(snapshot: Snapshot) -> str:

@@ -1,0 +1,99 @@
+"""Charts over the cycles of a run. They share one axis, so a phase stands under its IPC."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+
+from rich.text import Text
+
+from streamminer.snapshots.phases import UNKNOWN, Phases
+from streamminer.snapshots.run import Snapshot
+from streamminer.views import wording
+from streamminer.views.dashboard.lines import apart
+
+MARGIN = 7
+COLOURS = ("cyan", "yellow", "magenta", "green", "blue", "red")
+
+
+def chart(history: Sequence[tuple[int, float]], run: Snapshot, width: int, height: int, style: str) -> list[Text]:
+    """Bars for (cycle, value from that cycle on), each the mean over its column's cycles."""
+    ends = [cycle for cycle, _ in history[1:]] + [(run.last_cycle or 0) + 1]
+    stretches = [(cycle, end, value) for (cycle, value), end in zip(history, ends, strict=True)]
+    means = [
+        sum(value * cycles for value, cycles in column.items()) / (column.total() or 1)
+        for column in _columns(stretches, run, width)
+    ]
+    top = max(means, default=0) or 1
+    eighths = [max(round(mean / top * height * 8), mean > 0) for mean in means]
+    labels = {0: "0", height - 1: wording.compact(top)}
+    return [
+        Text.assemble(
+            (labels.get(row, "")[: MARGIN - 1].rjust(MARGIN - 1) + " ", "dim"),
+            ("".join((" " + wording.BARS)[max(0, min(level - 8 * row, 8))] for level in eighths), style),
+        )
+        for row in reversed(range(height))
+    ]
+
+
+def phase_strip(phases: Phases, run: Snapshot, width: int, only: int | None = None) -> Text:
+    """The commonest phase of each column. Each stretch opens with its number, so it reads without colour."""
+    columns = _columns([(first, last + 1, phase) for first, last, phase in phases.timeline], run, width)
+    line = Text.assemble(("phase ".rjust(MARGIN), "dim"))
+    for phase, group in groupby(int(column.most_common(1)[0][0]) if column else None for column in columns):
+        cells = len(list(group))
+        if phase is None or only not in (None, phase):
+            line.append((" " if phase is None else "·") * cells, "dim")
+        else:
+            label = "?" if phase == UNKNOWN else str(phase)
+            line.append((label if len(label) <= cells else "+").ljust(cells, "━"), phase_style(phase))
+    return line
+
+
+def cycle_axis(run: Snapshot, width: int) -> Text:
+    first, last = (wording.compact(cycle) for cycle in (run.first_cycle, run.last_cycle))
+    return apart(Text.assemble(("cycle ".rjust(MARGIN) + first, "dim")), Text.assemble((last + " ", "dim")), width)
+
+
+def phase_style(phase: int) -> str:
+    return "bold" if phase == UNKNOWN else COLOURS[phase % len(COLOURS)]
+
+
+def forecast_line(phases: Phases, width: int) -> Text:
+    coming = phases.forecast
+    if coming is None:
+        return Text.assemble((" " * MARGIN + "no forecast until the first interval ends", "dim"))
+    line = Text(" " * MARGIN + wording.forecast(coming))
+    hits = "" if phases.hit_rate is None else f"  hit rate {wording.percent(phases.hit_rate)} "
+    for extra in outlook(phases):
+        if line.cell_len + len(extra) + 3 + len(hits) <= width:
+            line.append(" · " + extra)
+    return apart(line, Text(hits), width)
+
+
+def outlook(phases: Phases) -> list[str]:
+    """The rest of the forecast, most telling first."""
+    coming, parts = phases.forecast, []
+    if coming and coming.intervals_to_change is not None:
+        change = "change" if coming.after_change is None else wording.phase(coming.after_change)
+        wait = wording.plural(max(1, round(coming.intervals_to_change)), "interval")
+        if coming.cycles_to_change is not None:
+            wait = f"{wording.cycles(coming.cycles_to_change)} cycles"
+        parts.append(f"{change} in ~{wait}")
+    if coming and coming.ipc is not None:
+        parts.append(f"next IPC {wording.decimal(coming.ipc)}")
+    if phases.cycles_since_new_behaviour is not None:
+        parts.append(f"nothing new for {wording.compact(phases.cycles_since_new_behaviour)} cycles")
+    return parts
+
+
+def _columns(stretches: Sequence[tuple[int, int, float]], run: Snapshot, width: int) -> list[Counter[float]]:
+    """For each column, how long each value of the (first cycle, end, value) stretches lasts in it."""
+    count, first = max(width - MARGIN - 1, 1), run.first_cycle or 0
+    cycles = (run.last_cycle or 0) + 1 - first
+    columns: list[Counter[float]] = [Counter() for _ in range(count)]
+    for start, end, value in stretches:
+        start, end = max(start - first, 0) * count, min(end - first, cycles) * count  # a column is now `cycles` wide
+        if start < end:
+            for left, right in pairwise([start, *range((start // cycles + 1) * cycles, end, cycles), end]):
+                columns[left // cycles][value] += right - left
+    return columns

@@ -1,0 +1,142 @@
+"""What the user is looking at: the page, the question asked of the feed, and the snapshot that answers it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamminer.snapshots.episodes import Episode, Measure, Mined
+from streamminer.snapshots.run import Feed, Query, Snapshot
+
+LISTED = 100
+DETAILED = 8
+
+
+@dataclass
+class Page:
+    """One page and the place in it. `subject` is the episode or phase that it shows.
+
+    `held` is the key of the row the cursor was moved to: the cursor follows that row as the ranking changes.
+    """
+
+    name: str
+    subject: Any = None
+    cursor: int = 0
+    held: Any = None
+    scroll: int = 0
+    rows_shown: int = 1
+
+
+class View:
+    """The dashboard's state.
+
+    Attributes:
+        live: the newest snapshot, even while paused.
+        listed: the snapshot that the lists show.
+        opened: the snapshot that describes the opened episode, once it has come.
+        pending: the last question has not been answered yet.
+        typing: the filter being typed, if one is.
+    """
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self._core = 0
+        self.live = self.listed = feed.latest()
+        self.opened: Snapshot | None = None
+        self.pages = [Page("overview")]
+        self.paused = False
+        self.pending = False
+        self.filter = ""
+        self.typing: str | None = None
+        self.started_with = self.query = feed.query
+        self.ask(top=max(LISTED, feed.query.top or 0), details=DETAILED)
+
+    @property
+    def page(self) -> Page:
+        return self.pages[-1]
+
+    @property
+    def mined(self) -> Mined:
+        return self.result(self.listed)
+
+    def result(self, snapshot: Snapshot) -> Mined:
+        """The result for the chosen core, of the snapshot's first measure."""
+        cores = [mined for mined in snapshot.results if mined.measure == snapshot.results[0].measure]
+        return cores[self._core % len(cores)] if cores else Mined(self.query.measure or Measure())
+
+    def next_core(self) -> None:
+        self._core += 1
+
+    def poll(self) -> bool:
+        """Take the feed's newest snapshot. True if there was one."""
+        latest = self._feed.latest()
+        if latest is self.live:
+            return False
+        self.live = latest
+        self._take()
+        return True
+
+    def toggle_pause(self) -> None:
+        self.paused = not self.paused
+        self._take()
+
+    def ask(self, **changes: Any) -> None:
+        """Change the question. A paused view takes the one snapshot that answers it, and stays paused."""
+        self.query = replace(self.query, **changes)
+        self.pending = True
+        self.pages[0] = Page("overview")
+        self._send()
+
+    def enter(self, name: str, subject: Any = None) -> None:
+        self.pages.append(Page(name, subject))
+        self._send()
+
+    def switch(self, name: str) -> None:
+        """Go to a page beside the overview, or back from it."""
+        self.pages[1:] = [] if self.page.name == name else [Page(name)]
+        self._send()
+
+    def back(self) -> None:
+        self.pages.pop()
+        self._send()
+
+    def keys(self) -> Sequence[Any]:
+        """What tells apart the rows of the page's list; empty on a page that only scrolls."""
+        match self.page.name:
+            case "overview":
+                return [row.episode for row in self.mined.episodes]
+            case "rules":
+                return [(rule.episode, rule.before, rule.bounds) for rule in self.mined.rules]
+            case "phases" if self.listed.phases:
+                return [phase.number for phase in self.listed.phases.phases]
+        return []
+
+    def cursor(self) -> int:
+        keys, page = self.keys(), self.page
+        page.cursor = keys.index(page.held) if page.held in keys else max(0, min(page.cursor, len(keys) - 1))
+        return page.cursor
+
+    def move(self, rows: int) -> None:
+        if keys := self.keys():
+            self.page.held = keys[max(0, min(self.cursor() + rows, len(keys) - 1))]
+        else:
+            self.page.scroll = max(0, self.page.scroll + rows)
+
+    def _question(self) -> Query:
+        episode: Episode | None = self.page.subject if self.page.name == "episode" else None
+        return replace(self.query, opened=episode)
+
+    def _send(self) -> None:
+        if self._question() != self._feed.query:
+            self.opened = None
+            self._feed.ask(self._question())
+        self._take()
+
+    def _take(self) -> None:
+        question = self._question()
+        if self.live.query != question:
+            return
+        if question.opened is not None:
+            if self.opened is None or not self.paused:
+                self.opened = self.live
+        elif self.pending or not self.paused:
+            self.listed, self.pending = self.live, False
