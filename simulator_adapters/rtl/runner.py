@@ -10,6 +10,7 @@ from typing import IO, BinaryIO, Self
 
 from simulator_adapters.builtin.program import Program, load_program
 from simulator_adapters.rtl.build import executable
+from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Stream
 from streamminer.wire.subscriber import Subscriber
 
@@ -31,9 +32,12 @@ class Core:
         command = [str(core), Path(program.name).name, "none" if endpoint is None else endpoint, str(self._totals)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=errors)
         assert self.process.stdin
-        self._lifeline = self.process.stdin
+        self._program, self._lifeline = program, self.process.stdin
+
+    def start(self) -> None:
+        """Hand over the program. Until then the core only listens for a miner."""
         with suppress(BrokenPipeError):  # it has said why, and its exit status tells the caller
-            self._lifeline.write(_job(program))
+            self._lifeline.write(_job(self._program))
             self._lifeline.flush()
 
     def totals(self) -> dict[str, int]:
@@ -75,15 +79,26 @@ def simulate(
         endpoint = f"ipc://{folder}/events"
         subscriber = stack.enter_context(Subscriber(endpoint, exited=lambda: core.process.poll() is not None))
         core = stack.enter_context(Core(program, endpoint, printed, errors))
+        source, arriving = subscriber.stream.source, iter(subscriber.stream)
+        try:
+            while not source.run_id:  # a run that fails waits for no miner, so ours attaches first
+                next(arriving)
+        except StreamMinerError as error:
+            errors.seek(0)
+            raise StreamMinerError(
+                f"VexRiscv did not start: {errors.read().decode(errors='replace').strip()}"
+            ) from error
+        source.functions = program.functions
         running = stack.pop_all()
 
     def batches() -> Iterator[Batch]:
         with running:
+            core.start()
             try:
-                yield from subscriber.stream
+                yield from arriving
             finally:
                 printed.seek(0)
                 if console:
                     console.writelines(printed)
 
-    return Stream(batches(), subscriber.stream.source, subscriber.stream.status)
+    return Stream(batches(), source, subscriber.stream.status)

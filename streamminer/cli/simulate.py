@@ -71,6 +71,7 @@ def _publish_rtl(endpoint: str | None, program: dict[str, Any]) -> int:
     from simulator_adapters.rtl import Core
 
     with Core(load_program(**program), endpoint or "") as core:
+        core.start()
         if (status := core.process.wait()) < 0:
             raise StreamMinerError(f"VexRiscv's process was ended by signal {-status}")
     return status

@@ -78,6 +78,7 @@ def test_stalls_are_defined_as_in_the_built_in_model(mixed):
 def test_the_miners_totals_equal_the_harnesss_own_counters(verilator, tmp_path):
     endpoint, miner = f"ipc://{tmp_path}/events", Miner(max_length=2)
     with rtl.Core(load_program("sort", repeat=1), endpoint) as core, Subscriber(endpoint) as subscriber:
+        core.start()
         for batch in subscriber.stream:
             miner.update(batch)
         assert core.process.wait() == 0
