@@ -1,6 +1,7 @@
 """Numbers and names in words, the same in every view. Names come out `printable`; what is not known is a dash."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from streamminer.snapshots.episodes import Cost, Episode, EpisodeRow, Measure, Mined, PatternRow, Place, Rule
@@ -56,7 +57,9 @@ def times(ratio: float | None) -> str:
     return (compact(ratio) if ratio >= 99.5 else f"{ratio:.1f}" if ratio >= 9.95 else f"{ratio:.2f}") + "x"
 
 
-def speedup(ratio: float) -> str:
+def speedup(ratio: float | None) -> str:
+    if ratio is None:
+        return "too short to compare"
     return "about as fast" if abs(ratio - 1) < 0.02 else f"{times(ratio)} as fast"
 
 
@@ -103,9 +106,11 @@ def episode(names: Episode, measure: Measure, origins: Mapping[str, str]) -> str
 
 
 def rule(row: Rule, measure: Measure, origins: Mapping[str, str], short: bool = False) -> str:
-    """`before => episode`, each side with any time bound. If `short`, `…` stands for a repeated prefix."""
-    known = len(row.before)
-    whole = ("…", *row.episode[known:]) if short and row.episode[:known] == row.before else row.episode
+    """`before => episode`, each side with any time bound. If `short`, `…` stands for `before` on the right."""
+    whole = row.episode
+    if short and (measure.kind == "parallel" or whole[: len(row.before)] == row.before):
+        added = Counter(whole) - Counter(row.before)
+        whole = ("…", *(added.elements() if measure.kind == "parallel" else whole[len(row.before) :]))
     sides = [episode(side, measure, origins) for side in (row.before, whole)]
     if row.bounds:
         sides = [f"({side})[{bound}]" for side, bound in zip(sides, row.bounds, strict=True)]
@@ -151,8 +156,13 @@ def phase(number: int) -> str:
     return "unknown phase" if number == UNKNOWN else f"phase {number}"
 
 
-def phase_summary(described: Phase) -> str:
-    parts = [f"{percent(described.share)} of the run"]
+def phase_share(described: Phase, unit: str = "") -> str:
+    """Intervals are seldom cut by cycles, so a slow phase takes more of the time than this."""
+    return f"{percent(described.share)} of the {printable(unit) or 'intervals'}"
+
+
+def phase_summary(described: Phase, unit: str = "") -> str:
+    parts = [phase_share(described, unit)]
     if described.ipc is not None:
         parts.append(f"IPC {decimal(described.ipc)}")
     if described.mean_intervals is not None:
@@ -166,7 +176,7 @@ def phase_episode(names: Episode, origins: Mapping[str, str]) -> str:
 
 
 def rates(described: Phase, origins: Mapping[str, str]) -> str:
-    return ", ".join(f"{type_name(name, origins)} {compact(rate)}" for name, rate in described.rates)
+    return ", ".join(f"{type_name(name, origins)} {rate:,.1f}" for name, rate in described.rates if rate >= 0.05)
 
 
 def rate_unit(snapshot: Snapshot) -> str:

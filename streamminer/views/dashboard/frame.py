@@ -65,8 +65,10 @@ def _figures(view: View, width: int) -> Text:
     """The miner's progress, which goes on while the view is paused."""
     run = view.live
     left = Text.assemble(
-        f" {wording.compact(run.events)} events  {wording.compact(round(run.events_per_second))}/s  ",
-        f"lag {wording.compact(run.lag_events)}  ",
+        f" {wording.compact(run.events)} events  ",
+        ""
+        if run.final
+        else f"{wording.compact(round(run.events_per_second))}/s  lag {wording.compact(run.lag_events)}  ",
         (f"lost {wording.compact(run.lost_events)}", "bold red" if run.lost_events else ""),
     )
     legend = wording.legend(run, short=True)

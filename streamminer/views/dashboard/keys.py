@@ -99,6 +99,10 @@ def _filter(view: View, text: str) -> None:
     first, last = (types(before), types(after)) if arrow else ((), ())
     matched = bool(arrow) and bool(first) == bool(before) and bool(last) == bool(after)
     view.filter = text
+    if text and view.query.show == "surprising":
+        view.ask(show="all")  # few stand out, and those that match still come first
+    elif not text:
+        view.ask(show=view.started_with.show)
     if not text:
         view.ask(containing="", first=view.started_with.first, last=view.started_with.last)
     elif matched:

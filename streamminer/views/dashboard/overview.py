@@ -8,11 +8,22 @@ from streamminer.snapshots.episodes import EpisodeRow, Measure, Mined, Rule
 from streamminer.snapshots.run import Snapshot
 from streamminer.views import wording
 from streamminer.views.dashboard import timeline
-from streamminer.views.dashboard.lines import heading, padded, table, titled, visible, wrapped
+from streamminer.views.dashboard.lines import (
+    NAME_SHARE,
+    ROOMY_NAME_CELLS,
+    fit,
+    heading,
+    padded,
+    table,
+    titled,
+    visible,
+    wrapped,
+)
 from streamminer.views.dashboard.view import View
 from streamminer.views.safe import printable
 
-SORT_COLUMNS = {"cost": "at stake"}
+WHERE_CELLS = 20
+SORT_COLUMNS = {"cost": "stake"}
 
 
 def overview(view: View, width: int, height: int) -> list[Text]:
@@ -31,7 +42,9 @@ def overview(view: View, width: int, height: int) -> list[Text]:
 def over_time(run: Snapshot, width: int, chart_height: int) -> list[Text]:
     lines = []
     if run.ipc_history:
-        remark = f"{wording.decimal(run.ipc)} overall, {wording.decimal(run.ipc_history[-1][1])} lately"
+        remark = f"{wording.decimal(run.ipc)} overall"
+        if not run.final:
+            remark += f", {wording.decimal(run.ipc_history[-1][1])} lately"
         cycles = f"cycles {wording.compact(run.first_cycle)} to {wording.compact(run.last_cycle)}"
         lines += [heading("IPC", width, remark, cycles)]
         lines += timeline.chart(run.ipc_history, run, width, chart_height, "green")
@@ -73,7 +86,8 @@ def _episodes(view: View, width: int, height: int) -> list[Text]:
     cursor = view.cursor()
     part = visible(view.page, len(mined.episodes), height - 2, cursor)
     position = f"{cursor + 1}/{len(mined.episodes)} of {wording.compact(mined.found)} found: {', '.join(choices)}"
-    header = (position, "count", "lift", "trend", "at stake", "windows", "change", "surprise")
+    position = position.ljust(min(int(width * NAME_SHARE), ROOMY_NAME_CELLS))  # so columns stay as rows change
+    header = (position, "count", "lift", "trend", "stake", "windows", "where", "change", "surprise")
     rows = [_episode_cells(row, mined.measure, view.listed, 8 if width < 110 else 16) for row in mined.episodes[part]]
     sorted_by = SORT_COLUMNS.get(query.sort, query.sort) if query.sort != "surprise" else ""
     return lines + table(header, rows, width, cursor - part.start, sorted_by)
@@ -81,6 +95,7 @@ def _episodes(view: View, width: int, height: int) -> list[Text]:
 
 def _episode_cells(row: EpisodeRow, measure: Measure, run: Snapshot, trend_cells: int) -> tuple[str, ...]:
     cost = row.detail and row.detail.cost
+    places = row.detail and (row.detail.functions or row.detail.pcs)
     return (
         wording.episode(row.episode, measure, run.origins),
         wording.count(row, short=True),
@@ -88,6 +103,7 @@ def _episode_cells(row: EpisodeRow, measure: Measure, run: Snapshot, trend_cells
         wording.sparkline(row.trend, trend_cells),
         wording.cycles(cost.cycles_at_stake) if cost else "",
         wording.frequency(row),
+        fit(wording.place(places[0]), WHERE_CELLS).rstrip() if places else "",
         "" if row.change is None else ("+" if row.change > 0 else "") + wording.compact(round(row.change, 2)),
         "" if row.surprise is None else wording.compact(round(row.surprise, 2)),
     )

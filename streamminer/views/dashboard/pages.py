@@ -79,7 +79,10 @@ def rules(view: View, width: int, height: int) -> list[Text]:
 def phases(view: View, width: int, height: int) -> list[Text]:
     run = view.listed
     if not run.phases:
-        advice = "This run has no phase model. Make one with `streamminer phases train`, and pass it as --model."
+        advice = (
+            "No phases so far. To follow them live, make a model with `streamminer phases train` and give it as "
+            "--model. Without one, browse and --phases find them once the run ends, if it is long enough."
+        )
         return [heading("Phases", width), Text(), *wrapped(advice, width)]
     lines = over_time(run, width, min(height // 6, 6)) if height >= 12 else []
     lines += wrapped(" · ".join(timeline.outlook(run.phases)), width)
@@ -94,7 +97,7 @@ def phases(view: View, width: int, height: int) -> list[Text]:
         )
         for phase in run.phases.phases[part]
     ]
-    return lines + titled(table(("Phases", "share", "IPC", "intervals a visit"), rows, width, cursor - part.start))
+    return lines + titled(table(("Phases", "share", "IPC", "mean intervals"), rows, width, cursor - part.start))
 
 
 def phase(view: View, width: int, height: int) -> list[Text]:
@@ -102,7 +105,7 @@ def phase(view: View, width: int, height: int) -> list[Text]:
     lines = [heading(wording.phase(number).capitalize(), width)]
     if run.phases is None or not (found := [phase for phase in run.phases.phases if phase.number == number]):
         return lines
-    lines += wrapped(wording.phase_summary(found[0]), width)
+    lines += wrapped(wording.phase_summary(found[0], run.phases.unit), width)
     lines += (
         timeline.chart(run.ipc_history, run, width, max(2, min(height // 10, 6)), "green") if run.ipc_history else []
     )

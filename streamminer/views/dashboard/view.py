@@ -8,7 +8,6 @@ from streamminer.snapshots.episodes import Episode, Measure, Mined
 from streamminer.snapshots.run import Feed, Query, Snapshot
 
 LISTED = 100
-DETAILED = 8
 
 
 @dataclass
@@ -23,7 +22,7 @@ class Page:
     cursor: int = 0
     held: Any = None
     scroll: int = 0
-    rows_shown: int = 1
+    rows_shown: int = 10
 
 
 class View:
@@ -48,7 +47,7 @@ class View:
         self.filter = ""
         self.typing: str | None = None
         self.started_with = self.query = feed.query
-        self.ask(top=max(LISTED, feed.query.top or 0), details=DETAILED)
+        self.ask(top=max(LISTED, feed.query.top or 0))
 
     @property
     def page(self) -> Page:
@@ -68,6 +67,10 @@ class View:
 
     def poll(self) -> bool:
         """Take the feed's newest snapshot. True if there was one."""
+        in_sight = self.pages[0].scroll + self.pages[0].rows_shown
+        if in_sight > self.query.details and not self.paused:  # details are costly, so only rows reached get them
+            self.query = replace(self.query, details=in_sight)
+            self._send()
         latest = self._feed.latest()
         if latest is self.live:
             return False
@@ -81,9 +84,9 @@ class View:
 
     def ask(self, **changes: Any) -> None:
         """Change the question. A paused view takes the one snapshot that answers it, and stays paused."""
-        self.query = replace(self.query, **changes)
+        self.query = replace(self.query, **changes, details=self.pages[0].rows_shown)
         self.pending = True
-        self.pages[0] = Page("overview")
+        self.pages[0] = Page("overview", rows_shown=self.pages[0].rows_shown)
         self._send()
 
     def enter(self, name: str, subject: Any = None) -> None:

@@ -1,0 +1,1 @@
+"""One HTML page that needs no network and runs no script. `page.render` makes it."""

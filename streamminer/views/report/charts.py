@@ -1,0 +1,225 @@
+"""The report's charts. Each gives inline SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle, FancyArrowPatch, StepPatch
+from matplotlib.ticker import MaxNLocator
+
+from streamminer.snapshots.comparison import Change, Pair
+from streamminer.snapshots.phases import UNKNOWN, Phases
+from streamminer.snapshots.run import Snapshot
+from streamminer.views import wording
+from streamminer.views.report.drawing import ACCENT, GREY, INK, WIDTH, axes, chart, colour, figure, shortened
+from streamminer.views.safe import printable
+
+LEFT, RIGHT = 52, 24
+PLOT = WIDTH - LEFT - RIGHT
+ROUND = (1, 2, 5, 10)
+LEAST_DEPARTURES = 0.15
+"""An arrow is drawn when it carries this share of the changes out of its phase."""
+
+Steps = Sequence[tuple[int, float]]
+
+
+@dataclass(frozen=True)
+class Bar:
+    """`length` sizes the bar and `weight` the slice; `figure` is written at the bar's end."""
+
+    label: str
+    figure: str
+    length: float
+    weight: float
+
+
+@chart
+def bars_and_pie(bars: Sequence[Bar], pie_title: str) -> Figure:
+    """Each label stands above its bar, where there is room for a long episode."""
+    height = max(27 * len(bars), 170)
+    sheet = figure(height + 8)
+    colours = [colour(rank) for rank in range(len(bars))]
+    plot = axes(sheet, 2, 4, 550, height)
+    longest = max(bar.length for bar in bars) or 1
+    _bars(plot, [(rank + 0.55, bar.length) for rank, bar in enumerate(bars)], 0.33, colours)
+    for rank, bar in enumerate(bars):
+        plot.text(0, rank + 0.43, f"{rank + 1}. {shortened(bar.label, 88)}", size=9.5)
+        plot.text(bar.length + longest / 100, rank + 0.85, bar.figure, size=8.5)
+    plot.set(xlim=(0, longest * 1.3), ylim=(height / 27, 0))
+    plot.set_axis_off()
+    if whole := sum(bar.weight for bar in bars):
+        size = min(height - 20, 210)
+        pie = axes(sheet, 675 - size / 2, 22, size, size)
+        pie.pie(
+            [bar.weight for bar in bars],
+            labels=[str(rank + 1) if bar.weight > whole / 40 else "" for rank, bar in enumerate(bars)],
+            colors=colours,
+            startangle=90,
+            counterclock=False,
+            labeldistance=0.78,
+            wedgeprops={"edgecolor": "white"},
+            textprops={"horizontalalignment": "center", "size": 9},
+        )
+        pie.text(0, 1.25, pie_title, ha="center", size=9)
+    return sheet
+
+
+@chart
+def over_time(run: Snapshot, rates: Sequence[tuple[str, Steps]]) -> Figure:
+    """Episode rates and IPC, each on its own scale, above the phases."""
+    rows = [(label, history, ACCENT) for label, history in rates]
+    rows += [("IPC", run.ipc_history, INK)] * bool(run.ipc_history)
+    timeline = run.phases.timeline if run.phases else ()
+    first, end = run.first_cycle or 0, (run.last_cycle or 0) + 1
+    sheet = figure(74 * len(rows) + 42 * bool(timeline) + 40)
+    plots = []
+    for number, (label, history, shade) in enumerate(rows):
+        plots.append(plot := axes(sheet, LEFT, 74 * number + 22, PLOT, 50))
+        _steps(plot, history, end, shade, filled=True)
+        _value_axis(plot, max(value for _, value in history), shortened(label, 115))
+    if timeline:
+        plots.append(axes(sheet, LEFT, 74 * len(rows) + 22, PLOT, 20))
+        _phase_strip(plots[-1], [(start, last + 1, phase) for start, last, phase in timeline])
+    _time_axis(plots, first, end, "cycle")
+    return sheet
+
+
+@chart
+def both_machines(pair: Pair, names: tuple[str, str]) -> Figure:
+    """IPC on both machines over the instructions they share, above the phases."""
+    sheet = figure(244)
+    plot, strip = axes(sheet, LEFT, 24, PLOT, 140), axes(sheet, LEFT, 186, PLOT, 20)
+    starts = [start for start, *_ in pair.timeline]
+    end = max(pair.overall.instructions, starts[-1] + 1)
+    lines = [
+        _steps(plot, [(point[0], point[column]) for point in pair.timeline], end, shade, filled=column == 1)
+        for column, shade in ((1, GREY), (2, ACCENT))
+    ]
+    _value_axis(plot, max(max(before, after) for _, before, after, _ in pair.timeline), "IPC")
+    plot.legend(lines, [shortened(name, 45) for name in names], loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2)
+    _phase_strip(strip, list(zip(starts, [*starts[1:], end], (point[3] for point in pair.timeline), strict=True)))
+    _time_axis([plot, strip], starts[0], end, "retired instructions")
+    return sheet
+
+
+@chart
+def cycles_by_part(parts: Sequence[Change], names: tuple[str, str]) -> Figure:
+    """The cycles that each function or phase takes on both machines."""
+    sheet = figure(42 * len(parts) + 4)
+    plot = axes(sheet, 2, 2, WIDTH - 4, 42 * len(parts))
+    longest = max(max(part.before_cycles, part.after_cycles) for part in parts) or 1
+    _bars(plot, [(row + 0.38, part.before_cycles) for row, part in enumerate(parts)], 0.22, [GREY])
+    _bars(plot, [(row + 0.63, part.after_cycles) for row, part in enumerate(parts)], 0.22, [ACCENT])
+    for row, part in enumerate(parts):
+        plot.text(0, row + 0.29, f"{shortened(printable(part.name), 90)}: {wording.speedup(part.speedup)}", size=9.5)
+        for drop, cycles, name in ((0.57, part.before_cycles, names[0]), (0.82, part.after_cycles, names[1])):
+            label = wording.cycles(cycles) + (f" cycles on {shortened(name, 22)}" if row == 0 else "")
+            plot.text(cycles + longest / 150, row + drop, label, size=8.5)
+    plot.set(xlim=(0, longest * 1.35), ylim=(len(parts), 0))
+    plot.set_axis_off()
+    return sheet
+
+
+@chart
+def state_diagram(phases: Phases) -> Figure:
+    """Phases on a ring, sized by their share of the run, with the likely changes between them."""
+    count = len(phases.transitions)
+    height = 150 if count <= 2 else min(260 + 16 * count, 620)
+    sheet = figure(height)
+    plot = axes(sheet, 0, 0, WIDTH, height)
+    plot.set(xlim=(-WIDTH / 2, WIDTH / 2), ylim=(-height / 2, height / 2))
+    plot.set_axis_off()
+    shares = {phase.number: phase.share for phase in phases.phases}
+    names = {phase.number: phase.name for phase in phases.phases}
+    largest = min(30, 560 / count)
+    radii = [largest * (0.55 + 0.45 * math.sqrt(shares.get(number, 0))) for number in range(count)]
+    angles = [math.pi - 2 * math.pi * number / count for number in range(count)]
+    across = min(100 + 25 * count, 270) * (count > 1)
+    centres = [(across * math.cos(angle), (height / 2 - 62) * math.sin(angle)) for angle in angles]
+    for number, ((x, y), radius, angle) in enumerate(zip(centres, radii, angles, strict=True)):
+        row = phases.transitions[number]
+        plot.add_artist(Circle((x, y), radius, color=colour(number), zorder=3))
+        plot.text(x, y, str(number), ha="center", va="center", weight="bold", size=11)
+        outside = (x + (radius + 50) * math.cos(angle), y + (radius + 18) * math.sin(angle))
+        label = f"{shortened(printable(names.get(number, '')), 16)}\nstays {wording.percent(row[number])}".strip()
+        plot.text(*outside, label, ha="center", va="center", size=8.5)
+        leaving = sum(row) - row[number]
+        likeliest = max((to for to in range(count) if to != number), key=row.__getitem__, default=None)
+        for to, probability in enumerate(row):
+            if to != number and probability > 0 and (to == likeliest or probability >= LEAST_DEPARTURES * leaving):
+                _arrow(plot, (centres[number], centres[to]), (radius, radii[to]), probability, probability / leaving)
+    return sheet
+
+
+def _arrow(
+    plot: Axes, ends: Sequence[tuple[float, float]], radii: Sequence[float], probability: float, weight: float
+) -> None:
+    (x0, y0), (x1, y1) = ends
+    bend, along = 0.14, 0.4  # off the middle, where crossing arrows would stack their labels
+    look = {"arrowstyle": "-|>", "mutation_scale": 13, "color": GREY, "linewidth": 0.7 + 1.8 * weight}
+    plot.add_artist(
+        FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={bend}", shrinkA=radii[0], shrinkB=radii[1] + 2, **look)
+    )
+    aside = 2 * along * (1 - along) * bend
+    x, y = x0 + along * (x1 - x0) + aside * (y1 - y0), y0 + along * (y1 - y0) - aside * (x1 - x0)
+    backing = {"color": "white", "pad": 1}
+    plot.text(x, y, wording.percent(probability), ha="center", va="center", size=8.5, bbox=backing)
+
+
+def _boxes(plot: Axes, boxes: Sequence[tuple[float, float, float, float]], colours: Sequence[str]) -> None:
+    """(left, right, top, bottom) boxes as one artist, which costs far less than a patch each."""
+    corners = [((left, top), (right, top), (right, bottom), (left, bottom)) for left, right, top, bottom in boxes]
+    plot.add_collection(PolyCollection(corners, facecolors=colours, linewidths=0), autolim=False)
+
+
+def _bars(plot: Axes, bars: Sequence[tuple[float, float]], thickness: float, colours: Sequence[str]) -> None:
+    _boxes(plot, [(0, length, top, top + thickness) for top, length in bars], colours)
+
+
+def _steps(plot: Axes, history: Steps, end: int, shade: str, filled: bool) -> StepPatch:
+    edges = [float(start) for start, _ in history] + [float(end)]
+    look = (
+        {"facecolor": (shade, 0.3), "baseline": 0, "linewidth": 0.6} if filled else {"baseline": None, "linewidth": 1.3}
+    )
+    line = StepPatch([value for _, value in history], edges, fill=filled, edgecolor=shade, **look)
+    plot.add_artist(line)  # `stairs` would walk every segment to find limits that are already known
+    return line
+
+
+def _value_axis(plot: Axes, highest: float, title: str) -> None:
+    ticks = [
+        tick for tick in MaxNLocator(3, steps=ROUND).tick_values(0, highest or 1) if 0 <= tick <= (highest or 1) * 1.05
+    ]
+    plot.set_yticks(ticks, [wording.compact(tick) for tick in ticks], size=8.5)
+    plot.set_ylim(0, (highest or 1) * 1.05)
+    plot.annotate(title, (0, 1), (0, 4), xycoords="axes fraction", textcoords="offset points", size=9.5)
+
+
+def _time_axis(plots: Sequence[Axes], first: int, end: int, title: str) -> None:
+    """Labels below the last plot only. Where times are too close to tell apart, they count from the first."""
+    offset = first if first > 20 * (end - first) else 0
+    for plot in plots:
+        plot.set_xlim(first, max(end, math.nextafter(first, math.inf)))
+        plot.xaxis.set_visible(plot is plots[-1])
+    ticks = MaxNLocator(9, steps=ROUND, integer=True).tick_values(first - offset, end - offset)
+    ticks = [tick for tick in ticks if first <= tick + offset <= end]
+    plots[-1].set_xticks([tick + offset for tick in ticks], [wording.compact(tick) for tick in ticks], size=8.5)
+    plots[-1].set_xlabel(title + (f", counted from {offset:,}" if offset else ""), size=9.5)
+
+
+def _phase_strip(plot: Axes, stretches: Sequence[tuple[int, int, int]]) -> None:
+    joined: list[tuple[int, int, int]] = []
+    for start, end, phase in stretches:
+        joined.append((joined.pop()[0] if joined and joined[-1][2] == phase else start, end, phase))
+    _boxes(plot, [(start, end, 0, 1) for start, end, _ in joined], [colour(phase) for *_, phase in joined])
+    for start, end, phase in joined:
+        if (end - start) * PLOT > 13 * (joined[-1][1] - joined[0][0]):
+            plot.text(
+                (start + end) / 2, 0.45, "?" if phase == UNKNOWN else str(phase), ha="center", va="center", size=8.5
+            )
+    plot.annotate("Phase", (0, 1), (0, 4), xycoords="axes fraction", textcoords="offset points", size=9.5)
+    plot.yaxis.set_visible(False)
+    plot.spines["left"].set_visible(False)

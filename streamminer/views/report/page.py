@@ -1,0 +1,131 @@
+"""Fills the report's templates."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from streamminer.snapshots.comparison import Comparison
+from streamminer.snapshots.episodes import EpisodeRow, Measure, Rule
+from streamminer.snapshots.phases import Phases
+from streamminer.snapshots.run import Snapshot
+from streamminer.views import wording
+from streamminer.views.report import charts, summary
+from streamminer.views.report.drawing import colour
+from streamminer.views.report.grouping import Group, group_runs
+from streamminer.views.report.selection import Run
+from streamminer.views.safe import printable
+
+CHARTED = 12
+"""Runs, and pairs, after this many get tables only, which keeps the page small."""
+RATES_CHARTED = 4
+TYPES_BY_PHASE = 20
+
+
+@dataclass(frozen=True)
+class Grouping:
+    noun: str
+    groups: list[Group[str]]
+    shared: np.ndarray
+
+
+def render(runs: Sequence[Run], comparisons: Sequence[Comparison] = (), bottom: bool = False) -> str:
+    """The whole page. `bottom` says that the runs were selected with it."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"text": printable, "phase": wording.phase}
+    return environment.get_template("page.html").render(
+        runs=runs,
+        titles=_titles(runs),
+        comparisons=comparisons,
+        groupings=_groupings(runs),
+        end="Bottom" if bottom else "Top",
+        charted=CHARTED,
+        words=wording,
+        summary=summary,
+        charts=charts,
+        colour=colour,
+        episode_chart=_episode_chart,
+        rule_chart=_rule_chart,
+        time_chart=_time_chart,
+        highest_rates=_highest_rates,
+    )
+
+
+def _titles(runs: Sequence[Run]) -> list[str]:
+    """Runs of one name are told apart by their position."""
+    titles = [wording.title(run.snapshot) or "run" for run in runs]
+    uses = Counter(titles)
+    return [title if uses[title] == 1 else f"{title} (run {number})" for number, title in enumerate(titles, 1)]
+
+
+def _groupings(runs: Sequence[Run]) -> list[Grouping]:
+    if len(runs) < 2:
+        return []
+    firsts = [run.selections[:1] for run in runs]
+    tops = {
+        "episodes": [
+            [wording.episode(row.episode, one.mined.measure, {}) for one in first for row in one.leading]
+            for first in firsts
+        ],
+        "rules": [
+            [wording.rule(row, one.mined.measure, {}) for one in first for row in one.top_rules] for first in firsts
+        ],
+    }
+    return [Grouping(noun, *group_runs(lists)) for noun, lists in tops.items() if any(lists)]
+
+
+def _highest_rates(phases: Phases) -> list[tuple[str, float]]:
+    """Each type that reaches 0.5 in some phase, with its highest rate."""
+    highest: Counter[str] = Counter()
+    for phase in phases.phases:
+        highest |= Counter(dict(phase.rates))
+    return [(name, rate) for name, rate in highest.most_common(TYPES_BY_PHASE) if rate >= 0.5]
+
+
+def _episode_chart(rows: Sequence[EpisodeRow], measure: Measure, run: Snapshot) -> Markup:
+    bars = [
+        charts.Bar(
+            wording.episode(row.episode, measure, run.origins),
+            f"{wording.count(row, short=True)} ({wording.frequency(row)})",
+            row.count,
+            row.count,
+        )
+        for row in rows
+    ]
+    bounded = any(row.upper is not None for row in rows)
+    return charts.bars_and_pie(bars, "Shares of these " + ("lower bounds" if bounded else "counts"))
+
+
+def _rule_chart(rules: Sequence[Rule], measure: Measure, run: Snapshot) -> Markup:
+    bars = [
+        charts.Bar(
+            wording.rule(rule, measure, run.origins, short=True),
+            f"{wording.percent(rule.confidence)} (count {wording.compact(rule.count)})",
+            rule.confidence,
+            rule.count,
+        )
+        for rule in rules
+    ]
+    return charts.bars_and_pie(bars, "Shares of these rules' counts")
+
+
+def _time_chart(run: Run) -> Markup:
+    snapshot = run.snapshot
+    rates = [
+        (wording.episode(row.episode, selection.mined.measure, snapshot.origins), row.detail.history)
+        for selection in run.selections[:1]
+        for row in selection.leading
+        if row.detail and row.detail.history
+    ]
+    if not (rates or snapshot.ipc_history or (snapshot.phases and snapshot.phases.timeline)):
+        return Markup()
+    return charts.over_time(snapshot, rates[:RATES_CHARTED])

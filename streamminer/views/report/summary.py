@@ -1,0 +1,131 @@
+"""A run, or a comparison, in plain words. Episodes and functions are set as code."""
+
+from collections.abc import Iterator
+
+from markupsafe import Markup
+
+from streamminer.snapshots.comparison import Pair
+from streamminer.snapshots.episodes import EpisodeRow, Measure
+from streamminer.snapshots.phases import Phase, Phases
+from streamminer.snapshots.run import Snapshot
+from streamminer.views import wording
+from streamminer.views.report.selection import Run, Selection
+from streamminer.views.safe import printable
+
+
+def of_run(run: Run) -> Iterator[Markup]:
+    snapshot = run.snapshot
+    if not snapshot.events:
+        yield _say("The trace has no events.")
+        return
+    cycles = (snapshot.last_cycle or 0) - (snapshot.first_cycle or 0) + 1
+    size = f"{wording.plural(snapshot.events, 'event')} of {wording.plural(len(snapshot.totals), 'type')}"
+    if snapshot.ipc is not None and snapshot.instructions:
+        work = f"{wording.plural(snapshot.instructions, 'instruction')} in {wording.plural(cycles, 'cycle')}"
+        yield _say("The run retired {}, an IPC of {}, and has {}.", work, wording.decimal(snapshot.ipc), size)
+    else:
+        yield _say("The trace has {} over {}.", size, wording.plural(cycles, "cycle"))
+    if run.selections:
+        yield from _of_episodes(run.selections[0], snapshot)
+    if snapshot.phases:
+        yield from _of_phases(snapshot.phases)
+    if snapshot.alerts:
+        raised = wording.plural(len(snapshot.alerts), "alert")
+        yield _say("Named patterns raised {}. The first: {}.", raised, wording.alert(snapshot.alerts[0]))
+
+
+def _of_episodes(selection: Selection, snapshot: Snapshot) -> Iterator[Markup]:
+    def spelled(row: EpisodeRow) -> Markup:
+        return _code(wording.episode(row.episode, selection.mined.measure, snapshot.origins))
+
+    if not selection.leading:
+        yield _say("No episode meets the thresholds.")
+        return
+    first = selection.leading[0]
+    if selection.order == "surprise":
+        lift = f"{wording.times(first.lift)} what its parts predict, with " if first.lift else ""
+        yield _say(
+            "The episode that stands out most is {}: {}a count of {}.", spelled(first), lift, wording.count(first)
+        )
+    elif selection.order == "nothing":
+        yield _say("No episode stands out from its parts. The most frequent is {}.", spelled(first))
+    else:
+        yield _say("The first episode by {} is {}.", selection.order, spelled(first))
+    costed = [(row.detail.cost, row.detail, row) for row in selection.leading if row.detail and row.detail.cost]
+    if costed and (worst := max(costed, key=lambda entry: entry[0].cycles_at_stake))[0].cycles_at_stake >= 1:
+        cost, detail, row = worst
+        cycles = (snapshot.last_cycle or 0) - (snapshot.first_cycle or 0) + 1
+        sentence = _say(
+            "Of the episodes below, {} has the most cycles at stake: {}, or {} of the run. "
+            "IPC is {} in windows with it and {} in the rest, which is association, not cause.",
+            spelled(row),
+            wording.cycles(cost.cycles_at_stake),
+            wording.percent(cost.cycles_at_stake / cycles),
+            wording.decimal(cost.ipc_with),
+            wording.decimal(cost.ipc_without),
+        )
+        for place in (detail.functions or detail.pcs)[:1]:
+            where = ("at" if place.pc is not None else "in"), _code(wording.place(place))
+            sentence += _say(" {} of its occurrences end {} {}.", wording.percent(place.share), *where)
+        yield sentence
+
+
+def _of_phases(phases: Phases) -> Iterator[Markup]:
+    def described(phase: Phase) -> Markup:
+        code = [_say(", mostly in {}", _code(printable(name))) for name, _ in phase.functions[:1]]
+        about = f"IPC {wording.decimal(phase.ipc)}, {wording.phase_share(phase, phases.unit)}"
+        return _say("{} ({}{})", wording.phase(phase.number), about, Markup().join(code))
+
+    seen = [phase for phase in phases.phases if phase.share]
+    timed = sorted((phase for phase in seen if phase.ipc is not None), key=lambda phase: phase.ipc or 0)
+    if len(seen) == 1:
+        yield _say("It stays in one phase.")
+    elif len(timed) > 1:
+        text = "It moves through {} phases. The slowest is {}, and the fastest {}."
+        yield _say(text, len(seen), described(timed[0]), described(timed[-1]))
+    elif seen:
+        yield _say("It moves through {} phases.", len(seen))
+
+
+def of_pair(pair: Pair, measure: Measure) -> Iterator[Markup]:
+    before, after = machines(pair)
+    whole = pair.overall
+    yield _say(
+        "Over the same {}, IPC goes from {} on {} to {} on {}: {}.",
+        wording.plural(whole.instructions, "instruction"),
+        *(wording.decimal(whole.before_ipc), before, wording.decimal(whole.after_ipc), after),
+        wording.speedup(whole.speedup),
+    )
+    for part in pair.functions[:1]:
+        share = wording.percent(part.after_cycles / (whole.after_cycles or 1))
+        text = "On {}, {} takes the most time, {} of the cycles: {}."
+        yield _say(text, after, _code(printable(part.name)), share, wording.speedup(part.speedup))
+    for row in pair.costliest[:1]:
+        if (row.after_cost or 0) >= 1:
+            yield _say(
+                "The episode with the most cycles at stake there is {}{}: {}, against {} on {}.",
+                _code(wording.episode(row.episode, measure, {})),
+                _say(", mostly in {}", _code(printable(row.function))) if row.function else "",
+                *(wording.cycles(row.after_cost), wording.cycles(row.before_cost), before),
+            )
+
+
+def pair_title(pair: Pair) -> str:
+    before, after = machines(pair)
+    return f"{printable(pair.before)}: " * (pair.before == pair.after) + f"{before} against {after}"
+
+
+def machines(pair: Pair) -> tuple[str, str]:
+    """The first names that tell the two sides apart."""
+    choices = ((pair.before_machine, pair.after_machine), (pair.before, pair.after), ("the first", "the second"))
+    before, after = next(names for names in choices if all(names) and names[0] != names[1])
+    return printable(before), printable(after)
+
+
+def _code(text: str) -> Markup:
+    return _say("<code>{}</code>", text)
+
+
+def _say(template: str, *parts: object) -> Markup:
+    """`template` is trusted; the parts are escaped."""
+    return Markup(template).format(*parts)
