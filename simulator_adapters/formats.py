@@ -1,13 +1,22 @@
 """The known formats, and how each is told from its first bytes. No reader is imported until it is needed."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from simulator_adapters.adapter import Adapter
+from simulator_adapters.adapter import Adapter, ReadOptions
 from streamminer.errors import StreamMinerError, UsageError
+
+if TYPE_CHECKING:
+    from simulator_adapters.trace import Trace
 
 ENTRY_POINT_GROUP = "streamminer.adapters"
 SAMPLE_LINES = 500
+ELF_MAGIC = b"\x7fELF"
 
 
 def _has_line(pattern: bytes) -> Callable[[bytes], object]:
@@ -22,7 +31,7 @@ def _rows(head: bytes) -> list[list[bytes]]:
 
 def _is_champsim(head: bytes) -> bool:
     # Only the first record is judged, so that the reader can say what is wrong with a fork's layout.
-    return len(head) >= 64 and any(head[:8]) and head[8] <= 1 and head[9] <= 1
+    return len(head) >= 64 and any(head[:8]) and max(head[8:10]) <= 1 and not head.startswith((ELF_MAGIC, b"PK\3\4"))
 
 
 def _is_control_flow(head: bytes) -> bool:
@@ -43,14 +52,14 @@ def _is_cycles(head: bytes) -> bool:
     if not any(b"." in row[-1] for row in rows):
         return False
     widths = {len(row) for row in rows}
-    if len(widths) > 1:
+    if len(widths) > 1 or widths == {2}:
         return True
     firsts = [float(row[0]) for row in rows]
-    if widths.pop() > 2 and firsts == sorted(firsts) and firsts[0] < firsts[-1]:
+    if widths == {1} or (firsts == sorted(firsts) and firsts[0] < firsts[-1]):
         return False
     raise StreamMinerError(
-        "these lines fit several formats: give --format maden-cycles (types, then the cycle's IPC), "
-        "maden-runs (a block number and its IPC) or table (a time, then a type)"
+        "these lines fit two formats: give --format maden-cycles (types, then the cycle's IPC) "
+        "or --format table (a time, then a type)"
     )
 
 
@@ -83,10 +92,9 @@ BUILT_IN = (
     _adapter("branches", "branches:read", _is_branches),
     _adapter("maden-cycles", "maden:read_cycles", _is_cycles),
     _adapter("maden-blocks", "maden:read_block_events", _is_blocks),
-    _adapter("maden-runs", "maden:read_run_events", lambda head: False),
     _adapter("table", "tables.delimited:read", lambda head: b"\0" not in head),
 )
-ALIASES = {"csv": "table", "tsv": "table", "text": "table", "o3pipeview": "gem5"}
+ALIASES = {"csv": "table", "tsv": "table", "text": "table", "o3pipeview": "gem5", "maden-runs": "maden-cycles"}
 
 
 def adapters() -> list[Adapter]:
@@ -94,6 +102,26 @@ def adapters() -> list[Adapter]:
     from importlib.metadata import entry_points
 
     return [*(entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP)), *BUILT_IN]
+
+
+def recognised_name(path: str | Path) -> str | None:
+    """The name of a file's format; None if it is unknown, or if the file is a pipe, which looking would consume."""
+    from simulator_adapters.trace import Trace
+
+    if not Path(path).is_file():
+        return None
+    with closing(Trace(path, ReadOptions())) as trace:
+        while trace.extend_head():
+            pass
+        adapter = recognised(trace, trace.head)
+    return adapter.name if adapter else None
+
+
+def recognised(trace: Trace, head: bytes) -> Adapter | None:
+    try:
+        return next((adapter for adapter in adapters() if adapter.recognises(head)), None)
+    except StreamMinerError as error:
+        raise trace.error(str(error)) from None
 
 
 def named(name: str) -> Adapter:

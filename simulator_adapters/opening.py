@@ -8,6 +8,12 @@ from simulator_adapters.trace import Trace
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, Stream
 
+_NOT_TRACES = {
+    (b"\xff\xfe", b"\xfe\xff"): "this text is UTF-16: save it as UTF-8",
+    (formats.ELF_MAGIC,): "a program, not a trace: run it with `streamminer simulate`, or give it to --elf",
+    (b"PK\3\4",): "a zip archive or a workbook: unpack it, or save the sheet as CSV",
+}
+
 
 def stream_of(trace: Trace) -> Stream:
     """A file's format is settled at once. A pipe's is settled while iterating, so that opening never waits."""
@@ -40,19 +46,13 @@ def _read(trace: Trace, chosen: Adapter | None) -> Iterable[Batch]:
     if not trace.head:
         trace.finish_empty()
         return ()
-    adapter = chosen or _recognise(trace, trace.head)
+    adapter = chosen or formats.recognised(trace, trace.head)
     if adapter:
         return adapter.read(trace)
-    if trace.head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise trace.error("this text is UTF-16: save it as UTF-8")
+    for magic, cause in _NOT_TRACES.items():
+        if trace.head.startswith(magic):
+            raise trace.error(cause)
     raise trace.error(f"unknown format: give --format, one of {', '.join(known.name for known in formats.adapters())}")
-
-
-def _recognise(trace: Trace, head: bytes) -> Adapter | None:
-    try:
-        return next((adapter for adapter in formats.adapters() if adapter.recognises(head)), None)
-    except StreamMinerError as error:
-        raise trace.error(str(error)) from None
 
 
 def _when_recognised(trace: Trace, chosen: Adapter | None) -> Iterator[Batch]:
@@ -69,7 +69,7 @@ def _is_telling(trace: Trace) -> bool:
     """Whether the little that a slow pipe has sent settles its format. A simulator's banner does not."""
     head = trace.head if b"\0" in trace.head else trace.head.rpartition(b"\n")[0]
     try:
-        adapter = _recognise(trace, head) if head else None
+        adapter = formats.recognised(trace, head) if head else None
     except StreamMinerError:
         return False
     if adapter and adapter.name == "table":

@@ -8,7 +8,16 @@ from simulator_adapters.trace import Trace
 from streamminer.events import MAX_TYPES, Batch, TypeTable
 from streamminer.ordering import Reorderer
 
-INSTRUCTION_TYPES = ("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken")  # fmt: skip
+INSTRUCTION_TYPES = (
+    "commit",
+    "load",
+    "store",
+    "call",
+    "return",
+    "branch_forward",
+    "branch_backward",
+    "branch_not_taken",
+)
 
 
 class Outlet:

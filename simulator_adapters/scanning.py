@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -81,6 +83,15 @@ class Spans:
     def integers(self) -> np.ndarray:
         """`numbers` as int64, for times and counts."""
         return self.numbers().view(np.int64)
+
+    def search(self, patterns: Sequence[re.Pattern[bytes]]) -> list[np.ndarray]:
+        """For each pattern, the pieces it matches in. Meant for rare matches; `^` and `$` need `re.MULTILINE`."""
+        offsets = np.append(0, np.cumsum(self.lengths + 1))
+        text = np.full(offsets[-1], ord("\n"), np.uint8)
+        kernels.join(self.data, self.starts, self.ends, offsets, text)
+        found = ([match.start() for match in pattern.finditer(text.data)] for pattern in patterns)
+        rows = (np.unique(np.searchsorted(offsets, starts, side="right") - 1) for starts in found)
+        return [each[each < len(self)] for each in rows]
 
     def split(self, separator: int = WHITESPACE) -> tuple[Spans, np.ndarray]:
         """Every word that is not empty, and the piece that each comes from."""

@@ -141,6 +141,13 @@ def split(
 
 
 @kernel
+def join(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
+    for row in range(len(starts)):
+        source = data.ctypes.data + uint64(starts[row])
+        _memcpy(text.ctypes.data + uint64(offsets[row]), source, uint64(ends[row] - starts[row]))
+
+
+@kernel
 def intern(
     data: np.ndarray,
     starts: np.ndarray,
@@ -279,10 +286,10 @@ def debug_lines(
         if at > start and data[uint64(at)] == _COLON and at + 2 < end and at - start < 19:
             latest, name = start, at + 2
             name_end = _next(data, name, end, _COLON)
-            if data[uint64(name)] < _LOWER_A and name_end + 2 < end and data[uint64(name_end + 2)] >= _LOWER_A:
-                if _next(data, name, name_end, ord(".")) == name_end:  # a flag's name
-                    name = name_end + 2
-                    name_end = _next(data, name, end, _COLON)
+            is_capital = data[uint64(name)] < _LOWER_A and name_end + 2 < end
+            if is_capital and _next(data, name, name_end, ord(".")) == name_end:  # a flag's name
+                name = name_end + 2
+                name_end = _next(data, name, end, _COLON)
             message = min(name_end + 2, end)
             if data[uint64(name_end - 1)] == _BLANK:  # up to 20.1, no colon follows the CPU of an Exec line
                 name_end = _next(data, name, end, _BLANK)

@@ -56,7 +56,8 @@ class FrameParser:
         self._period = clock_period
         self._hexadecimal = set()
         for role in self.keys.keys() & {"pc", "value", "core", "instructions"}:
-            sample = _array(first[self.keys[role]])[:_SAMPLE_ROWS]
+            column = first[self.keys[role]]
+            sample = _array(column.head(_SAMPLE_ROWS) if hasattr(column, "head") else column[:_SAMPLE_ROWS])
             if role in ("pc", "value") and sample.dtype.kind in "OU" and cells.is_bare_hexadecimal(_texts(sample)):
                 self._hexadecimal.add(role)
             if choices.get(role) is None and self._numbers(role, sample)[1].any():
@@ -67,10 +68,11 @@ class FrameParser:
         rows = Rows({"type": codes}, names, refuse)
         for role, key in self.keys.items():
             if role != "type":
-                self._add(rows, role, _array(frame[key]))
+                self._add(rows, role, frame[key])
         return rows
 
-    def _add(self, rows: Rows, role: str, column: np.ndarray) -> None:
+    def _add(self, rows: Rows, role: str, given: Any) -> None:
+        column = _array(_as_integers(given, role, role in self._hexadecimal))
         if column.shape != rows.columns["type"].shape:
             raise StreamMinerError(f"{len(rows.columns['type'])} types, but the {role} column has shape {column.shape}")
         values, bad = self._numbers(role, column)
@@ -102,6 +104,21 @@ def _keys(frame: Any) -> list[Any]:
 
 def _is_polars(column: Any) -> bool:
     return type(column).__module__.startswith("polars")
+
+
+def _as_integers(column: Any, role: str, hexadecimal: bool) -> Any:
+    """A polars column of text as integers, if all of it is plain; otherwise as it is, to be read cell by cell."""
+    if not _is_polars(column) or str(column.dtype) != "String":
+        return column
+    import polars
+
+    if role in ("pc", "value", "instructions"):
+        column = column.fill_null("0")
+    if hexadecimal or (column.str.starts_with("0x") | (column == "0")).all():
+        numbers = column.str.strip_prefix("0x").str.to_integer(base=16, dtype=polars.UInt64, strict=False)
+    else:
+        numbers = column.cast(polars.UInt64 if role in ("pc", "value") else polars.Int64, strict=False)
+    return column if numbers.null_count() else numbers
 
 
 def _array(column: Any) -> np.ndarray:

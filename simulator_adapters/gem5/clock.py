@@ -37,14 +37,18 @@ class Clock:
         else:
             ticks = _cpu_ticks(records[:_MOST_RECORDS])
             is_doubtful = len(ticks) < _ENOUGH_TICKS and len(records) > 0
-            if len(ticks) < 2:  # caches act on the clock's edge, but retry a tick after it
-                ticks = np.unique(records["tick"])
-                ticks = ticks[ticks % 10 != 1]
-            self._period = int(np.gcd.reduce(np.diff(ticks)) or 1)
+            self._period = int(np.gcd.reduce(np.diff(ticks))) or _usual_divisor(records["tick"][: 8 * _ENOUGH_TICKS])
             self._edge = int(ticks[0]) % self._period if len(ticks) else 0
         if is_doubtful:
             self._trace.note(f"a cycle was taken to be {self._period} ticks; if it is not, give --clock-period")
         return self._period
+
+
+def _usual_divisor(ticks: np.ndarray) -> int:
+    """For a log of caches alone, which now and then act between the clock's edges."""
+    ticks = np.unique(ticks[ticks != 0])
+    divisors = np.unique(np.gcd(ticks[1:], ticks[:-1])).tolist()
+    return max((divisor for divisor in divisors if np.mean(ticks % divisor == 0) >= 0.9), default=1)
 
 
 def _cpu_ticks(records: np.ndarray) -> np.ndarray:

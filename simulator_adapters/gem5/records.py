@@ -118,7 +118,7 @@ class Records:
                 count, latest = debug_lines(data, *packed(tuple(_MESSAGES)), _FIRST_WITH, text[used:], found)
                 now = max(now, latest)
                 if count:
-                    gathered.append(found[:count] + [0, 0, used, used, used, used])
+                    gathered.append(found[:count] + used * (np.arange(6) >= 2))
                     used = int(gathered[-1][-1, -1])
                 if used >= _ROUND_BYTES or self._trace.is_live:
                     yield self._parse(text[:used], gathered), now

@@ -1,0 +1,169 @@
+"""Kanata 0004, the pipeline log that the Konata viewer reads."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from simulator_adapters.instructions import HORIZON_CYCLES, RETIRED, Classifier, Retirement, traits_of_disassembly
+from simulator_adapters.outlet import Outlet
+from simulator_adapters.scanning import Spans
+from simulator_adapters.trace import Lines, Trace
+from streamminer.errors import StreamMinerError, UsageError
+from streamminer.events import Batch
+
+RSD_LABELS = ("l1i_miss=i-cache-miss", r"l1d_miss=D\$-miss", "mispredict=Br-pred-miss")
+LABEL_WAIT_CYCLES = 2000
+"""How long an event waits for the label that gives its instruction's PC."""
+
+_REMEMBERED = 1 << 18  # instructions; far more than a pipeline or a block holds
+_COMMIT, _SQUASH = -1, -2  # other events are numbered by their label's pattern
+_EVENT = np.dtype([("cycle", "i8"), ("id", "i8"), ("kind", "i8")])
+_COMMANDS = (b"S", b"E", b"L", b"C=", b"C", b"I", b"R", b"W", b"Kanata", b"#")
+_, _, _LABEL, _SET, _ADVANCE, _BEGIN, _RETIRE = range(7)
+
+
+def read(trace: Trace) -> Iterator[Batch]:
+    return _Pipeline(trace, *_patterns(trace.options.labels or RSD_LABELS)).batches()
+
+
+def _patterns(labels: Sequence[str]) -> tuple[list[str], list[re.Pattern[bytes]]]:
+    names, patterns = [], []
+    for label in labels:
+        name, _, pattern = label.partition("=")
+        if not name or not pattern:
+            raise UsageError(f"--label {label}: write TYPE=REGEX, such as l2_miss=L2-miss")
+        try:
+            patterns.append(re.compile(pattern.encode(), re.MULTILINE))
+        except re.error as error:
+            raise UsageError(f"--label {label}: {error}") from None
+        names.append(name)
+    return names, patterns
+
+
+class _Pipeline:
+    def __init__(self, trace: Trace, names: list[str], patterns: list[re.Pattern[bytes]]) -> None:
+        self._trace, self._names, self._patterns = trace, names, patterns
+        self._outlet = Outlet(trace)
+        self._classify = Classifier(traits_of_disassembly)
+        self._threads: dict[int, Retirement] = {}
+        self._cycle = 0
+        self._has_begun = False
+        self._waiting = np.empty(0, _EVENT)
+        self._given: set[tuple[int, int, int]] = set()
+        # Indexed by an instruction's id modulo their length.
+        self._labelled = np.full(_REMEMBERED, -1, np.int64)
+        self._pcs, self._traits = np.zeros(_REMEMBERED, np.uint64), np.zeros(_REMEMBERED, np.int64)
+        self._owners = np.zeros(_REMEMBERED, np.uint16)
+
+    def batches(self) -> Iterator[Batch]:
+        failure = None
+        try:
+            for block in self._trace.lines(whole=rb"R(\s+\d+){3}|[SEW]\s.*"):
+                self._parse(block)
+                self._emit(final=False)
+                ticks = [thread.settled_tick for thread in self._threads.values()]
+                held = [self._cycle, *self._waiting["cycle"][:1].tolist(), *(at for at in ticks if at is not None)]
+                yield self._outlet.release(max(min(held), self._cycle - HORIZON_CYCLES))
+        except StreamMinerError as error:
+            failure = error
+        self._emit(final=True)
+        yield self._outlet.release()
+        if failure:
+            raise failure
+        if not self._outlet.events and self._trace.status.complete:
+            raise self._trace.error("no instruction retires, and no label matches: log for longer, or give --label")
+
+    def _parse(self, block: Lines) -> None:
+        lines = Spans.lines(block.data)
+        commands = lines.which(*_COMMANDS)
+        rows = np.flatnonzero((commands >= _LABEL) & (commands <= _RETIRE))
+        faults = [(row, "not a Kanata command") for row in np.flatnonzero((commands < 0) & (lines.lengths > 0))[:1]]
+        commands, rest = commands[rows], lines[rows].skip(1)
+        is_set = commands == _SET
+        rest = rest.skip(is_set.astype(np.int64))
+        signs = np.ones(len(rows), np.int64)
+        for row in np.flatnonzero(is_set).tolist():
+            if (minus := rest.text(row).find("-")) >= 0:
+                signs[row], rest.starts[row] = -1, rest.starts[row] + minus + 1
+        fields, counts = [], np.zeros(len(rows), np.int64)
+        for _ in range(3):
+            values, after = rest.leading_number()
+            counts += (after.starts > rest.starts) & (after.letters() <= ord(" ")) & (values < 1 << 62)
+            fields.append(values.view(np.int64))
+            if len(fields) == 2:
+                texts = after.skip(1)
+            rest = after
+        needed = np.select([commands == _LABEL, commands >= _BEGIN], [2, 3], 1)
+        faults += [(rows[row], "a number is missing") for row in np.flatnonzero(counts < needed)[:1]]
+        cycles = self._cycles(commands, fields[0] * signs)
+        has_begun = self._has_begun | np.maximum.accumulate(commands == _BEGIN)
+        went_back = (np.diff(cycles, prepend=self._cycle) < 0) & has_begun
+        faults += [(rows[row], "time goes back") for row in np.flatnonzero(went_back)[:1]]
+        line, cause = min(faults, default=(len(lines), ""))
+        count = int(np.searchsorted(rows, line))
+        if count:
+            self._cycle, self._has_begun = int(cycles[count - 1]), bool(has_begun[count - 1])
+            self._take(commands[:count], cycles, fields, texts)
+        if cause:
+            raise self._trace.error(f"{cause}: mend or remove the line", block.first_line + int(line))
+
+    def _cycles(self, commands: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """The cycle at each command."""
+        advanced = np.cumsum(numbers * (commands == _ADVANCE))
+        is_set = commands == _SET
+        return advanced + np.append(self._cycle, (numbers - advanced)[is_set])[np.cumsum(is_set)]
+
+    def _take(self, commands: np.ndarray, cycles: np.ndarray, fields: list[np.ndarray], texts: Spans) -> None:
+        ids, second, third = fields
+        begun, labels, retired = (np.flatnonzero(commands == command) for command in (_BEGIN, _LABEL, _RETIRE))
+        self._owners[ids[begun] % _REMEMBERED] = third[begun]
+        titles = labels[second[labels] == 0]
+        titles = titles[self._labelled[ids[titles] % _REMEMBERED] != ids[titles]][::-1]  # reversed, so the first wins
+        self._remember(ids[titles], texts[titles])
+        marked = [labels[rows] for rows in texts[labels].search(self._patterns)]
+        rows = np.concatenate([retired, *marked])
+        events = np.empty(len(rows), _EVENT)
+        events["cycle"], events["id"] = cycles[rows], ids[rows]
+        kinds = [np.full(len(each), self._names.index(name)) for name, each in zip(self._names, marked, strict=True)]
+        events["kind"] = np.concatenate([np.where(third[retired] == 0, _COMMIT, _SQUASH), *kinds])
+        self._waiting = np.concatenate([self._waiting, events[np.argsort(rows, kind="stable")]])
+
+    def _remember(self, ids: np.ndarray, titles: Spans) -> None:
+        """By convention a title is `PC[:] disassembly`. A short word of hexadecimal letters is a mnemonic."""
+        pcs, rest = titles.leading_number(16)
+        has_pc = (rest.starts - titles.starts > 3) & np.isin(rest.letters(), [0, *b": \t"])
+        slots = ids % _REMEMBERED
+        self._labelled[slots], self._pcs[slots] = ids, pcs * has_pc
+        self._traits[slots] = self._classify(titles.skip((rest.starts + 1 - titles.starts) * has_pc))
+
+    def _emit(self, final: bool) -> None:
+        is_labelled = self._labelled[self._waiting["id"] % _REMEMBERED] == self._waiting["id"]
+        must_wait = ~is_labelled & (self._waiting["cycle"] > self._cycle - LABEL_WAIT_CYCLES) & (not final)
+        must_wait[: max(0, len(must_wait) - _REMEMBERED // 4)] = False
+        count = int(np.append(must_wait, True).argmax())
+        events, self._waiting = self._waiting[:count], self._waiting[count:]
+        slots, is_labelled = events["id"] % _REMEMBERED, is_labelled[:count]
+        pcs, owners = self._pcs[slots] * is_labelled, self._owners[slots]
+        retired = np.zeros(count, RETIRED)
+        retired["tick"], retired["pc"], retired["traits"] = events["cycle"], pcs, self._traits[slots] * is_labelled
+        is_commit = events["kind"] == _COMMIT
+        for thread in {*np.unique(owners[is_commit]).tolist(), *self._threads}:
+            retirement = self._threads.setdefault(thread, Retirement(self._outlet, thread))
+            retirement.update(retired[is_commit & (owners == thread)], final)
+        for kind in np.unique(events["kind"][~is_commit]).tolist():
+            rows = np.flatnonzero(events["kind"] == kind)
+            rows = rows[self._firsts(kind, events["cycle"][rows], (owners if kind == _SQUASH else events["id"])[rows])]
+            name = "squash" if kind == _SQUASH else self._names[kind]
+            self._outlet.add(name, events["cycle"][rows], pcs[rows], 0, owners[rows])
+        if count:
+            self._given = {key for key in self._given if key[1] == events["cycle"][-1]}
+
+    def _firsts(self, kind: int, cycles: np.ndarray, subjects: np.ndarray) -> np.ndarray:
+        """A label is repeated for each pane of the viewer, and a squash for each instruction: keep one a cycle."""
+        order = np.lexsort((subjects, cycles))
+        is_new = np.append(True, (np.diff(cycles[order]) != 0) | (np.diff(subjects[order].astype(np.int64)) != 0))
+        rows = np.sort(order[is_new])
+        seen = [row for row in rows[cycles[rows] == cycles[0]] if (kind, cycles[0], subjects[row]) in self._given]
+        self._given |= {(kind, int(cycles[-1]), subject) for subject in subjects[cycles == cycles[-1]].tolist()}
+        return np.setdiff1d(rows, seen).astype(np.int64)
