@@ -1,6 +1,8 @@
 """Program blocks and the rules mined from them, as results."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
 from streamminer.snapshots.episodes import Episode
 
@@ -36,7 +38,6 @@ class Blocks:
 
     Attributes:
         found: the number of blocks, before `top`.
-        unnumbered_runs: the runs whose sequence first appeared after the table was full.
         kind: whether the rules join serial or parallel episodes.
     """
 
@@ -44,5 +45,12 @@ class Blocks:
     rules: tuple[BlockRule, ...] = ()
     found: int = 0
     runs: int = 0
-    unnumbered_runs: int = 0
     kind: str = "serial"
+    notes: tuple[str, ...] = ()
+
+
+def spell_events(events: Iterable[str], longest: int = 100) -> str:
+    """A block's events in at most `longest` characters, with repeats as `load*3`."""
+    repeats = ((name, len(list(same))) for name, same in groupby(events))
+    text = " ".join(name if count == 1 else f"{name}*{count}" for name, count in repeats)
+    return text if len(text) <= longest else text[: longest - 1] + "…"

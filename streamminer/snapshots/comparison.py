@@ -11,7 +11,7 @@ class Change:
 
     Attributes:
         share: of the run's instructions.
-        speedup: after_ipc / before_ipc.
+        speedup: after_ipc / before_ipc; 0 where either is 0.
         where: the main functions of a phase; the place and the events of a block.
     """
 
@@ -31,7 +31,7 @@ class EpisodeChange:
     """One episode on both machines.
 
     Rates are counts per 1,000 instructions, and costs are cycles at stake (association, not cause).
-    `function` is where most of its occurrences end on the second machine.
+    `function` is where most of its occurrences end on the second machine, and `function_share` how many.
     """
 
     episode: Episode
@@ -40,6 +40,7 @@ class EpisodeChange:
     before_cost: float | None = None
     after_cost: float | None = None
     function: str | None = None
+    function_share: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,82 @@
+"""Estimates a program's IPC on the second machine from its trace on the first."""
+
+import numpy as np
+
+from streamminer.comparison.alignment import no_instructions, one_core
+from streamminer.comparison.clock import CYCLES, DATA_MISSES, INSTRUCTIONS, SQUASHES, Clock
+from streamminer.comparison.model import SHORTEST_INTERVAL, SpeedModel, check_detail
+from streamminer.comparison.phasing import PhaseFinder
+from streamminer.comparison.regression import LEVEL
+from streamminer.errors import StreamMinerError
+from streamminer.events import Source, Stream
+from streamminer.phases import PhaseModel
+from streamminer.snapshots.comparison import Estimate, Estimated
+
+MAX_INTERVALS = 2048
+FLAGGED_SHARE = 0.1
+FEW_PROGRAMS = 5
+
+
+def estimate(
+    stream: Stream, model: SpeedModel, *, phase_model: PhaseModel | None = None, core: int | None = None
+) -> Estimate:
+    """Read `stream` to its end, in bounded memory. Raises `StreamMinerError` if it is from another machine."""
+    source = stream.source
+    clock, finder = Clock(source.series), PhaseFinder(source, phase_model)
+    for batch in one_core(stream, core):
+        _check_machine(source, model)
+        clock.update(batch)
+        finder.update(batch)
+    clock.finish()
+    total = float(clock.marks[-1, INSTRUCTIONS])
+    if not total:
+        raise no_instructions(source.name or "the run", core)
+    check_detail(source, int(clock.marks[-1, CYCLES].sum()))
+    phasing = finder.finish(total)
+    edges = clock.edges(total, MAX_INTERVALS, SHORTEST_INTERVAL)
+    usage, labels = clock.usage(edges), phasing.at((edges[:-1] + edges[1:]) / 2)
+    overall = estimated("whole run", usage, total, model)
+    phases = tuple(
+        estimated(name, usage[labels == number], total, model, functions)
+        for number, name, functions in phasing.phases
+        if number in labels
+    )
+    notes = (*stream.status.notes, *phasing.notes, *_cautions(overall, clock, model))
+    programs = tuple(program.name for program in model.programs)
+    return Estimate(source.name, overall, LEVEL, model.before_machine, model.after_machine, programs, phases, notes)
+
+
+def estimated(name: str, usage: np.ndarray, total: float, model: SpeedModel, where: str = "") -> Estimated:
+    """For the intervals with these rows of usage, in a run of `total` instructions."""
+    instructions, predicted = float(usage[:, INSTRUCTIONS].sum()), model.regression.predict(usage)
+    before_ipc, ipc = instructions / max(float(usage[:, CYCLES].sum()), 1e-9), instructions / predicted.cycles
+    interval = ipc / predicted.margin, ipc * predicted.margin
+    return Estimated(name, instructions / total, before_ipc, ipc, *interval, predicted.unfamiliar_share, where)
+
+
+def _check_machine(source: Source, model: SpeedModel) -> None:
+    if source.machine and model.before_machine and source.machine != model.before_machine:
+        raise StreamMinerError(
+            f"{source.name}: ran on {source.machine}, but the model starts from {model.before_machine}: "
+            f"give a trace from {model.before_machine}"
+        )
+
+
+def _cautions(overall: Estimated, clock: Clock, model: SpeedModel) -> list[str]:
+    notes = []
+    if overall.unfamiliar_share >= FLAGGED_SHARE:
+        notes.append(
+            f"{overall.unfamiliar_share:.0%} of the cycles are in behaviour outside what the model was trained on"
+        )
+    if clock.width > model.width:
+        notes.append(
+            f"this run retires up to {clock.width:g} instructions a cycle, and the model's first machine "
+            f"{model.width:g}: it may be from another machine"
+        )
+    for column, events in ((SQUASHES, "mispredict"), (DATA_MISSES, "l1d_miss")):
+        trained = [any(row[column] for row in program.rows) for program in model.programs]
+        if all(trained) and not clock.marks[-1, column]:
+            notes.append(f"every training run has {events} events and this run has none: was it traced the same way?")
+    if len(model.programs) < FEW_PROGRAMS:
+        notes.append(f"the interval rests on few programs ({len(model.programs)}): compare more pairs to narrow it")
+    return notes

@@ -1,0 +1,158 @@
+"""What pairs of runs teach about two machines, and the file that keeps it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from streamminer.comparison.alignment import Alignment
+from streamminer.comparison.clock import CYCLES, INSTRUCTIONS, USAGE, Clock
+from streamminer.comparison.regression import Regression, behaviours
+from streamminer.errors import StreamMinerError
+from streamminer.events import Source, Stream
+from streamminer.files import atomic_output
+
+FORMAT = "streamminer speed model"
+VERSION = 1
+MAX_PROGRAMS = 256
+MAX_ROWS = 2048
+MAX_FILE_BYTES = 2**22
+SHORTEST_INTERVAL = 1024
+"""In instructions. Over fewer, a large core's work on one interval overlaps too much with the next."""
+
+_ROWS_PER_PROGRAM = 64
+_FINEST_CELL = 0.05
+
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e20)]
+Row = Annotated[tuple[Amount, ...], msgspec.Meta(min_length=len(USAGE) + 1, max_length=len(USAGE) + 1)]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One pair of runs. Each of `rows` is an interval: its `USAGE` on the first machine, then its cycles on the second."""
+
+    sources: tuple[Source, Source]
+    width: float
+    rows: np.ndarray
+
+
+@dataclass(frozen=True)
+class Program:
+    """One program of a model. Its `rows` are those of a `Lesson`, with intervals that behave alike summed."""
+
+    name: str
+    rows: Annotated[tuple[Row, ...], msgspec.Meta(min_length=1)]
+
+
+@dataclass(frozen=True)
+class SpeedModel:
+    """How programs sped up from one machine to another. `width` is the first machine's commit width."""
+
+    before_machine: str
+    after_machine: str
+    width: Annotated[float, msgspec.Meta(ge=1e-6, le=1e6)]
+    programs: Annotated[tuple[Program, ...], msgspec.Meta(min_length=1, max_length=MAX_PROGRAMS)]
+
+    @cached_property
+    def regression(self) -> Regression:
+        return Regression([np.array(program.rows) for program in self.programs], self.width)
+
+    def save(self, path: str | Path) -> None:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        with atomic_output(path) as file:
+            file.write(
+                msgspec.json.encode(
+                    {"format": FORMAT, "version": VERSION, "columns": (*USAGE, "after_cycles"), **fields}
+                )
+                + b"\n"
+            )
+
+
+def load_model(path: str | Path) -> SpeedModel:
+    """Read what `SpeedModel.save` wrote."""
+    wanted = "make one with `streamminer compare --output`"
+    with Path(path).open("rb") as file:
+        data = file.read(MAX_FILE_BYTES)
+    try:
+        saved = msgspec.json.decode(data, type=dict)
+        if saved.get("format") != FORMAT:
+            raise StreamMinerError(f"{path}: not a speed model: {wanted}")
+        if saved.get("version") != VERSION:
+            raise StreamMinerError(
+                f"{path}: a speed model of version {saved.get('version')}; this release reads {VERSION}"
+            )
+        model = msgspec.convert(saved, SpeedModel)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise StreamMinerError(f"{path}: not a sound speed model ({error}): {wanted}") from error
+    rows = np.array([row for program in model.programs for row in program.rows])
+    if len(rows) > MAX_ROWS or not _timed(rows).all():
+        raise StreamMinerError(f"{path}: not a sound speed model (rows without cycles, or too many): {wanted}")
+    return model
+
+
+def learn(pairs: Iterable[tuple[Stream, Stream]], core: int | None = None) -> SpeedModel:
+    """The model of each `(before, after)`, without the mining that a comparison does."""
+    return model_of([read_lesson(before, after, core) for before, after in pairs])
+
+
+def read_lesson(before: Stream, after: Stream, core: int | None = None) -> Lesson:
+    alignment, clocks = Alignment(before, after, core), [Clock(stream.source.series) for stream in (before, after)]
+    for batches in alignment:
+        for clock, batch in zip(clocks, batches, strict=True):
+            clock.update(batch)
+    for clock in clocks:
+        clock.finish()
+    return lesson_of((before.source, after.source), clocks, alignment.instructions)
+
+
+def lesson_of(sources: tuple[Source, Source], clocks: Sequence[Clock], instructions: float) -> Lesson:
+    edges = clocks[0].edges(instructions, MAX_ROWS, SHORTEST_INTERVAL)
+    rows = np.column_stack([clocks[0].usage(edges), clocks[1].cycles(edges)])
+    return Lesson(sources, clocks[0].width, rows[_timed(rows)])
+
+
+def model_of(lessons: Sequence[Lesson]) -> SpeedModel:
+    """Raises `StreamMinerError` unless every lesson is of the same two machines, in the same order."""
+    if not 1 <= len(lessons) <= MAX_PROGRAMS:
+        raise StreamMinerError(f"a speed model takes from 1 to {MAX_PROGRAMS} pairs of runs, not {len(lessons):,}")
+    for lesson in lessons:
+        check_detail(lesson.sources[0], len(lesson.rows))
+    machines = [
+        _machine([lesson.sources[side] for lesson in lessons], role) for side, role in enumerate(("first", "second"))
+    ]
+    width, most = max(lesson.width for lesson in lessons), min(_ROWS_PER_PROGRAM, MAX_ROWS // len(lessons))
+    programs = tuple(Program(lesson.sources[0].name, _condensed(lesson.rows, width, most)) for lesson in lessons)
+    return SpeedModel(machines[0], machines[1], width, programs)
+
+
+def check_detail(source: Source, timed_intervals: int) -> None:
+    """Estimates rest on the waits between commits, which not every trace shows."""
+    if source.series or not timed_intervals:
+        raise StreamMinerError(f"{source.name}: estimates need the cycle of each commit, and this trace lacks them")
+
+
+def _machine(sources: Sequence[Source], role: str) -> str:
+    named = {source.machine: source.name for source in sources if source.machine}
+    if len(named) > 1:
+        found = " and ".join(f"{machine} ({run})" for machine, run in named.items())
+        raise StreamMinerError(f"a model is of two machines, but the {role} runs of the pairs are on {found}")
+    return next(iter(named), "")
+
+
+def _timed(rows: np.ndarray) -> np.ndarray:
+    return np.minimum.reduce([rows[:, INSTRUCTIONS], rows[:, CYCLES].sum(axis=1), rows[:, -1]]) >= 1e-3
+
+
+def _condensed(rows: np.ndarray, width: float, most: int) -> tuple[tuple[float, ...], ...]:
+    """Sum the rows that share a cell of the finest grid of behaviours that has at most `most` cells in use."""
+    places, cell = behaviours(rows, width), _FINEST_CELL
+    while (cells := np.unique(places // cell, axis=0, return_inverse=True)[1].ravel()).max() >= most:
+        cell *= 1.25
+    sums = np.column_stack([np.bincount(cells, column) for column in rows.T])
+    return tuple(map(tuple, sums.round(3).tolist()))

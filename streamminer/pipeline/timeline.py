@@ -1,0 +1,104 @@
+"""Lays a run out in time: its IPC, its phases, and where chosen episodes occur."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from streamminer.episodes.occurrences import Occurrences
+from streamminer.errors import StreamMinerError, UsageError
+from streamminer.events import Stream
+from streamminer.phases import PhaseModel, VectorCollector, analyse
+from streamminer.pipeline.miner import Miner
+from streamminer.pipeline.settings import Settings
+from streamminer.snapshots.phases import UNKNOWN, Phases
+from streamminer.snapshots.run import Query
+from streamminer.snapshots.timeline import Timeline, Track
+
+MAX_SLICES = 50_000
+
+
+class Slices:
+    """One episode's occurrences. Past `limit`, neighbours are merged, so none is lost and a viewer still copes."""
+
+    def __init__(self, limit: int = MAX_SLICES) -> None:
+        self._limit, self._shift = limit, 0
+        self._rows = np.empty((3, 0), np.int64)
+
+    def update(self, found: Occurrences) -> None:
+        new = np.stack([found.starts, found.ends, np.ones(len(found), np.int64)])
+        self._rows = np.hstack([self._rows[:, :-1], self._merged(np.hstack([self._rows[:, -1:], new]))])
+        while self._rows.shape[1] > self._limit:
+            self._shift += 1
+            self._rows = self._merged(self._rows)
+
+    def track(self, name: str) -> Track:
+        return Track(name, tuple(zip(*self._rows.tolist(), strict=True)), 2**self._shift)
+
+    def _merged(self, rows: np.ndarray) -> np.ndarray:
+        stretches = rows[0] >> self._shift
+        firsts = np.flatnonzero(np.diff(stretches, prepend=stretches[:1] - 1))
+        return np.stack([rows[0, firsts], np.maximum.reduceat(rows[1], firsts), np.add.reduceat(rows[2], firsts)])
+
+
+def lay_out(
+    open_run: Callable[[], Stream],
+    settings: Settings | None = None,
+    query: Query | None = None,
+    phase_model: PhaseModel | None = None,
+) -> Timeline:
+    """Read a run twice: once for its IPC, phases and the episodes that `query` lists, then for their occurrences.
+
+    The patterns in `settings` get tracks too. Without `phase_model`, the phases are found in the run itself.
+    """
+    settings, query = settings or Settings(), replace(query or Query(show="surprising", top=5), details=0)
+    if len(settings.measures) > 1 or settings.core == "each":
+        raise UsageError("a timeline takes one --count, one --kind and one --core")
+    stream, measure = open_run(), settings.measures[0]
+    miner = Miner(settings, source=stream.source)
+    collector = VectorCollector(stream.source, phase_model.features if phase_model else None)
+    for batch in stream:
+        miner.update(batch)
+        on_core = batch if settings.core is None or batch.cores is None else batch[batch.cores == settings.core]
+        collector.update(on_core.between(settings.start, settings.end))
+    miner.finish()
+    if mistakes := miner.mistakes(query):
+        raise StreamMinerError(mistakes[0])
+    snapshot = miner.freeze(query, stream.status)()
+    if snapshot.first_cycle is None or snapshot.last_cycle is None:
+        return Timeline(snapshot.name, 0, 0, notes=snapshot.notes)
+
+    titles = {named.name: named.name for named in settings.named if named.before is None}
+    quoted = {
+        measure.spell(tuple(f'"{name}"' for name in row.episode)): measure.spell(row.episode)
+        for row in snapshot.episodes
+        if all(name and '"' not in name for name in row.episode)
+    }
+    tracks = _tracks(open_run, replace(settings, patterns=(*settings.patterns, *quoted), max_length=0), titles | quoted)
+    analysis = analyse(collector.finish(), phase_model)
+    phases = analysis.phases if analysis else Phases(notes=("too short to find phases in",))
+    notes = [*snapshot.notes, *phases.notes, *["cycles and IPC are modelled"] * snapshot.modelled_time]
+    if len(quoted) < len(snapshot.episodes):
+        notes.append("episodes whose type names hold a double quote have no track: give them others with --rename")
+    notes += [
+        f"{track.name}: occurrences within {track.merged_cycles:,} cycles are merged; --from and --to show each"
+        for track in tracks
+        if track.merged_cycles > 1
+    ]
+    names = {phase.number: f"phase {phase.number} {phase.name}".strip() for phase in phases.phases}
+    spans = tuple(
+        (first, last, "unknown phase" if own == UNKNOWN else names[own]) for first, last, own in phases.timeline
+    )
+    title = " on ".join(filter(None, (snapshot.name, snapshot.machine)))
+    return Timeline(title, snapshot.first_cycle, snapshot.last_cycle, snapshot.ipc_history, spans, tracks, tuple(notes))
+
+
+def _tracks(open_run: Callable[[], Stream], settings: Settings, titles: dict[str, str]) -> tuple[Track, ...]:
+    if not titles:
+        return ()
+    stream, slices = open_run(), {name: Slices() for name in titles}
+    miner = Miner(settings, source=stream.source, on_occurrences=lambda name, found: slices[name].update(found))
+    for batch in stream:
+        miner.update(batch)
+    miner.finish()
+    return tuple(slices[name].track(title) for name, title in titles.items())
