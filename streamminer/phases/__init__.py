@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamminer.phases.analysis import analyse as analyse
     from streamminer.phases.collector import VectorCollector as VectorCollector
+    from streamminer.phases.evaluation import evaluate as evaluate
     from streamminer.phases.forecaster import Forecaster as Forecaster
     from streamminer.phases.model import PhaseModel as PhaseModel
     from streamminer.phases.model import load_model as load_model
+    from streamminer.phases.simpoints import choose_simpoints as choose_simpoints
     from streamminer.phases.tracker import PhaseTracker as PhaseTracker
     from streamminer.phases.training import train as train
 
@@ -18,6 +20,8 @@ _MODULES = {
     "PhaseTracker": "tracker",
     "VectorCollector": "collector",
     "analyse": "analysis",
+    "choose_simpoints": "simpoints",
+    "evaluate": "evaluation",
     "load_model": "model",
     "train": "training",
 }

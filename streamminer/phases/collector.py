@@ -15,6 +15,7 @@ from streamminer.phases.vectors import Vectors
 Run = Stream | Vectors | np.ndarray
 
 _SHORTEST_WINDOW = 64
+_SHORTEST_EPISODE_WINDOW = 512
 _KEPT_INTERVALS = 4096
 _KEPT_ROWS = 32_768  # a series was cut by its maker, whose intervals are worth keeping
 
@@ -74,7 +75,8 @@ class Windows:
                 raise StreamMinerError(
                     f"{name}: its events do not give {wanted.features}: use --features {' or '.join(kinds)}"
                 )
-            window = wanted.window or (1 if self._source.series else _SHORTEST_WINDOW)
+            shortest = _SHORTEST_EPISODE_WINDOW if wanted.features == "episodes" else _SHORTEST_WINDOW
+            window = wanted.window or (1 if self._source.series else shortest)
             wanted = Features(wanted.features or kinds[0], units[0], window, wanted.skip or window)
         elif wanted.kind == "matrix" or (len(head) and not (wanted.kind in kinds and wanted.unit in units)):
             check_same(wanted, Features(kinds[0], units[0], 1, 1), name)

@@ -101,7 +101,7 @@ class Cutter:
             taken[name] = edges[: rows + 1].copy()
             edges[0] = edges[rows]
         self._place["row"] = 0
-        features = replace(self._features, labels=self._episodes.labels if self._episodes else ())
+        features = replace(self._features, labels=self._episodes.columns.labels if self._episodes else ())
         if features.kind == "types":
             features, taken["counts"] = replace(features, labels=self._types.labels), taken["type_counts"]
         return Vectors(features, type_labels=self._types.labels, source=self._source, **taken)

@@ -13,36 +13,45 @@ from streamminer.phases.model import PhaseModel
 from streamminer.phases.profile import Profile
 from streamminer.phases.settings import LEVELS
 from streamminer.phases.vectors import Vectors
+from streamminer.snapshots.episodes import Episode
 from streamminer.snapshots.phases import Phase, Phases
 
 _EMISSION_COLUMNS = 12
 _LANDMARKS = 8
+_CLOCKS = {"matrix": "rows", "blocks": "instructions"}
 
 
 def described(model: PhaseModel, runs: Sequence[Vectors]) -> PhaseModel:
     """`model` with its `descriptions` and `landmarks`. Several runs are laid end to end."""
-    fine = [hindsight_labels(model, run.trusted_counts(), known=True) for run in runs]
+    states = [hindsight_labels(model, run.trusted_counts(), "states", known=True) for run in runs]
     whole, descriptions = _end_to_end(runs), {}
     for level in LEVELS:
-        phases = model.phase_count(level)
-        renaming = np.zeros(model.phase_count(), np.int64)
-        renaming[model.groups["fine"]] = model.groups[level]
-        paths = [renaming[path] for path in fine]
+        phases, paths = model.phase_count(level), [model.groups[level][path] for path in states]
         labels, profile = np.concatenate(paths), Profile(phases)
         profile.update(whole, labels)
         columns, emissions = _emission_table(model, level, whole, labels, profile)
+        episodes = [() if level == "states" else _episodes(whole, labels, phase) for phase in range(phases)]
         outline = Phases(
-            tuple(Phase(number, 0.0, episodes=()) for number in range(phases)),
+            tuple(Phase(phase, 0.0, episodes=episodes[phase]) for phase in range(phases)),
             transitions=_rows(normalised(move_counts(paths, phases), np.eye(phases))),
             emission_labels=columns,
             emissions=_rows(emissions),
             window=model.features.window,
             unit=model.features.unit,
+            clock="cycles" if model.features.unit != "rows" else _CLOCKS.get(model.features.kind, "cycles"),
         )
         descriptions[level] = profile.snapshot(outline)
     busiest = _leading(profile.function_counts[:, :-1].sum(axis=0), _LANDMARKS)
     landmarks = tuple((int(profile.functions[slot][0]), profile.functions[slot][2]) for slot in busiest)
     return replace(model, descriptions=descriptions, landmarks=landmarks)
+
+
+def _episodes(run: Vectors, labels: np.ndarray, phase: int) -> tuple[Episode, ...]:
+    if not run.snippet_cycles.size:
+        return ()
+    from streamminer.phases.episode_counts import distinguishing_episodes  # a series needs no episode counter
+
+    return distinguishing_episodes(run, labels, phase)
 
 
 def _end_to_end(runs: Sequence[Vectors]) -> Vectors:

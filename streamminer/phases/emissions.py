@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,8 +29,26 @@ class Evidence:
     parts: np.ndarray
 
 
+class Emissions(ABC):
+    """All that the recursions and Baum-Welch need to know of what states emit."""
+
+    @abstractmethod
+    def evidence(self, observations: np.ndarray) -> Evidence: ...
+
+    @abstractmethod
+    def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Emissions:
+        """The M step. `posteriors[step, state]` is P(state | the whole run)."""
+
+    @abstractmethod
+    def of_states(self, states: np.ndarray) -> Emissions:
+        """The same for only these states, in this order."""
+
+    @abstractmethod
+    def sample(self, states: np.ndarray, random: np.random.Generator) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
-class Symbols:
+class Symbols(Emissions):
     """`probabilities[state, symbol]`. A symbol outside the table says nothing about the state."""
 
     probabilities: np.ndarray
@@ -47,12 +66,15 @@ class Symbols:
         _tally(observations.astype(np.int64), posteriors, counts)
         return Symbols(normalised(counts.T, self.probabilities))
 
+    def of_states(self, states: np.ndarray) -> Symbols:
+        return Symbols(self.probabilities[states])
+
     def sample(self, states: np.ndarray, random: np.random.Generator) -> np.ndarray:
         return _draw(self.probabilities[states], random)
 
 
 @dataclass(frozen=True)
-class Mixtures:
+class Mixtures(Emissions):
     """Gaussians with diagonal covariance: `weights[state, mixture]`, `means` and `variances[state, mixture, axis]`.
 
     No variance is refitted below `least_variance`, so constant features do no harm.
@@ -89,6 +111,9 @@ class Mixtures:
             np.where(used, np.maximum(variances, self.least_variance), self.variances),
             self.least_variance,
         )
+
+    def of_states(self, states: np.ndarray) -> Mixtures:
+        return Mixtures(self.weights[states], self.means[states], self.variances[states], self.least_variance)
 
     def sample(self, states: np.ndarray, random: np.random.Generator) -> np.ndarray:
         chosen = _draw(self.weights[states], random)

@@ -11,7 +11,7 @@ from streamminer.phases.analogues import DECAYS, VOTERS, Analogues
 from streamminer.phases.blending import Blend
 from streamminer.phases.durations import Durations
 from streamminer.phases.labelling import Labeller, Seen
-from streamminer.phases.model import ROOT_SCALE, PhaseModel
+from streamminer.phases.model import PhaseModel
 from streamminer.phases.next_phase import NextPhase
 from streamminer.phases.next_vector import NextVector
 from streamminer.phases.vectors import root_shares
@@ -82,7 +82,7 @@ class Forecaster:
         self._met = np.zeros(self._known + 1, bool)
         self._learn = True
         self._last = self._blank()
-        self.update((model.remembered_roots / ROOT_SCALE) ** 2, model.remembered_ipc)
+        self.update(model.remembered_counts, model.remembered_ipc)
         self._labeller, self._last, self._learn = Labeller(model, level), self._blank(), not frozen
         self._met[:], self._strangers[:] = False, 0
         for part in filter(None, (self._durations, self._next_phase, self._next_ipc, self._next_vector)):

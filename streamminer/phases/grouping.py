@@ -25,7 +25,8 @@ def group_states(moves: np.ndarray, sizes: np.ndarray, centres: np.ndarray) -> d
     Each coarse phase is a union of fine ones, and two fine phases or more leave at least two coarse ones.
     """
     variance = np.average(((centres - np.average(centres, 0, sizes)) ** 2).sum(axis=1), weights=sizes)
-    groups, levels = np.arange(len(sizes)), {}
+    groups = np.arange(len(sizes))
+    levels = {"states": groups}
     for fewest, (level, (shortest_stay, sameness)) in enumerate(_LEVELS.items(), start=1):
         while groups.max() >= fewest:
             members = np.eye(groups.max() + 1)[groups]

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from streamminer.phases import recursions
-from streamminer.phases.emissions import Mixtures, Symbols, normalised
+from streamminer.phases.emissions import Emissions, normalised
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class HiddenMarkovModel:
 
     start: np.ndarray
     transitions: np.ndarray
-    emissions: Symbols | Mixtures
+    emissions: Emissions
 
     def log_likelihood(self, run: np.ndarray) -> float:
         evidence = self.emissions.evidence(run)

@@ -11,7 +11,7 @@ from streamminer.phases.emissions import Mixtures
 from streamminer.phases.features import Features
 from streamminer.phases.hmm import HiddenMarkovModel
 from streamminer.phases.recognition import products
-from streamminer.snapshots.phases import Phases
+from streamminer.snapshots.phases import ModelSummary, Phases
 
 MEMORY_INTERVALS = 4096
 ROOT_SCALE = 65_535
@@ -72,8 +72,19 @@ class PhaseModel:
     def kind(self) -> str:
         return "cd" if isinstance(self.hmm.emissions, Mixtures) else "vq"
 
+    @property
+    def remembered_counts(self) -> np.ndarray:
+        return (self.remembered_roots / ROOT_SCALE) ** 2
+
     def phase_count(self, level: str = "fine") -> int:
         return int(self.groups[level].max()) + 1
+
+    def summary(self) -> ModelSummary:
+        features = self.features
+        sizes = (self.encoder.components, *map(self.phase_count, ("states", "fine", "coarse")))
+        return ModelSummary(
+            self.trained_on, self.kind, features.kind, features.unit, features.window, features.skip, *sizes
+        )
 
     def save(self, path: str | Path) -> None:
         """Write the model whole or not at all."""

@@ -1,12 +1,14 @@
 """What a user may choose about vectors and models. Whatever is left as None is chosen from the data."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from streamminer.errors import UsageError
 
 FEATURES = ("blocks", "branches", "types", "episodes")
 KINDS = ("cd", "vq")
-LEVELS = ("fine", "coarse")
+METHODS = ("kmeans", "vq", "cd")
+LEVELS = ("fine", "coarse", "states")
 STARTS = ("ward", "random")
 
 MIN_INTERVALS = 16
@@ -66,3 +68,26 @@ class Settings:
             raise UsageError("--clusters sets the size of a codebook: add --kind vq")
         if self.kind == "vq" and self.mixtures is not None:
             raise UsageError("--mixtures belongs to --kind cd")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What an evaluation is scored against, and how one run is split.
+
+    Attributes:
+        in_phase: a file with P (in phase) or T (in transition) for each test interval.
+        phase_names: a file with the name of a phase for each test interval.
+        min_phase: without either file, the shortest loop or run of calls that the oracle takes for a phase.
+        split: the chance that each interval of a single run goes to training rather than to the test.
+    """
+
+    in_phase: str | Path | None = None
+    phase_names: str | Path | None = None
+    min_phase: int | None = None
+    split: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_phase is not None and not 1 <= self.min_phase <= LIMITS["window"]:
+            raise UsageError(f"--min-phase must be from 1 to {LIMITS['window']:,}, not {self.min_phase}")
+        if self.split is not None and not 0 < self.split < 1:
+            raise UsageError(f"--split must be between 0 and 1, not {self.split}")

@@ -2,17 +2,15 @@
 
 import struct
 import zlib
-from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
-from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, Literal
 
-import msgpack
+import msgspec
 import numpy as np
 
 from streamminer.errors import StreamMinerError
 from streamminer.files import atomic_output
-from streamminer.phases.emissions import Mixtures, Symbols
+from streamminer.phases.emissions import Emissions, Mixtures, Symbols
 from streamminer.phases.features import NAMED_COLUMNS, UNITS, WIDTH
 from streamminer.phases.model import MEMORY_INTERVALS, PhaseModel
 from streamminer.phases.settings import FEATURES, LEVELS, LIMITS, MAX_COLUMNS, Settings
@@ -25,10 +23,7 @@ _LARGEST = 1e30
 
 
 def write_model(model: PhaseModel, path: str | Path) -> None:
-    def plain(array: np.ndarray) -> dict[str, Any]:
-        return {"type": array.dtype.str, "shape": array.shape, "data": array.tobytes()}
-
-    body = msgpack.packb(asdict(model), default=plain, unicode_errors="replace")
+    body = msgspec.msgpack.encode(model, enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))
     with atomic_output(path) as file:
         file.write(_HEADER.pack(MAGIC, VERSION, zlib.crc32(body)) + body)
 
@@ -47,9 +42,9 @@ def read_model(path: str | Path) -> PhaseModel:
         body = file.read(MAX_BYTES)
     try:
         _require(zlib.crc32(body) == checksum, "its checksum")
-        model = _built(PhaseModel, msgpack.unpackb(body))
+        model = msgspec.msgpack.decode(body, type=PhaseModel, dec_hook=_decoded)
         _check(model)
-    except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
         raise StreamMinerError(f"{path}: the phase model is damaged ({error}): train it again") from error
     return model
 
@@ -59,33 +54,17 @@ def _require(condition: object, what: str) -> None:
         raise ValueError(f"{what} is wrong")
 
 
-def _built(kind: Any, stored: Any) -> Any:
-    """`stored` as the annotated type `kind`. Only types named in the model's own annotations are ever made."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin is UnionType:
-        for option in arguments[:-1]:
-            try:
-                return _built(option, stored)
-            except ValueError:
-                continue
-        return _built(arguments[-1], stored)
-    holder = dict if kind is np.ndarray or is_dataclass(kind) else list if origin is tuple else origin or kind
-    _require(type(stored) is holder and (kind is not float or abs(stored) < _LARGEST), "a field")
-    if kind is np.ndarray:
-        _require(stored.get("type") in ("<f8", "<i8", "<u2"), "an array's type")
-        array = np.frombuffer(stored.get("data"), stored["type"]).reshape(stored.get("shape")).copy()
-        _require((np.abs(array) < _LARGEST).all(), "an array's content")
-        return array
-    if origin is tuple:
-        kinds = [arguments[0]] * len(stored) if arguments[-1] is ... else arguments
-        return tuple(_built(*pair) for pair in zip(kinds, stored, strict=True))
-    if origin is dict:
-        return {key: _built(arguments[1], value) for key, value in stored.items()}
-    if isinstance(kind, type) and is_dataclass(kind):
-        hints = get_type_hints(kind)
-        _require(stored.keys() <= {field.name for field in fields(kind)}, "a field's name")
-        return kind(**{name: _built(hints[name], value) for name, value in stored.items()})
-    return stored
+def _decoded(kind: type, stored: Any) -> Any:
+    if kind is Emissions:
+        return msgspec.convert(stored, Symbols if "probabilities" in stored else Mixtures, dec_hook=_decoded)
+    dtype, shape, data = msgspec.convert(stored, tuple[Literal["<f8", "<i8", "<u2"], list[int], bytes])
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+def _all_finite(plain: Any) -> bool:
+    if isinstance(plain, dict | list | tuple):
+        return all(map(_all_finite, plain.values() if isinstance(plain, dict) else plain))
+    return not isinstance(plain, float) or abs(plain) < _LARGEST
 
 
 def _shaped(array: np.ndarray, *shape: int, dtype: str = "<f8", largest: float = 1e6) -> bool:
@@ -109,7 +88,7 @@ def _check(model: PhaseModel) -> None:
     _require(_shaped(encoder.codebook, len(encoder.codebook), used), "the codebook")
     _require(_are_probabilities(hmm.start, states) and _are_probabilities(hmm.transitions, states, states), "a move")
     _check_emissions(hmm.emissions, states, len(encoder.codebook), used)
-    _require(_shaped(model.centres, states, width), "a centre")
+    _require(_shaped(model.centres, states, width) and 0 <= model.strangeness_limit <= 1, "a centre")
     remembered = len(model.remembered_ipc)
     _require(
         remembered <= MEMORY_INTERVALS and _shaped(model.remembered_roots, remembered, width, dtype="<u2"), "a row"
@@ -118,6 +97,7 @@ def _check(model: PhaseModel) -> None:
     _require(model.groups.keys() == model.descriptions.keys() == set(LEVELS), "the list of levels")
     for level, groups in model.groups.items():
         described = model.descriptions[level]
+        _require(_all_finite(msgspec.to_builtins(described)), "a phase's description")
         numbers = [phase.number for phase in described.phases]
         _require(_shaped(groups, states, dtype="<i8") and np.unique(groups).tolist() == numbers, "a group")
         _require(numbers == list(range(len(numbers))), "a phase's number")
@@ -126,11 +106,12 @@ def _check(model: PhaseModel) -> None:
         _require(all(first <= last and phase in numbers for first, last, phase in described.timeline), "the timeline")
 
 
-def _check_emissions(emissions: Symbols | Mixtures, states: int, symbols: int, axes: int) -> None:
+def _check_emissions(emissions: Emissions, states: int, symbols: int, axes: int) -> None:
     if isinstance(emissions, Symbols):
         fits = symbols <= LIMITS["clusters"] and _are_probabilities(emissions.probabilities, states, symbols)
         _require(fits, "a symbol's probability")
         return
+    assert isinstance(emissions, Mixtures)
     mixtures = emissions.weights.size // states
     _require(not symbols and mixtures <= LIMITS["mixtures"], "the number of Gaussians")
     _require(_are_probabilities(emissions.weights, states, mixtures), "a Gaussian's weight")

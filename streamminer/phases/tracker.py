@@ -1,18 +1,20 @@
 """Follows the phases of a stream as it runs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from streamminer.events import Batch, Source
-from streamminer.phases.collector import Windows
+from streamminer.events import Batch, Source, Stream
+from streamminer.phases.collector import Run, Windows, collect
 from streamminer.phases.forecaster import Forecaster, Forecasts
 from streamminer.phases.mismatch import check_program, strange_run_notes
 from streamminer.phases.model import PhaseModel
 from streamminer.phases.profile import Profile
 from streamminer.phases.vectors import Vectors
 from streamminer.snapshots.phases import UNKNOWN, Forecast, Phases
+
+_ROWS_AT_ONCE = 4096
 
 
 class PhaseTracker:
@@ -23,7 +25,8 @@ class PhaseTracker:
     Args:
         level: "fine" or "coarse".
         frozen: learn nothing from this run.
-        keep: also forecast each next vector, and keep every forecast for `forecasts()`.
+        vectors: also forecast each next vector, which costs most.
+        on_intervals: is given every interval and the forecast made at its end, a few at a time.
     """
 
     def __init__(
@@ -32,15 +35,16 @@ class PhaseTracker:
         source: Source | None = None,
         level: str = "fine",
         frozen: bool = False,
-        keep: bool = False,
+        vectors: bool = False,
+        on_intervals: Callable[[Vectors, Forecasts], None] | None = None,
     ) -> None:
         source = source or Source()
         check_program(model, source)
         self._model, self._level = model, level
-        self._forecaster = Forecaster(model, level, frozen, vectors=keep)
+        self._forecaster = Forecaster(model, level, frozen, vectors)
         self._windows: Windows | None = Windows(source, model.features)
         self._profile = Profile(model.phase_count(level))
-        self._kept: list[Forecasts] | None = [] if keep else None
+        self._on_intervals = on_intervals
         self._forecast: Forecast | None = None
         self._hits = self._trials = 0
         self._new_behaviour_cycle = self._last_cycle = 0
@@ -54,13 +58,40 @@ class PhaseTracker:
             windows, self._windows = self._windows, None
             self._observe_all(windows.finish())
 
-    def observe(self, vectors: Vectors) -> None:
-        """Take intervals that are already counted, in place of events."""
+    def snapshot(self) -> Phases:
+        if self._windows is not None:
+            self._observe_all(self._windows.take())
+        phases = self._profile.snapshot(self._model.descriptions[self._level])
+        return replace(
+            phases,
+            forecast=self._forecast,
+            hit_rate=self._hits / self._trials if self._trials else None,
+            cycles_since_new_behaviour=self._last_cycle - self._new_behaviour_cycle if self._forecast else None,
+            notes=strange_run_notes(self._model, phases),
+        )
+
+    def follow(self, run: Run) -> Phases:
+        """Take a whole stream or matrix, and give the final snapshot."""
+        if isinstance(run, Stream):
+            for batch in run:
+                self.update(batch)
+            self.finish()
+        else:
+            vectors = collect(run, self._model.features)
+            starts = range(0, len(vectors), _ROWS_AT_ONCE)
+            self._observe_all(vectors.rows(start, start + _ROWS_AT_ONCE) for start in starts)
+        return self.snapshot()
+
+    def _observe_all(self, parts: Iterable[Vectors]) -> None:
+        for vectors in parts:
+            self._observe(vectors)
+
+    def _observe(self, vectors: Vectors) -> None:
         if not len(vectors):
             return
         made = self._forecaster.update(vectors.trusted_counts(), vectors.ipc())
-        if self._kept is not None:
-            self._kept.append(made)
+        if self._on_intervals:
+            self._on_intervals(vectors, made)
         scored = vectors.trusted_counts().any(axis=1)
         scored[0] &= self._forecast is not None
         promised = np.append(self._forecast.next if self._forecast else UNKNOWN, made.next[:-1])
@@ -81,24 +112,3 @@ class PhaseTracker:
             float(1 - made.probabilities[-1, current]),
             remaining * self._profile.cycles_an_interval(current),
         )
-
-    def snapshot(self) -> Phases:
-        if self._windows is not None:
-            self._observe_all(self._windows.take())
-        phases = self._profile.snapshot(self._model.descriptions[self._level])
-        return replace(
-            phases,
-            forecast=self._forecast,
-            hit_rate=self._hits / self._trials if self._trials else None,
-            cycles_since_new_behaviour=self._last_cycle - self._new_behaviour_cycle if self._forecast else None,
-            notes=strange_run_notes(self._model, phases),
-        )
-
-    def forecasts(self) -> Forecasts:
-        """Every forecast so far, for a tracker that was asked to `keep` them."""
-        assert self._kept is not None, "the tracker was not asked to keep its forecasts"
-        return Forecasts.join([self._forecaster.update(np.empty((0, self._model.features.width))), *self._kept])
-
-    def _observe_all(self, parts: Iterable[Vectors]) -> None:
-        for vectors in parts:
-            self.observe(vectors)

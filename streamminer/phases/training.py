@@ -77,18 +77,22 @@ def _best_window(runs: list[Vectors]) -> int:
     return max((size for size, rough in roughness.items() if rough <= 1.2 * min(roughness.values())), default=window)
 
 
+def filled_roots(vectors: Sequence[Vectors], settings: Settings) -> list[np.ndarray]:
+    """The root shares of each run, without empty intervals."""
+    runs = [roots[roots.any(axis=1)] for roots in (root_shares(run.trusted_counts()) for run in vectors)]
+    intervals, needed = sum(map(len, runs)), max(MIN_INTERVALS, settings.states or 0)
+    if intervals < needed:
+        raise TooShortError(
+            f"{vectors[0].source.name or 'the run'}: too short to train on, with {intervals} intervals where "
+            f"{needed} are needed: give a longer run" + (", or a shorter --window" if settings.window else "")
+        )
+    return runs
+
+
 def fit(vectors: Sequence[Vectors], settings: Settings) -> PhaseModel:
     """A model that still lacks the descriptions of its phases."""
-    every = [root_shares(run.trusted_counts()) for run in vectors]
-    ipc = np.concatenate([run.ipc()[roots.any(axis=1)] for run, roots in zip(vectors, every, strict=True)])
-    runs = [roots[roots.any(axis=1)] for roots in every]
-    roots = np.concatenate(runs)
-    if len(roots) < max(MIN_INTERVALS, settings.states or 0):
-        raise TooShortError(
-            f"{vectors[0].source.name or 'the run'}: too short to train on, with {len(roots)} intervals where "
-            f"{max(MIN_INTERVALS, settings.states or 0)} are needed: give a longer run"
-            + (", or a shorter --window" if settings.window else "")
-        )
+    runs = filled_roots(vectors, settings)
+    roots, ipc = np.concatenate(runs), np.concatenate([run.ipc()[run.trusted_counts().any(axis=1)] for run in vectors])
     encoder, hmm = fit_hmm(runs, settings)
     paths = [hmm.viterbi(encoder.observations(encoder.coordinates(run))) for run in runs]
     hmm, paths = _without_unused_states(hmm, paths)
@@ -103,11 +107,11 @@ def fit(vectors: Sequence[Vectors], settings: Settings) -> PhaseModel:
         group_states(move_counts(paths, states), np.bincount(path).astype(np.float64), centres),
         np.round(roots[-MEMORY_INTERVALS:] * ROOT_SCALE).astype(np.uint16),
         ipc[-MEMORY_INTERVALS:],
-        trained_on=", ".join(run.source.name for run in vectors),
+        trained_on=", ".join(run.source.name for run in vectors).encode(errors="replace").decode(),
     )
 
 
-def fit_hmm(runs: Sequence[np.ndarray], settings: Settings) -> tuple[Encoder, HiddenMarkovModel]:
+def fit_hmm(runs: Sequence[np.ndarray], settings: Settings, iterations: int = 30) -> tuple[Encoder, HiddenMarkovModel]:
     """The encoder and the hidden Markov model for runs of root shares."""
     roots, random = np.concatenate(runs), np.random.default_rng(settings.seed)
     components = settings.components or _COMPONENTS
@@ -144,7 +148,7 @@ def fit_hmm(runs: Sequence[np.ndarray], settings: Settings) -> tuple[Encoder, Hi
     else:
         moves = move_counts(np.split(labels, ends), states) + 0.1
     start = HiddenMarkovModel(np.full(states, 1 / states), normalised(moves, moves), emissions)
-    return encoder, baum_welch(start, np.split(observations, ends))[0]
+    return encoder, baum_welch(start, np.split(observations, ends), iterations)[0]
 
 
 def _state_count(points: np.ndarray, tree: clustering.WardTree | None) -> int:
@@ -177,10 +181,6 @@ def _without_unused_states(
     used = np.array(list(dict.fromkeys(np.concatenate(paths).tolist())))
     numbers = np.zeros(len(hmm.start), np.int64)
     numbers[used] = np.arange(len(used))
-    tables = {name: value[used] for name, value in vars(hmm.emissions).items() if name in _STATE_TABLES}
     start, moves = hmm.start[used] + 0.5 / len(used), hmm.transitions[np.ix_(used, used)]
-    kept = HiddenMarkovModel(start / start.sum(), normalised(moves, moves), replace(hmm.emissions, **tables))
+    kept = HiddenMarkovModel(start / start.sum(), normalised(moves, moves), hmm.emissions.of_states(used))
     return kept, [numbers[path] for path in paths]
-
-
-_STATE_TABLES = ("probabilities", "weights", "means", "variances")

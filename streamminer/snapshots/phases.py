@@ -54,6 +54,7 @@ class Phases:
         unknown_share: the share of intervals in no known phase. That phase is listed last, once it has occurred,
             but has no row in `transitions` or `emissions`.
         window, unit: the length of an interval.
+        clock: what stands for cycles in a run that has none: "instructions" or "rows".
         notes: lines the user must see with the results.
     """
 
@@ -71,3 +72,20 @@ class Phases:
     window: int | None = None
     unit: str = ""
     notes: tuple[str, ...] = ()
+    clock: str = "cycles"
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """What a model was trained on, and the sizes that training chose."""
+
+    trained_on: str
+    kind: str
+    features: str
+    unit: str
+    window: int
+    skip: int
+    components: int
+    states: int
+    fine_phases: int
+    coarse_phases: int

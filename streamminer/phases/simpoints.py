@@ -1,0 +1,80 @@
+"""Picks the few intervals that stand for a whole run, by the method of Sherwood, Perelman, Hamerly and Calder."""
+
+from pathlib import Path
+
+import numpy as np
+
+from streamminer.errors import StreamMinerError, UsageError
+from streamminer.events import Stream
+from streamminer.files import atomic_output
+from streamminer.phases import clustering
+from streamminer.phases.collector import Run, collect
+from streamminer.phases.settings import Settings
+from streamminer.phases.vectors import root_shares
+from streamminer.snapshots.evaluation import SimPoint, SimPoints
+
+_AXES = 15
+_MOST_INTERVALS = 512
+_MOST_POINTS = 1024
+
+
+def choose_simpoints(
+    run: Run, window: int | None = None, max_points: int = 30, features: str | None = None
+) -> SimPoints:
+    """Cluster the intervals by their vectors alone, and take the one nearest each cluster's centre.
+
+    Timing plays no part in the choice, so the error of the weighted IPC is a fair test of it.
+    """
+    if not 1 <= max_points <= _MOST_POINTS:
+        raise UsageError(f"--max-points must be from 1 to {_MOST_POINTS:,}, not {max_points}")
+    if isinstance(run, Stream) and run.source.series:
+        window = window or 1
+    vectors = collect(run, Settings(features, window))
+    while window is None and vectors.features.unit != "rows" and len(vectors) > _MOST_INTERVALS:
+        vectors = vectors.resized(2 * vectors.features.window)
+    filled = np.flatnonzero(vectors.counts.any(axis=1))
+    if not len(filled):
+        raise StreamMinerError(f"{vectors.source.name}: has no intervals to choose from: give a longer run")
+    roots = root_shares(vectors.counts[filled])
+    points = roots @ clustering.principal_axes(roots[clustering.spread_rows(len(roots), 20_000)], _AXES).T
+    centres, labels = _best_clustering(points, max_points)
+    distances = np.linalg.norm(points - centres[labels], axis=1)
+    distances[-1] += vectors.short_tail
+    sizes = np.diff(vectors.instruction_edges)[filled]
+    weights = np.bincount(labels, sizes if sizes.all() else None)
+    chosen = filled[[_representative(np.flatnonzero(labels == cluster), distances) for cluster in range(len(centres))]]
+    weights, ipc = weights / weights.sum(), vectors.ipc()[chosen]
+    whole = weighted = None
+    if ipc.all():
+        whole = float(np.ptp(vectors.instruction_edges) / max(np.ptp(vectors.cycle_edges), 1))
+        weighted = float(1 / (weights / ipc).sum())  # weights are shares of instructions, so they average CPI
+    return SimPoints(
+        tuple(map(SimPoint, chosen.tolist(), range(len(chosen)), weights.tolist())),
+        len(vectors),
+        vectors.features.window,
+        vectors.features.unit,
+        whole,
+        weighted,
+        abs(weighted / whole - 1) if weighted and whole else None,
+    )
+
+
+def write_simpoints(found: SimPoints, prefix: str | Path) -> None:
+    """Write `prefix.simpoints` and `prefix.weights`, whose lines gem5 pairs in order."""
+    with atomic_output(f"{prefix}.simpoints") as intervals, atomic_output(f"{prefix}.weights") as weights:
+        intervals.write("".join(f"{point.interval} {point.cluster}\n" for point in found.points).encode())
+        weights.write("".join(f"{point.weight:.9f} {point.cluster}\n" for point in found.points).encode())
+
+
+def _best_clustering(points: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    tree, sample = clustering.WardTree(points), points[clustering.spread_rows(len(points), 5000)]
+    # With nearly as many clusters as points, each fits exactly and the criterion means nothing.
+    counts = range(1, min(most, (len(points) + 1) // 2) + 1)
+    scores = [clustering.information_criterion(sample, *clustering.kmeans(sample, tree.centres(n), 5)) for n in counts]
+    return clustering.kmeans(points, tree.centres(counts[clustering.good_enough(scores)]))
+
+
+def _representative(members: np.ndarray, distances: np.ndarray) -> int:
+    """Of the members that are about as near as the nearest, the middle one: the first often has cold caches."""
+    near = members[distances[members] <= 1.05 * distances[members].min() + 1e-3]
+    return int(near[len(near) // 2])
