@@ -18,7 +18,7 @@ STANDARD_TYPES = frozenset(
 )
 """The names that adapters share. A run may well have none of one."""
 
-COLUMNS = {
+COLUMNS: dict[str, np.dtype] = {
     "times": np.dtype("<i8"),
     "types": np.dtype("<u2"),
     "pcs": np.dtype("<u8"),

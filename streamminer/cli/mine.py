@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -66,25 +66,26 @@ def command(
     if len(traces) > 1 or Path(traces[0]).is_dir():
         if outputs:
             raise UsageError("an output file holds one run: for several, use --json, which prints a line for each")
-        _mine_each(_expanded(traces), mining, reading, scale, as_json)
+        _mine_each(expanded(traces), mining, reading, scale, as_json)
         return
 
     query = mining.query(as_json or bool(output or rules_output))
     intervals: list[Mined] = []
-    stream = reading.open(traces[0], columns=_columns(mining))
+    stream = reading.open(traces[0], columns=mining.columns())
     on_interval = intervals.append if as_json or output else lambda mined: print_interval(mined, stream, query, False)
     reports = isinstance(mining.settings.interval, int)
-    with _occurrence_writer(occurrences) as on_occurrences:
-        hooks = {"on_interval": on_interval if reports else None, "on_occurrences": on_occurrences}
+    with ExitStack() as stack:
+        on_occurrences = stack.enter_context(_occurrence_writer(occurrences)) if occurrences else None
+        hooks: dict[str, Any] = {"on_interval": on_interval if reports else None, "on_occurrences": on_occurrences}
         miner = mining.miner(stream.source, interval_query=replace(query, details=0), **hooks)
         if scale.shards > 1:
-            from streamminer.cli.sharding import mine_in_shards
+            from streamminer.cli.sharding import mined_in_shards
 
-            snapshot, failure = mine_in_shards(traces[0], stream, miner, query, scale)
-        else:
-            snapshot, failure = mine_file(stream, miner, query)
+            stream = stack.enter_context(mined_in_shards(traces[0], stream, miner, scale))
+        snapshot, failure = mine_file(stream, miner, query)
         if failure and not isinstance(failure, click.Abort) and not _worth_showing(snapshot, traces[0]):
             raise failure
+        shown = snapshot if query == mining.query(as_json) else miner.freeze(mining.query(as_json), stream.status)()
     extra = {"intervals": list(map(json.mined_fields, intervals))} if reports else {}
     if output and output.suffix.lower() == ".json":
         json.save(output, snapshot, **extra)
@@ -94,7 +95,6 @@ def command(
         )
     if rules_output:
         tables.write_table([*snapshot.results, *intervals], "rules", rules_output)
-    shown = snapshot if query == mining.query(as_json) else miner.freeze(mining.query(as_json), stream.status)()
     print_results(shown, as_json, failure, **extra)
     if failure:
         raise failure
@@ -105,19 +105,8 @@ def _worth_showing(snapshot: Snapshot, trace: str) -> bool:
     return bool(snapshot.events) and not snapshot.complete and (not Path(trace).is_file() or trace.endswith(".smr"))
 
 
-def _columns(mining: Mining) -> tuple[str, ...] | None:
-    """Only what will be used is unpacked from a recording."""
-    settings = mining.settings
-    if mining.model or settings.blocks or settings.durations:
-        return None
-    return "pcs", "instructions", *(["cores"] if settings.core is not None else [])
-
-
 @contextmanager
-def _occurrence_writer(path: Path | None) -> Iterator[Callable[[str, Occurrences], None] | None]:
-    if path is None:
-        yield None
-        return
+def _occurrence_writer(path: Path) -> Iterator[Callable[[str, Occurrences], None]]:
     from streamminer.views.tables import row_writer
 
     with row_writer(path, ["pattern", "first_cycle", "last_cycle", "pc"]) as write:
@@ -130,7 +119,8 @@ def _occurrence_writer(path: Path | None) -> Iterator[Callable[[str, Occurrences
         yield write_all
 
 
-def _expanded(traces: tuple[str, ...]) -> list[Path]:
+def expanded(traces: Sequence[str]) -> list[Path]:
+    """These paths, with the files of each folder in its place."""
     paths = []
     for trace in map(Path, traces):
         inside = (
@@ -165,5 +155,5 @@ def _mine_each(paths: list[Path], mining: Mining, reading: Reading, scale: Scale
 def _mine_one(path: Path, mining: Mining, reading: Reading, as_json: bool) -> Snapshot:
     from streamminer.pipeline.whole import mine_with
 
-    stream = reading.open(path, columns=_columns(mining))
+    stream = reading.open(path, columns=mining.columns())
     return mine_with(mining.miner(stream.source), stream, mining.query(as_json))

@@ -41,12 +41,19 @@ class Mining:
             self.asked, top=self.asked.top or TEXT_ROWS, show="surprising" if self.folds else self.asked.show
         )
 
+    def columns(self) -> tuple[str, ...] | None:
+        """The optional columns that will be used, so that a recording unpacks no others; None for all."""
+        settings = self.settings
+        if self.model or settings.phases or settings.blocks or settings.durations:
+            return None
+        return "pcs", "instructions", *(["cores"] if settings.core is not None else [])
+
     def miner(self, source: Source, live: bool = False, **arguments: Any) -> Miner:
         """A live miner always has report intervals, for its trends. `arguments` go to `Miner`."""
         from streamminer.pipeline.miner import Miner
 
         settings = replace(self.settings, interval=self.settings.interval or "auto") if live else self.settings
-        return Miner(settings, **{"source": source, "phase_model": self.model} | arguments)
+        return Miner(settings, source=source, phase_model=self.model, **arguments)
 
 
 def _mining(
@@ -144,8 +151,8 @@ mining_options = option_group(
     click.option("--kind", metavar="NAME,...", multiple=True, default=["serial"], help="serial (default) or parallel."),
     click.option("--window", metavar="N|none", default="32", help="The window in cycles (32)."),
     _whole("--max-length", text="The most events in an episode (3; with --pattern, 0)."),
-    _whole("--min-count", text="List episodes that count at least this."),
-    click.option("--min-frequency", type=float, metavar="F", help="The same, as count / windows (0.0005 for winepi)."),
+    _whole("--min-count", text="List episodes that count at least this (else the 30,000 most frequent)."),
+    click.option("--min-frequency", type=float, metavar="F", help="The same, as count / windows."),
     click.option(
         "--min-confidence", type=float, metavar="F", default=0.0, help="List rules with at least this confidence."
     ),
@@ -161,7 +168,7 @@ mining_options = option_group(
     click.option(
         "--pattern", "patterns", metavar="TEXT", multiple=True, help="Count '(a & b) -> c'; add '> RATE' for an alert."
     ),
-    _whole("--top", text=f"List N episodes and N rules ({TEXT_ROWS}; in JSON, all). Needs no threshold."),
+    _whole("--top", text=f"List N episodes and N rules ({TEXT_ROWS}; in JSON, all)."),
     click.option("--sort", type=click.Choice(SORTS), help="The order of the list (surprise)."),
     click.option("--ascending", is_flag=True, help="Smallest first."),
     click.option(
@@ -191,6 +198,7 @@ mining_options = option_group(
         "--span", type=click.Choice(SPANS), default="run", help="The whole run, the recent intervals or the last one."
     ),
     _whole("--recent", default=8, text="How many intervals are recent (8)."),
+    click.option("--phases", is_flag=True, help="Without a model, find phases in the run itself when it ends."),
     click.option("--blocks", is_flag=True, help="Also split the run into program blocks and mine each."),
     click.option(
         "--model", type=click.Path(path_type=Path), metavar="FILE", help="Track and forecast phases with this model."

@@ -35,9 +35,42 @@ class Examiner:
         found = find_occurrences(sample.events, pattern, window)
         if sample.level:
             found = found[found.starts >> sample.shift == found.ends >> sample.shift]
-        windows = self.end_cycle - self.start_cycle + self.cost_window - 1
-        cost = cost_of(found.fitting(self.cost_window), *sample.retirement, self.cost_window, windows, 2**sample.level)
-        return Detail(*self._places(found), cost, self._history(found), 0.5**sample.level)
+        return Detail(
+            *self._places(found), self._cost(found.fitting(self.cost_window)), self._history(found), 0.5**sample.level
+        )
+
+    def _cost(self, found: Occurrences) -> Cost | None:
+        """None unless instructions retire, and some windows hold the episode and some do not."""
+        sample, window = self.sample, self.cost_window
+        cycles, retired = sample.retirement
+        if not len(found) or not len(cycles):
+            return None
+        # Windows are named by their first cycle: those after `lows`, up to `highs`, go with each occurrence.
+        origin = cycles[0]
+        cycles, highs = cycles - origin, found.starts - origin
+        lows = highs - found.new_windows(window)
+        # A miss can block commit for longer than a window. The windows of that silence go with what began it.
+        following = np.minimum(np.searchsorted(cycles, highs + window), len(cycles) - 1)
+        silent = cycles[following] - cycles[np.maximum(following - 1, 0)] > window
+        if sample.level:
+            silent &= (cycles[following] + origin) >> sample.shift == found.starts >> sample.shift
+        highs = np.where(silent, np.maximum(highs, cycles[following] - window), highs)
+        highs[:-1] = np.minimum(highs[:-1], lows[1:])
+        held = np.cumsum(highs - lows)
+        with_it, scale = int(held[-1]), 2**sample.level
+        without_it = (self.end_cycle - self.start_cycle + window - 1) / scale - with_it
+        if without_it < 1:
+            return None
+        corners, counts = (
+            np.stack([lows, highs], axis=1).ravel(),
+            np.stack([held - (highs - lows), held], axis=1).ravel(),
+        )
+        covering = np.interp(cycles, corners, counts) - np.interp(cycles - window, corners, counts)
+        inside = float(covering @ retired) / window
+        ipc_with, ipc_without = inside / with_it, max(float(retired.sum()) - inside, 0) / without_it
+        return Cost(
+            ipc_with, ipc_without, scale * with_it * (1 - ipc_with / ipc_without) if ipc_with < ipc_without else 0.0
+        )
 
     def _places(self, found: Occurrences) -> tuple[tuple[Place, ...], tuple[Place, ...]]:
         pcs, counts = np.unique(found.pcs[found.pcs > 0], return_counts=True)
@@ -70,29 +103,3 @@ class Examiner:
         starts, cycles = self._bins
         counts = np.diff(np.searchsorted(found.ends, starts), append=len(found))
         return tuple(zip(starts.tolist(), (1000 * counts / cycles).tolist(), strict=True))
-
-
-def cost_of(
-    found: Occurrences, cycles: np.ndarray, retired: np.ndarray, window: int, windows: int, scale: int = 1
-) -> Cost | None:
-    """IPC in the windows that hold one of `found` and in the others; None unless both kinds exist.
-
-    `retired` instructions retire in each of `cycles`. They and `found` are one `scale`-th of a run that has
-    `windows` windows.
-    """
-    if not len(found) or not len(cycles):
-        return None
-    gains = found.new_windows(window)
-    with_it = int(gains.sum())
-    without_it = windows / scale - with_it
-    if without_it < 1:
-        return None
-    # Windows are named by their first cycle. `held` of those up to each corner hold the episode.
-    origin = cycles[0]
-    corners = np.stack([found.starts - origin - gains, found.starts - origin], axis=1).ravel()
-    held = np.stack([np.cumsum(gains) - gains, np.cumsum(gains)], axis=1).ravel()
-    covering = np.interp(cycles - origin, corners, held) - np.interp(cycles - origin - window, corners, held)
-    inside = float(covering @ retired) / window
-    ipc_with, ipc_without = inside / with_it, max(float(retired.sum()) - inside, 0) / without_it
-    at_stake = scale * with_it * (1 - ipc_with / ipc_without) if ipc_without > 1e-9 else 0.0
-    return Cost(ipc_with, ipc_without, at_stake)

@@ -24,11 +24,13 @@ _CHUNK_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Scores:
-    """For each row: observed / expected, the score (0 if its parts explain it), and whether it stands out."""
+    """For each row, observed / expected and the score.
+
+    The score is 0 if the episode's parts explain it, and below 1 if another episode does. The rest stand out.
+    """
 
     lift: np.ndarray
     surprise: np.ndarray
-    stands_out: np.ndarray
 
 
 def score(table: EpisodeTable, window_counts: np.ndarray, windows: float, rates: np.ndarray, window: int) -> Scores:
@@ -54,13 +56,34 @@ def score(table: EpisodeTable, window_counts: np.ndarray, windows: float, rates:
     lift = np.divide(observed, expected, out=np.ones(len(table)), where=expected > 0)
     evidence = windows / window * (observed * np.log(np.maximum(lift, 1)) - observed + expected)
     # The best of many candidates looks surprising by chance: allow for how many there were.
-    by_chance = table.lengths * math.log(max(np.count_nonzero(rates), 2)) + 3
+    by_chance = table.lengths * math.log(max(int(np.count_nonzero(rates)), 2)) + 3
     surprising = (lift >= LEAST_LIFT) & (excess >= LEAST_EXCESS_RATIO * passed_on) & (evidence > by_chance)
     covered, folded = surprising.copy(), np.zeros(len(table), bool)
     for longer, shorter in table.children():
         explained = shorter[covered[longer] & (excess[longer] >= FOLDING_SHARE * excess[shorter])]
         covered[explained] = folded[explained] = True
-    return Scores(lift, np.where(surprising, evidence, 0), surprising & ~folded)
+    surprise = np.where(surprising, evidence, 0)
+    novel = _novel(table, np.flatnonzero(surprising & ~folded), surprise)
+    return Scores(lift, np.where(novel, surprise, surprise / (1 + surprise)))
+
+
+def _novel(table: EpisodeTable, rows: np.ndarray, surprise: np.ndarray) -> np.ndarray:
+    """Marks those of `rows` that are no variation on a better one: each brings a new type, or only new pairs.
+
+    A loop makes every rotation and repetition of its events surprising, and one of them tells the story.
+    """
+    rows = rows[np.lexsort((*table.name_ranks[table.by_name[rows]].T[::-1], -surprise[rows]))]
+    novel = np.zeros(len(table), bool)
+    told_types: set[int] = set()
+    told_pairs: set[tuple[int, ...]] = set()
+    for row, episode in zip(rows.tolist(), table.episodes[rows].tolist(), strict=True):
+        types = sorted(set(episode) - {-1})
+        pairs = set(combinations(types, 2))
+        if not told_types.issuperset(types) or (pairs and told_pairs.isdisjoint(pairs)):
+            novel[row] = True
+            told_types.update(types)
+        told_pairs |= pairs
+    return novel
 
 
 def independent_frequencies(table: EpisodeTable, rates: np.ndarray, window: int) -> np.ndarray:

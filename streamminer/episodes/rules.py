@@ -35,9 +35,10 @@ class RuleRows:
         rest_counts = np.where(
             (self.rests >= 0) & (table.counts == table.upper)[self.rests], table.counts[self.rests], 0
         )
-        lifts = np.where(rest_counts > 0, confidences * float(windows) / np.maximum(rest_counts, 1), None)  # type: ignore[call-overload]
+        scaled = (confidences * float(windows)).tolist()
+        lifts = [share / rest if rest else None for share, rest in zip(scaled, rest_counts.tolist(), strict=True)]
         columns = table.spell(self.befores), table.spell(self.wholes), confidences.tolist()
-        return list(map(Rule, *columns, table.counts[self.wholes].tolist(), lifts.tolist()))
+        return list(map(Rule, *columns, table.counts[self.wholes].tolist(), lifts))
 
 
 def find_rules(table: EpisodeTable, rows: np.ndarray, conditions: str = "default") -> RuleRows:

@@ -52,9 +52,11 @@ class Evidence:
     _details: dict[int, Detail] = field(default_factory=dict)
 
     def answer(self, query: Query) -> Mined:
-        extent = (self.start, self.end - 1) if self.windows else (None, None)
-        mined = Mined(self.measure, self.span, *extent, self.windows, core=self.core, pattern_rules=self.pattern_rules)
-        mined = replace(mined, patterns=tuple(self._pattern_row(*named, query) for named in self.patterns))
+        first, last = (self.start, self.end - 1) if self.windows else (None, None)
+        patterns = tuple(self._pattern_row(*named, query) for named in self.patterns)
+        mined = Mined(
+            self.measure, self.span, first, last, self.windows, 0, (), (), patterns, self.pattern_rules, self.core
+        )
         if not len(self.table):
             return mined
         listed = self._listed()
@@ -95,7 +97,7 @@ class Evidence:
 
     def _shown(self, listed: np.ndarray, show: str) -> np.ndarray:
         if show in ("all", "surprising"):
-            return listed if show == "all" else self._scores.stands_out
+            return listed if show == "all" else self._scores.surprise >= 1
         return longer_counts(self.table, listed) < (self.table.counts if show == "closed" else 1)
 
     def _matching(self, query: Query) -> np.ndarray:
@@ -123,12 +125,10 @@ class Evidence:
         rows = rows[
             np.lexsort((*table.name_ranks[table.by_name[rows]].T[::-1], table.lengths[rows], -table.counts[rows]))
         ]
-        if query.sort in ("surprise", "cost", "confidence"):
-            keys = np.where(scores.stands_out[rows], scores.surprise[rows], -1 / (1 + scores.surprise[rows]))
-        elif query.sort == "change":
-            keys = _changes(self._trends(rows))
-        else:
-            keys = {"count": table.counts, "lift": scores.lift, "length": table.lengths}[query.sort][rows]
+        by_sort = {"count": table.counts, "lift": scores.lift, "length": table.lengths}
+        keys = (
+            _changes(self._trends(rows)) if query.sort == "change" else by_sort.get(query.sort, scores.surprise)[rows]
+        )
         if query.sort == "cost":
             rows = rows[np.argsort(-keys, kind="stable")]
             costs = [self._detail(row).cost for row in rows[:COSTED_EPISODES].tolist()]

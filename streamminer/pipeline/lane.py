@@ -42,7 +42,6 @@ class Lane:
         self.sample = Sample.for_window(settings.window)
         self.named = NamedCounts(settings.named, settings.window, on_occurrences)
         self.counters = {measure: EpisodeCounter(search) for measure, search in settings.searches.items()}
-        self.observers: list[Callable[[Batch], None]] = []
         self.seen_names: tuple[str, ...] = ()
         derives = settings.ipc_events or settings.durations
         self._deriver = Deriver(settings.ipc_events, settings.durations, source.series) if derives else None
@@ -153,8 +152,6 @@ class Lane:
         self.named.update(batch)
         if self._spool:
             self._spool.update(batch)
-        for observe in self.observers:
-            observe(batch)
 
     def _close_interval(self, start: int, end: int) -> None:
         start, names = max(start, self.extent()[0]), self.overview.names

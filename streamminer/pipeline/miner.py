@@ -19,7 +19,9 @@ from streamminer.snapshots.episodes import Episode, EpisodeRow, Measure, Mined
 from streamminer.snapshots.run import Query, Snapshot
 
 if TYPE_CHECKING:
-    from streamminer.phases import PhaseModel
+    from streamminer.episodes.blocks import BlockTable
+    from streamminer.phases import PhaseModel, PhaseTracker
+    from streamminer.pipeline.found_phases import FoundPhases
 
 _FEWEST_EVENTS = 8192
 """Smaller batches wait for others, since each costs the same Python calls."""
@@ -56,7 +58,9 @@ class Miner:
         self.settings = replace(settings, **fields) if settings else Settings(**fields)
         self.source = Source() if source is None else source
         self.finished = False
-        self._phase_model, self._phases, self._blocks = phase_model, None, None
+        self.phase_model = phase_model
+        self._phases: PhaseTracker | FoundPhases | None = None
+        self._blocks: BlockTable | None = None
         self._on_interval, self._on_occurrences = on_interval, on_occurrences
         self._interval_query = interval_query or Query()
         self._lanes: dict[int | None, Lane] = {}
@@ -151,12 +155,11 @@ class Miner:
     def mistakes(self, query: Query) -> list[str]:
         """A line for each type or core that the settings or `query` name, but the run has not had."""
         self._flush()
-        known = {*self._names, *self.settings.rename.values()}
-        for lane in self._lanes.values():
-            known.update(lane.seen_names, lane.overview.names)
+        seen = set(self._names).union(*(lane.seen_names + lane.overview.names for lane in self._lanes.values()))
+        known = seen | set(self.settings.rename.values())
         lines = []
         for name in dict.fromkeys([*self.settings.type_names(), *query.first, *query.last]):
-            if self._rows and name not in known and name not in STANDARD_TYPES:
+            if seen and name not in known and name not in STANDARD_TYPES:
                 by_case = {own.casefold(): own for own in sorted(known)}
                 near = [by_case[own] for own in difflib.get_close_matches(name.casefold(), by_case, 5, 0.5)]
                 choices = (
@@ -175,14 +178,19 @@ class Miner:
             on_interval = self._report_interval if self._on_interval else None
             self._lanes[core] = Lane(self.settings, self.source, core, on_interval, self._on_occurrences)
             if len(self._lanes) == 1:
-                self._start_analyses(self._lanes[core])
+                self._start_analyses()
         return self._lanes[core]
 
-    def _start_analyses(self, lane: Lane) -> None:
-        if self._phase_model is not None:
+    def _start_analyses(self) -> None:
+        """These follow the first core, when cores are mined apart."""
+        if self.phase_model is not None:
             from streamminer.phases import PhaseTracker
 
-            self._phases = PhaseTracker(self._phase_model, self.source)
+            self._phases = PhaseTracker(self.phase_model, self.source)
+        elif self.settings.phases:
+            from streamminer.pipeline.found_phases import FoundPhases
+
+            self._phases = FoundPhases(self.source)
         if self.settings.blocks:
             from streamminer.episodes.blocks import BlockTable
 

@@ -157,7 +157,9 @@ class Session:
         if measure is None or measure in settings.measures:
             self.worker.guest = None
             return self.worker, self._miner, []
-        settings = replace(settings, count=measure.count, kind=measure.kind, window=measure.window, blocks=False)
+        settings = replace(
+            settings, count=measure.count, kind=measure.kind, window=measure.window, blocks=False, phases=False
+        )
         if self._reopen:
             if self._rereading is None or self._rereading.miner.settings != settings:
                 if self._rereading:

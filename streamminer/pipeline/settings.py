@@ -15,8 +15,6 @@ from streamminer.errors import UsageError
 from streamminer.snapshots.episodes import MAX_WINDOW, Measure
 from streamminer.snapshots.run import as_tuple
 
-DEFAULT_FREQUENCY = 0.0005
-"""The threshold for winepi. An occurrence lies in up to `window` windows, so the other counters divide it by that."""
 DEFAULT_WINDOW = 32
 
 
@@ -27,13 +25,14 @@ class Settings:
     Attributes:
         count, kind: every combination of these is counted, in one pass.
         max_length: 0 counts only `patterns`. The default is 3, or 0 when there are patterns.
-        top: with no threshold, find at least this many of the most frequent episodes.
+        min_count, min_frequency: with neither, the 30,000 most frequent episodes are found, or `top` if that is more.
         rules: the conditions of rules: "default", "prefix", "all" or "none".
         bounds: pairs of time bounds; rules are then MINEPI rules `b[w1] => a[w2]`.
         start, end: mine cycles from `start` up to, not including, `end`.
         core: a core's number, "each" to mine them apart, or None to mine across them.
         interval: report intervals of this many cycles, "auto" for ones that grow with the run, or None.
         recent: how many intervals the recent view spans.
+        phases: without a model, find phases in the run itself when it ends.
     """
 
     count: Sequence[str] = ("winepi",)
@@ -59,6 +58,7 @@ class Settings:
     interval: int | str | None = None
     recent: int = 8
     blocks: bool = False
+    phases: bool = False
 
     def __post_init__(self) -> None:
         for name in ("count", "kind", "bounds", "patterns", "keep", "ignore", "split_by_pc", "durations"):
@@ -69,6 +69,7 @@ class Settings:
         ends = [cycle for cycle in (self.start, self.end) if cycle is not None]
         for sound, problem in (
             (self.searches or self.measures, "give at least one --count and one --kind"),
+            (self.max_length != 0 or self.patterns, "--max-length must be 1 or more, unless there is a --pattern"),
             (0 <= self.min_confidence <= 1, "--min-confidence must be from 0 to 1"),
             (self.rules in ("default", "prefix", "all", "none"), "--rules must be prefix, all or none"),
             (
@@ -98,15 +99,8 @@ class Settings:
     @cached_property
     def searches(self) -> dict[Measure, Search]:
         length = (0 if self.patterns else 3) if self.max_length is None else self.max_length
-        return {measure: self._search(measure, length) for measure in self.measures if length}
-
-    def _search(self, measure: Measure, length: int) -> Search:
-        if self.min_count is not None or self.min_frequency is not None:
-            return Search(measure, length, self.min_count, self.min_frequency)
-        if self.top is not None:
-            return Search(measure, length, top=self.top)
-        per_occurrence = 1 if measure.count == "winepi" else self.window or DEFAULT_WINDOW
-        return Search(measure, length, min_frequency=DEFAULT_FREQUENCY / per_occurrence)
+        thresholds = self.min_count, self.min_frequency, self.top or 1
+        return {measure: Search(measure, length, *thresholds) for measure in self.measures if length}
 
     def relabeller(self) -> Relabeller | None:
         wanted = self.rename, self.keep, self.ignore, self.split_by_pc

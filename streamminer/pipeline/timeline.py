@@ -15,7 +15,7 @@ from streamminer.snapshots.phases import UNKNOWN, Phases
 from streamminer.snapshots.run import Query
 from streamminer.snapshots.timeline import Timeline, Track
 
-MAX_SLICES = 50_000
+MAX_SLICES = 20_000
 
 
 class Slices:

@@ -49,7 +49,8 @@ class Place:
 class Cost:
     """IPC in windows with and without an episode. This is association, not cause.
 
-    `cycles_at_stake` is what the run would save if the windows with it ran at the IPC of those without.
+    Windows in which nothing retires go with the episode that came just before them. `cycles_at_stake` is
+    what the run would save if the windows with it ran at the IPC of those without; 0 if they are faster.
     """
 
     ipc_with: float
@@ -81,7 +82,7 @@ class EpisodeRow:
         count: exact when `upper` is None, else a lower bound, which must be shown as `count..upper`.
         frequency: count / windows.
         lift: observed / expected, where the expectation is the best that its parts give.
-        surprise: the ranking score; 0 when its parts explain it.
+        surprise: the ranking score: 0 when its parts explain it, below 1 when another episode does.
         trend: count per 1,000 cycles in each of the recent intervals, oldest first.
         change: count per 1,000 cycles in the last interval, minus that in the recent ones before it.
     """
@@ -95,6 +96,10 @@ class EpisodeRow:
     trend: tuple[float, ...] = ()
     change: float | None = None
     detail: Detail | None = None
+
+    @property
+    def stands_out(self) -> bool:
+        return (self.surprise or 0) >= 1
 
 
 @dataclass(frozen=True, slots=True)

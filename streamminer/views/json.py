@@ -40,23 +40,26 @@ def mined_fields(mined: Mined) -> dict[str, Any]:
     }
 
 
-def load_snapshot(path: str | Path) -> Snapshot:
-    """Read what `dumps` wrote. Of several lines, as `watch --json` prints, the last counts."""
+def load_snapshots(path: str | Path) -> list[Snapshot]:
+    """Read what `--json` or `--output` wrote: each finished run in it, or else the last report of an unfinished one."""
     try:
-        data = Path(path).read_bytes().strip()
-        saved = msgspec.json.decode(data[data.rfind(b"\n{") + 1 :], type=dict)
-        if saved["version"] != VERSION:
-            raise StreamMinerError(f"{path}: results of version {saved['version']}; this release reads {VERSION}")
-        results = saved.get("results") or [saved]
-        for mined in results:
-            for row in mined["episodes"]:
-                if "count_bounds" in row:
-                    (row["count"], row["upper"]), row["frequency"] = row["count_bounds"], row["frequency_bounds"][0]
-            for rule in mined["rules"] + mined["pattern_rules"]:
-                rule["before"], rule["episode"] = rule["if"], rule["then"]
-        return msgspec.convert(saved | {"results": results}, Snapshot)
+        lines = [line for line in msgspec.json.Decoder(dict).decode_lines(Path(path).read_bytes()) if "events" in line]
+        return [_snapshot(line, path) for line in [line for line in lines if line["final"]] or [lines[-1]]]
     except (msgspec.MsgspecError, KeyError, TypeError, ValueError, IndexError) as error:
         raise StreamMinerError(f"{path}: not results saved by streamminer ({error})") from error
+
+
+def _snapshot(saved: dict[str, Any], path: str | Path) -> Snapshot:
+    if saved["version"] != VERSION:
+        raise StreamMinerError(f"{path}: results of version {saved['version']}; this release reads {VERSION}")
+    results = saved.get("results") or [saved]
+    for mined in results:
+        for row in mined["episodes"]:
+            if "count_bounds" in row:
+                (row["count"], row["upper"]), row["frequency"] = row["count_bounds"], row["frequency_bounds"][0]
+        for rule in mined["rules"] + mined["pattern_rules"]:
+            rule["before"], rule["episode"] = rule["if"], rule["then"]
+    return msgspec.convert(saved | {"results": results}, Snapshot)
 
 
 def _episode(row: EpisodeRow) -> dict[str, Any]:

@@ -1,0 +1,3 @@
+from streamminer.cli.main import run
+
+run()

@@ -1,0 +1,86 @@
+"""Mines one run in shards on an executor, with the results of a single process."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+
+from streamminer.episodes.counting.shards import count_shards
+from streamminer.episodes.sample import Sample
+from streamminer.events import Batch
+from streamminer.pipeline.miner import Miner
+from streamminer.pipeline.overview import Overview
+from streamminer.pipeline.settings import Settings
+
+Read = Callable[[int, int], Iterable[Batch]]
+
+
+def obstacles(miner: Miner) -> list[str]:
+    """The options that carry state along the whole run, so that it cannot be split."""
+    settings = miner.settings
+    options = {
+        "--pattern": settings.patterns,
+        "--bounds": settings.bounds,
+        "--split-by-pc": settings.split_by_pc,
+        "--durations": settings.durations,
+        "--ipc-events": settings.ipc_events,
+        "--interval": settings.interval,
+        "--core": settings.core is not None,
+        "--blocks": settings.blocks,
+        "--phases": settings.phases,
+        "--model": miner.phase_model,
+    }
+    return [option for option, given in options.items() if given]
+
+
+def mine_shards(miner: Miner, executor: Executor, read: Read, edges: Sequence[int]) -> None:
+    """Finish a new `miner` on the run that `read(start, end)` gives. Ask it while the executor is open."""
+    settings, edges = miner.settings, edges or [0]
+    start = edges[0] if settings.start is None else max(settings.start, edges[0])
+    end = edges[-1] if settings.end is None else min(settings.end, edges[-1])
+    edges = [start, *(edge for edge in edges if start < edge < end), end] if start < end else []
+    job = _Job(settings, miner.source.series, read)
+    counters, summaries = count_shards(
+        executor, job.read_prepared, edges, list(settings.searches.values()), job.summary
+    )
+    lane = miner.lane()
+    lane.counters.clear()
+    miner.finish()
+    lane.counters.update(zip(settings.searches, counters, strict=True))  # type: ignore[arg-type]
+    for summary in summaries:
+        lane.overview.extend(summary.overview)
+        lane.sample.extend(summary.sample)
+        lane.seen_names = max(lane.seen_names, summary.names, key=len)
+
+
+@dataclass(frozen=True, slots=True)
+class _Prepared(Batch):
+    original: Batch = field(default_factory=Batch.empty)
+
+
+@dataclass
+class _Summary:
+    overview: Overview
+    sample: Sample
+    names: tuple[str, ...] = ()
+
+    def update(self, batch: _Prepared) -> None:
+        self.names = batch.original.names
+        self.overview.add_original(batch.original)
+        self.overview.add_prepared(batch)
+        self.sample.update(batch.original, batch.original if batch.names is batch.original.names else batch)
+
+
+@dataclass(frozen=True)
+class _Job:
+    settings: Settings
+    series: bool
+    read: Read
+
+    def read_prepared(self, start: int, end: int) -> Iterator[Batch]:
+        relabeller = self.settings.relabeller()
+        for original in self.read(start, end):
+            batch = relabeller.update(original) if relabeller else original
+            yield _Prepared(batch.times, batch.types, batch.names, batch.pcs, original=original)
+
+    def summary(self, start: int, end: int) -> _Summary:
+        return _Summary(Overview(self.series), Sample.for_window(self.settings.window))

@@ -1,0 +1,139 @@
+import csv
+import json
+import signal
+import subprocess
+
+import polars
+import pytest
+
+from streamminer.cli.main import main
+from streamminer.snapshots.episodes import EpisodeRow, Measure, Mined
+from streamminer.snapshots.run import Snapshot
+from streamminer.views.json import dumps, load_snapshots
+from tests.running import last_json
+from tests.streams import MANNILA, write_trace
+
+
+@pytest.fixture
+def mine(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_trace(tmp_path / "trace.txt", MANNILA)
+
+    def run(*arguments, trace="trace.txt", status=0):
+        assert main(["mine", trace, *arguments]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_json_has_the_documented_fields(mine):
+    result = json.loads(mine("--json", "--kind", "parallel", "--window", "5", "--from", "29", "--to", "68").out)
+    assert (result["events"], result["windows"], result["totals"]["A"]) == (25, 43, 4)
+    [row] = [row for row in result["episodes"] if row["episode"] == ["A", "B"]]
+    assert (row["count"], row["frequency"]) == (10, 10 / 43)
+    assert [rule["confidence"] for rule in result["rules"] if (rule["if"], rule["then"]) == (["A"], ["A", "B"])] == [
+        0.5
+    ]
+
+
+def test_thresholds_are_inclusive(mine):
+    options = "--json", "--window", "5", "--max-length", "1"
+    assert len(json.loads(mine(*options, "--min-count", "20").out)["episodes"]) == 4
+    assert len(json.loads(mine(*options, "--min-frequency", str(24 / 41)).out)["episodes"]) == 1
+
+
+def test_standard_input_and_an_empty_trace():
+    assert last_json("mine", "-", input="1 a\n2 b\n")["totals"] == {"a": 1, "b": 1}
+    empty = last_json("mine", "-", input="")
+    assert [empty[name] for name in ("events", "windows", "totals", "episodes", "rules")] == [0, 0, {}, [], []]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["--window", "0"], 2, "--window"),
+        (["--window", "none"], 2, "winepi"),
+        (["--window", "wide"], 2, "--window"),
+        (["--count", "most"], 2, "--count"),
+        (["--min-frequency", "2"], 2, "--min-frequency"),
+        (["--min-confidence", "nan"], 2, "--min-confidence"),
+        (["--max-length", "-1"], 2, "--max-length"),
+        (["--max-length", "0"], 2, "--max-length"),
+        (["--top", "0"], 2, "--top"),
+        (["--from", "9", "--to", "3"], 2, "--to"),
+        (["--rename", "A"], 2, "OLD=NEW"),
+        (["--bounds", "3:x"], 2, "--bounds"),
+        (["--output", "results.xls"], 2, ".csv"),
+        (["--occurrences", "all.csv"], 2, "--pattern"),
+        (["--keep", "a"], 1, "near names: A"),
+        (["--model", "missing"], 1, "missing"),
+    ],
+)
+def test_mistakes_get_one_line(mine, arguments, status, words):
+    printed = mine(*arguments, status=status)
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+    assert words in printed.err
+
+
+@pytest.mark.parametrize(("text", "words"), [("1 a\n2 b\n1 c\n", "bad.txt:3"), ("1 a\n2 b\nx c\n", "bad.txt:3")])
+def test_a_bad_trace_names_its_line(mine, tmp_path, text, words):
+    (tmp_path / "bad.txt").write_text(text)
+    printed = mine("--json", trace="bad.txt", status=1)
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+    assert words in printed.err
+
+
+def test_names_stay_text_in_tables_and_the_terminal(mine, tmp_path):
+    (tmp_path / "odd.txt").write_text("time,type\n1,=cmd()\n2,\x1b[31m[red]\n")
+    printed = mine("--min-count", "1", "--output", "e.csv", "--rules-output", "r.parquet", trace="odd.txt")
+    assert "\\x1b[31m[red]" in printed.out
+    assert "\x1b" not in printed.out
+    with (tmp_path / "e.csv").open(newline="") as file:
+        assert "'=cmd()" in [row["episode"] for row in csv.DictReader(file)]
+    assert polars.read_parquet("r.parquet")["if"].to_list() == ["=cmd()"]
+
+
+def test_occurrences_and_intervals_are_exported(mine, tmp_path):
+    result = json.loads(
+        mine(
+            "--pattern", "(A & B) -> C", "--count", "minepi", "--occurrences", "o.jsonl", "--interval", "20", "--json"
+        ).out
+    )
+    rows = [json.loads(line) for line in (tmp_path / "o.jsonl").read_text().splitlines()]
+    assert [(row["first_cycle"], row["last_cycle"]) for row in rows] == [(35, 38), (46, 50), (57, 61)]
+    assert [interval["patterns"][0]["count"] for interval in result["intervals"]] == [1, 1, 1]
+
+
+def test_saved_results_load_again(mine, tmp_path):
+    mine("--count", "winepi,minepi", "--output", "saved.json")
+    assert dumps(*load_snapshots("saved.json")) == (tmp_path / "saved.json").read_text().strip()
+
+
+def test_a_bound_is_never_written_as_a_count(tmp_path):
+    snapshot = Snapshot(results=(Mined(Measure(), windows=100, episodes=(EpisodeRow(("a",), 10, 0.1, upper=14),)),))
+    (tmp_path / "saved.json").write_text(dumps(snapshot))
+    [row] = json.loads(dumps(snapshot))["episodes"]
+    assert (row["count"], row["count_bounds"]) == (None, [10, 14])
+    assert snapshot.frame().select("count", "at_least", "at_most").row(0) == (None, 10, 14)
+    assert load_snapshots(tmp_path / "saved.json") == [snapshot]
+
+
+def test_a_folder_gives_a_line_for_each_sound_trace(mine, tmp_path):
+    (tmp_path / "runs").mkdir()
+    for name, events in (("a", MANNILA), ("b", [(2, "x"), (1, "x")]), ("c", MANNILA[:3])):
+        write_trace(tmp_path / "runs" / name, events)
+    printed = mine("--json", "--jobs", "2", trace="runs", status=1)
+    assert [json.loads(line)["events"] for line in printed.out.splitlines()] == [25, 3]
+    assert "b:2" in printed.err
+
+
+def test_ctrl_c_prints_the_results_so_far():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(["streamminer", "mine", "-", "--interval", "10000"], text=True, **pipes) as miner:
+        miner.stdin.write("".join(f"{time} a\n" for time in range(30_000)))
+        miner.stdin.flush()
+        assert "cycles 0 to 9,999" in miner.stdout.readline()
+        miner.send_signal(signal.SIGINT)
+        assert miner.wait(120) == 1
+        assert "events, cycles 0 to" in miner.stdout.read()
+        assert "Traceback" not in miner.stderr.read()

@@ -1,0 +1,48 @@
+from itertools import combinations
+
+import pytest
+
+from streamminer import Miner
+from tests import naive
+from tests.streams import MANNILA, as_batch, random_events
+
+
+@pytest.mark.parametrize("count", ["winepi", "minepi", "nonoverlap"])
+@pytest.mark.parametrize("kind", ["serial", "parallel"])
+@pytest.mark.parametrize("conditions", ["prefix", "all"])
+def test_rules_equal_the_definition(count, kind, conditions):
+    events = random_events(3, 70, types="dcbbaa")
+    counts = naive.frequent(count, kind, events, 6, 3, 1)
+    miner = Miner(count=count, kind=kind, window=6, min_count=4, min_confidence=0.25, rules=conditions)
+    miner.update(as_batch(events))
+    expected = {}
+    for whole in (episode for episode, number in counts.items() if number >= 4):
+        for size in range(1, len(whole)):
+            for before in [whole[:size]] if conditions == "prefix" else combinations(whole, size):
+                if counts[whole] / counts[before] >= 0.25:
+                    expected[before, whole] = counts[whole] / counts[before]
+    rules = miner.snapshot().rules
+    assert len(rules) == len(expected) > 0
+    assert {(rule.before, rule.episode): rule.confidence for rule in rules} == expected
+
+
+def test_lift_is_confidence_over_the_frequency_of_what_is_added():
+    miner = Miner(kind="parallel", window=5, start=29, end=68, max_length=2)
+    miner.update(as_batch(MANNILA))
+    [rule] = [rule for rule in miner.snapshot().rules if (rule.before, rule.episode) == (("B",), ("A", "B"))]
+    assert rule.lift == pytest.approx((10 / 15) / (20 / 43), rel=1e-12)
+
+
+def test_a_condition_rarer_than_the_threshold_is_still_counted():
+    miner = Miner(count="minepi", kind="parallel", window=3, min_count=2)
+    miner.update([1, 2, 3], ["B", "A", "B"])
+    result = miner.snapshot()
+    assert ("A",) not in [row.episode for row in result.episodes]
+    assert {rule.before: rule.confidence for rule in result.rules} == {("A",): 2, ("B",): 1}
+
+
+def test_several_time_bounds_in_one_run():
+    miner = Miner(count="minepi", window=5, min_count=2, max_length=2, bounds=[(1, 2), (1, 3)])
+    miner.update(as_batch(MANNILA))
+    found = {rule.bounds: rule.confidence for rule in miner.snapshot().rules if rule.episode == ("E", "F")}
+    assert found == {(1, 2): 2 / 5, (1, 3): 4 / 5}
