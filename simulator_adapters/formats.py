@@ -20,7 +20,7 @@ ELF_MAGIC = b"\x7fELF"
 
 
 def _has_line(pattern: bytes) -> Callable[[bytes], object]:
-    return lambda head: re.search(b"(?m)^(?:" + pattern + b")", head)
+    return lambda head: re.search(b"(?m)^(?:" + pattern + b")", head.replace(b"\r", b"\n"))
 
 
 def _rows(head: bytes) -> list[list[bytes]]:
@@ -88,7 +88,7 @@ BUILT_IN = (
     _adapter("spike", "spike:read", _has_line(rb"(?:[:(]\S* )*core +\d+: ")),
     _adapter("lackey", "lackey:read", _has_line(rb"==\d+== Lackey|I  [0-9a-f]+,\d")),
     _adapter("bbv", "block_vectors:read", _has_line(rb"T:\d+:\d"), series=True),
-    _adapter("jsonl", "tables.typed:read_json_lines", lambda head: re.match(rb'\s*\{\s*"', head)),
+    _adapter("jsonl", "tables.typed:read_json_lines", lambda head: re.match(rb'\s*(\[\s*)?\{\s*"', head)),
     _adapter("branches", "branches:read", _is_branches),
     _adapter("maden-cycles", "maden:read_cycles", _is_cycles),
     _adapter("maden-blocks", "maden:read_block_events", _is_blocks),

@@ -9,6 +9,7 @@ from numba import types, uint64
 from streamminer.jit import kernel, kernel_with
 
 _NEWLINE, _BLANK, _QUOTE, _HASH, _COLON, _OPEN, _CLOSE, _ZERO, _NINE, _LOWER_A, _LOWER_X = b'\n "#:[]09ax'
+_TAB, _RETURN = b"\t\r"
 _LOWER_CASE = 0x20
 _HASH_FACTOR = 0x9E3779B97F4A7C15
 _memchr = types.ExternalFunction("memchr", types.uintp(types.uintp, types.intc, types.uintp))
@@ -187,10 +188,18 @@ def intern(
 
 
 @_inlined
+def _is_padding(letter: int) -> bool:
+    return letter <= _BLANK and (letter == _BLANK or letter == _TAB or letter == _RETURN)  # noqa: SIM109
+
+
+@_inlined
 def _starts_comment(data: np.ndarray, position: int, field: int, separator: int, time_is_first: bool) -> bool:
-    """A `#` that cannot be the start of a type's name."""
-    stands_alone = data[position + 1] <= _BLANK
-    return (field == 0 and (time_is_first or stands_alone)) or (not separator and stands_alone)
+    """Whether a `#` can be neither the start of a type's name nor a spreadsheet's error, such as `#N/A`."""
+    stands_alone = data[position + 1] == _BLANK or data[position + 1] == _NEWLINE
+    if not separator:
+        return stands_alone or (field == 0 and time_is_first)
+    end = _next(data, position, len(data), _NEWLINE)
+    return field == 0 and (stands_alone or (time_is_first and _next(data, position, end, separator) == end))
 
 
 @kernel
@@ -211,7 +220,7 @@ def table_fields(
         row_start, field, filled = position, 0, 0
         while True:
             letter = data[uint64(position)]
-            while letter <= _BLANK and letter != _NEWLINE and (letter != separator or not separator):
+            while _is_padding(letter) and letter != separator:
                 position += 1
                 letter = data[uint64(position)]
             if letter == _HASH and _starts_comment(data, position, field, separator, places[0] == 0):
@@ -231,11 +240,11 @@ def table_fields(
                     position += 1
                     letter = data[uint64(position)]
             else:
-                while letter > _BLANK:
+                while letter > _BLANK or not (letter == _NEWLINE or _is_padding(letter)):
                     position += 1
                     letter = data[uint64(position)]
             end = position
-            while end > start and data[uint64(end - 1)] <= _BLANK:
+            while end > start and _is_padding(data[uint64(end - 1)]):
                 end -= 1
             if closing == end - 1 and closing >= 0:
                 start, end = start + 1, end - 1

@@ -6,12 +6,13 @@ import numpy as np
 
 from simulator_adapters.scanning import WHITESPACE, Spans, Vocabulary
 from simulator_adapters.scanning_kernels import table_fields
+from simulator_adapters.tables.events import table_events
 from simulator_adapters.tables.layout import BLANKS, Layout, LayoutError, find_layout
 from simulator_adapters.trace import HEAD_BYTES, MAX_LINE_BYTES, Lines, Trace
-from streamminer.events import Batch, TypeTable
+from streamminer.events import Batch
 from streamminer.tabular import cells
 from streamminer.tabular.columns import ROLES
-from streamminer.tabular.rows import NEVER, Rows, events_of
+from streamminer.tabular.rows import NEVER, Rows
 
 _POINT = ord(".")
 
@@ -26,7 +27,7 @@ def read(trace: Trace) -> Iterator[Batch]:
         raise trace.error(str(error), error.line) from None
     if layout.title_lines:
         trace.note(f"skipped the text above line {layout.first_line}")
-    return events_of(_Parser(trace, layout).parts(), TypeTable(), trace.options.sort_by_time)
+    return table_events(trace, _Parser(trace, layout).parts())
 
 
 class _Parser:

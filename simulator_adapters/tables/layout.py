@@ -13,6 +13,7 @@ from streamminer.tabular.columns import POSITION, ROLES, Choices, find_columns, 
 BLANKS = " "
 _SEPARATORS = ("\t", ",", ";", "|", BLANKS)
 _SAMPLE_LINES = 300
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
 _ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+|[0-9a-fA-F]{4,16}")
 
 
@@ -63,13 +64,15 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
         for number, line in enumerate(head.decode(errors="backslashreplace").split("\n"), 1)
         if line.strip(' \t\r,;|"')
     }
-    comments = {number: line.lstrip()[1:] for number, line in lines.items() if line.lstrip().startswith("#")}
+    comments = {number: line.lstrip()[1:] for number, line in lines.items() if _COMMENT.match(line)}
     body = dict([item for item in lines.items() if item[0] not in comments][:_SAMPLE_LINES])
     if not body:
         return Layout(BLANKS, 1, find_columns([], {}))
     # numpy and many scripts write the header as the last comment above the rows.
     above = {number: line for number, line in comments.items() if number == min(body) - 1}
     layout = _with_header(above | body, choices, set(above)) or _without_header(body, choices)
+    if layout.width and _is_units_row(_split(body.get(layout.first_line, "0"), layout.separator), layout):
+        layout.first_line += 1
     rows = [_split(line, layout.separator) for number, line in body.items() if number >= layout.first_line]
     _settle_optional_columns(layout, rows, choices)
     return layout
@@ -133,6 +136,11 @@ def _is_header(names: list[str], next_row: list[str] | None, choices: Choices) -
     if next_row is not None and len(next_row) == len(names) and not _names_only(next_row):
         return True
     return is_named >= (1 if choices["time"] == POSITION or next_row is None else min(2, len(names)))
+
+
+def _is_units_row(row: list[str], layout: Layout) -> bool:
+    kind = "".join(row[layout.columns["type"] :][:1])
+    return _names_only(row) and len(row) > 1 and (kind in ("", "-") or kind[0] in "([") and "time" in layout.columns
 
 
 def _fits(layout: Layout, row: list[str]) -> bool:

@@ -7,12 +7,13 @@ from typing import Any
 
 import polars
 
+from simulator_adapters.tables.events import table_events
 from simulator_adapters.tables.layout import choices_of
 from simulator_adapters.trace import Lines, Trace
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.events import Batch, TypeTable
+from streamminer.events import Batch
 from streamminer.frames import FrameParser
-from streamminer.tabular.rows import Rows, events_of
+from streamminer.tabular.rows import Rows
 
 _BATCH_ROWS = 1 << 17
 _SAMPLE_ROWS = 200
@@ -20,11 +21,11 @@ _POLARS_ERRORS = (polars.exceptions.PolarsError, polars.exceptions.PanicExceptio
 
 
 def read_parquet(trace: Trace) -> Iterator[Batch]:
-    return events_of(_parquet_parts(trace), TypeTable(), trace.options.sort_by_time)
+    return table_events(trace, _parquet_parts(trace))
 
 
 def read_json_lines(trace: Trace) -> Iterator[Batch]:
-    return events_of(_json_parts(trace), TypeTable(), trace.options.sort_by_time)
+    return table_events(trace, _json_parts(trace))
 
 
 def _parser(trace: Trace, first: polars.DataFrame) -> FrameParser:

@@ -11,6 +11,8 @@ import numpy as np
 _LARGEST = {"time": 2**63 - 1, "pc": 2**64 - 1, "value": 2**64 - 1, "core": 2**16 - 1}
 _EXACT_IN_FLOAT = 2.0**53
 _DECIMAL = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?", re.ASCII)
+_SPACED = re.compile(r"[0-9]{1,3}(\s[0-9]{3}){1,6}")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,][0-9]{3})+")
 _HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]{1,30}")
 _NAMED_CORE = re.compile(r"(?:cpu|core|hart)[ _-]?(\d{1,5})", re.IGNORECASE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -20,7 +22,7 @@ MISSING = frozenset(("", "-", "na", "n/a", "nan", "nat", "none", "null", "<na>")
 
 def number(text: str) -> Fraction | None:
     """The exact value of a decimal, a `0x` number, or an ISO 8601 date in seconds since 1970."""
-    text = text.strip()
+    text = re.sub(r"\s", "", text) if _SPACED.fullmatch(text) else text.strip()
     if _DECIMAL.fullmatch(text):
         return Fraction(Decimal(text))
     if _HEXADECIMAL.fullmatch(text):
@@ -110,6 +112,8 @@ def complaint(role: str, text: str) -> str:
         return f"the {role} is missing: fill it in or remove the row"
     if role not in ("time", "end", "duration"):
         return f"the {role} {shown} is not a whole number in range: mend it, or pick another with --{role}-column"
+    if _GROUPED.fullmatch(text):
+        return f"the {role} {shown} is unclear: remove thousands separators, or for fractions give --clock-period 0.001"
     value = number(text)
     if value is None:
         return f"the {role} {shown} is neither a plain number nor an ISO 8601 date: mend or remove the row"

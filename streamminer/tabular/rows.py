@@ -1,5 +1,6 @@
 """Turns parsed rows into batches in time order."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +13,7 @@ from streamminer.ordering import Reorderer, sort_all
 MAX_NAME_LENGTH = 1024
 NEVER = np.iinfo(np.int64).max
 """The end of something that is still going on."""
+_TOTALS = frozenset(("Total", "TOTAL", "Totals", "Grand Total", "Sum"))
 _BATCH_COLUMNS = {"pc": "pcs", "value": "values", "core": "cores", "instructions": "instructions"}
 
 
@@ -67,12 +69,13 @@ def _checked(
     parts: Iterable[Rows], table: TypeTable, unordered: bool, position: int
 ) -> Iterator[tuple[Batch, int | None]]:
     """Each part's sound rows as events and, if they include end events, the time that the rows have reached."""
-    latest = -NEVER
+    latest, time_sum = -NEVER, 0.0
     for rows in parts:
         count = len(rows.columns["type"])
         if "time" not in rows.columns:
             rows.columns["time"] = np.arange(position, position + count)
         position += count
+        time_sum = _check_totals(rows, time_sum)
         _check_times(rows, None if unordered else latest)
         _check_names(rows)
         fault = min(rows.faults, key=lambda fault: fault[0], default=None)
@@ -83,6 +86,16 @@ def _checked(
         if fault:
             rows.refuse(*fault)
             return
+
+
+def _check_totals(rows: Rows, earlier_sum: float) -> float:
+    """A spreadsheet's totals row is in time order, so it would pass for an event. Gives the sum of the times so far."""
+    times = rows.columns["time"]
+    if codes := [code for code, name in enumerate(rows.names) if name in _TOTALS]:
+        is_sum = np.isclose(earlier_sum + np.cumsum(times, dtype=float) - times, times, rtol=1e-12)
+        is_sum &= np.arange(len(times)) + (2 if earlier_sum else 0) > 1
+        rows.fault(np.isin(rows.columns["type"], codes) & is_sum, "", lambda row: "a row of totals: remove it")
+    return earlier_sum + float(times.sum())
 
 
 def _check_times(rows: Rows, latest: int | None) -> None:
@@ -102,7 +115,7 @@ def _check_names(rows: Rows) -> None:
     types, advice = rows.columns["type"], "pick the type's column with --type-column"
     if len(rows.names) > MAX_TYPES:
         rows.fault(types >= MAX_TYPES, "type", lambda row: f"more than {MAX_TYPES:,} event types: {advice}")
-    lengths = np.fromiter(map(len, rows.names), np.int64, len(rows.names))
+    lengths = np.fromiter(map(len, map(str.strip, rows.names)), np.int64, len(rows.names))
     if not lengths.all():
         rows.fault(lengths[types] == 0, "type", lambda row: "the type is missing: fill it in or remove the row")
     if lengths.max(initial=0) > MAX_NAME_LENGTH:
@@ -116,7 +129,7 @@ def _events(columns: dict[str, np.ndarray], names: Sequence[str], table: TypeTab
 
     def typed(suffix: str) -> np.ndarray:
         ids = np.zeros(len(names), np.uint16)
-        ids[used] = table.ids([names[code] + suffix for code in used])
+        ids[used] = table.ids([unicodedata.normalize("NFC", names[code].strip()) + suffix for code in used])
         return ids.take(codes)
 
     extras = {name: columns[role] for role, name in _BATCH_COLUMNS.items() if role in columns}
