@@ -28,6 +28,8 @@ def _pieces(trace: Trace) -> Iterator[Executed]:
     for block in trace.lines(WHOLE_LINE):
         lines = Spans.lines(block.data)
         lines = lines[(lines.lengths > 0) & (lines.letters() != ord("#"))]
+        if not len(last):
+            lines = _without_headings(lines)
         pcs, kinds, sound = _parse(lines)
         piece = Executed.blank(len(last) + sound, 0)
         branches = piece.instructions
@@ -43,6 +45,13 @@ def _pieces(trace: Trace) -> Iterator[Executed]:
     if not len(last) and trace.status.complete:
         raise trace.error("no branches: each line needs a hexadecimal PC, then 0, 1, t or n")
     yield Executed(last, np.empty(0, executed.ACCESS))
+
+
+def _without_headings(lines: Spans) -> Spans:
+    """From the first line that starts with a PC."""
+    rest = lines.leading_number(16)[1]
+    has_pc = (rest.starts > lines.starts) & IS_SEPARATOR[rest.letters()] | (lines.which(b"0x", b"0X") >= 0)
+    return lines[np.logical_or.accumulate(has_pc)]
 
 
 def _parse(lines: Spans) -> tuple[np.ndarray, np.ndarray, int]:

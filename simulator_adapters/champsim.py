@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numba import int64
 
 from simulator_adapters.builtin import executed
 from simulator_adapters.builtin.executed import Executed
@@ -88,14 +89,14 @@ def _describe(
         reads = writes = 0
         jumps = moves_stack = reads_stack = reads_pc = reads_flags = reads_other = False
         for place in range(written):
-            register = np.int64(records[index, 10 + place])
+            register = int64(records[index, 10 + place])
             jumps |= register == INSTRUCTION_POINTER
             moves_stack |= register == STACK_POINTER
             # Nothing waits for the PC, nor for the stack pointer of a push or pop.
             if register != INSTRUCTION_POINTER and (register != STACK_POINTER or accessed == first_access):
                 writes = writes << 8 | register
         for place in range(4):
-            register = np.int64(records[index, 10 + written + place])
+            register = int64(records[index, 10 + written + place])
             reads = reads << 8 | register
             if register == STACK_POINTER:
                 reads_stack = True

@@ -20,6 +20,12 @@ PC, BITS, ADDRESS, NEXT_PC, FORM, CORE = range(6)
 FETCHED, COMMITTED, TRAP = range(3)
 MAX_CORES = 256
 NO_OPERATION = 0x13
+WHOLE_LINE = b"|".join(
+    rb"core +\d+: [\d ]+0x\w{%d} \(\w+\)( mem 0x\w{%d}( 0x(\w\w)+)?| [xfc]\w+ +0x(\w{%d}|\w{16}))*"
+    % (digits, digits, digits)
+    for digits in (8, 16)
+)
+"""A commit whose numbers all have their full width."""
 
 
 def read(trace: Trace) -> Iterator[Batch]:
@@ -35,7 +41,7 @@ class _Log:
         self._retired_form = FETCHED
 
     def blocks(self) -> Iterator[Iterator[tuple[int, Executed]]]:
-        for block in self._trace.lines():
+        for block in self._trace.lines(WHOLE_LINE):
             rows, fault = _parse(self._trace, block)
             yield self._turns(rows)
             if fault:

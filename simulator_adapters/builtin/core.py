@@ -12,8 +12,10 @@ from streamminer.jit import kernel
 
 OBSERVED = ("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken")
 MODELLED = ("mispredict", "squash", "load_misspeculation", "l1i_miss", "l1d_miss", "l2_miss", "stall")
-COMMIT, LOAD, STORE, CALL, RETURN, FORWARD, BACKWARD, NOT_TAKEN = range(8)
-MISPREDICT, SQUASH, MISSPECULATION, L1I_MISS, L1D_MISS, L2_MISS, STALL = range(8, 15)
+# As numpy scalars: for each plain constant numba would compile `_put` again.
+COMMIT, LOAD, STORE, CALL, RETURN, FORWARD, BACKWARD, NOT_TAKEN = np.arange(8)
+MISPREDICT, SQUASH, MISSPECULATION, L1I_MISS, L1D_MISS, L2_MISS, STALL = np.arange(8, 15)
+NO_VALUE = np.int64(0)
 
 EVENT = np.dtype([("time", "i8"), ("type", "i8"), ("pc", "i8"), ("value", "i8")])
 LINE = np.dtype([("number", "i8"), ("arrival", "i8")])
@@ -34,7 +36,7 @@ MAX_CALL_BYTES = 16
 
 
 @kernel
-def _put(events: np.ndarray, count: int, time: int, kind: int, pc: int, value: int) -> int:
+def _put(events: np.ndarray, count: int, time: int, kind: np.int64, pc: int, value: np.int64) -> int:
     event = events[count]
     event.time, event.type, event.pc, event.value = time, kind, pc, value
     return count + 1
@@ -57,6 +59,8 @@ def _touch(cache: np.ndarray, number: int) -> int:
 def schedule(
     instructions: np.ndarray,
     accesses: np.ndarray,
+    events: np.ndarray,
+    early: np.ndarray,
     state: np.ndarray,
     l1i: np.ndarray,
     l1d: np.ndarray,
@@ -64,8 +68,6 @@ def schedule(
     slots: np.ndarray,
     stores: np.ndarray,
     tables: tuple[np.ndarray, ...],
-    events: np.ndarray,
-    early: np.ndarray,
 ) -> None:
     """Append what happens at commit to `events`, in time order, and what happens before it to `early`, in any order.
 
@@ -86,10 +88,10 @@ def schedule(
         if pc >> core.line_shift != core.fetch_line:
             number = core.fetch_line = pc >> core.line_shift
             if _touch(l1i, number) < 0:
-                early_count = _put(early, early_count, earliest, np.int64(L1I_MISS), pc, pc)
+                early_count = _put(early, early_count, earliest, L1I_MISS, pc, pc)
                 earliest += core.l2_cycles
                 if _touch(l2, number) < 0:
-                    early_count = _put(early, early_count, earliest, np.int64(L2_MISS), pc, pc)
+                    early_count = _put(early, early_count, earliest, L2_MISS, pc, pc)
                     earliest += core.memory_cycles
                     l2[number & len(l2) - 1, 0].arrival = earliest
                 l1i[number & len(l1i) - 1, 0].arrival = earliest
@@ -114,8 +116,8 @@ def schedule(
                 issue = max(issue, core.stores_known)
             elif conflicts:  # the store finds that this load has already read, and it is fetched again
                 found = store.address_known
-                early_count = _put(early, early_count, found, np.int64(MISSPECULATION), pc, access.address)
-                early_count = _put(early, early_count, found + 1, np.int64(SQUASH), pc, np.int64(0))
+                early_count = _put(early, early_count, found, MISSPECULATION, pc, access.address)
+                early_count = _put(early, early_count, found + 1, SQUASH, pc, NO_VALUE)
                 fetch, fetched = found + 1, 1
                 issue = fetch + core.core_front_end_cycles + 1
             waits[waiter] = WAITS_AFTER_CONFLICT if conflicts else max(waits[waiter] - 1, 0)
@@ -139,10 +141,10 @@ def schedule(
             arrival = _touch(l1d, number) if access.bytes else 0
             if arrival < 0:
                 start = max(issue, misses[core.oldest_miss]) + core.l1d_cycles
-                early_count = _put(early, early_count, start - 1, np.int64(L1D_MISS), pc, address)
+                early_count = _put(early, early_count, start - 1, L1D_MISS, pc, address)
                 done, arrival, below = max(done, start), start + core.l2_cycles, _touch(l2, number)
                 if below < 0:
-                    early_count = _put(early, early_count, arrival, np.int64(L2_MISS), pc, address)
+                    early_count = _put(early, early_count, arrival, L2_MISS, pc, address)
                     below = l2[number & len(l2) - 1, 0].arrival = arrival + core.memory_cycles
                 arrival = l1d[number & len(l1d) - 1, 0].arrival = misses[core.oldest_miss] = max(arrival, below)
                 core.oldest_miss = (core.oldest_miss + 1) % len(misses)
@@ -182,8 +184,8 @@ def schedule(
             core.calls += 1
             returns[core.calls & len(returns) - 1] = pc
         if wrong:
-            early_count = _put(early, early_count, done, np.int64(MISPREDICT), pc, np.int64(0))
-            early_count = _put(early, early_count, done + 1, np.int64(SQUASH), pc, np.int64(0))
+            early_count = _put(early, early_count, done, MISPREDICT, pc, NO_VALUE)
+            early_count = _put(early, early_count, done + 1, SQUASH, pc, NO_VALUE)
             fetch, fetched = done + 1, 0
         elif kind >= executed.TAKEN:
             fetched = core.core_width
@@ -191,12 +193,12 @@ def schedule(
         # Commit, in order.
         earliest = max(done + 1, commit + (committed >= core.core_width))
         if earliest - commit > core.core_stall_cycles:
-            count = _put(events, count, commit + 1, np.int64(STALL), pc, earliest - commit - 1)
+            count = _put(events, count, commit + 1, STALL, pc, earliest - commit - 1)
         committed = 1 if earliest > commit else committed + 1
         commit = earliest
         commits[core.oldest] = commit
         core.oldest = core.oldest + 1 if core.oldest + 1 < len(commits) else 0
-        count = _put(events, count, commit, np.int64(COMMIT), pc, np.int64(0))
+        count = _put(events, count, commit, COMMIT, pc, NO_VALUE)
         for position in range(first_access, accessed):
             access = accesses[position]
             count = _put(events, count, commit, LOAD + access.is_store, pc, access.address)

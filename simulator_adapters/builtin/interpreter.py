@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
+from numba import int64
 
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.program import Program
@@ -86,7 +87,7 @@ def execute(words: np.ndarray, base: int, registers: np.ndarray, pc: int, rows: 
     for count in range(len(rows)):
         if pc & 3 or not 0 <= pc - base < memory_bytes:
             return count, pc, BAD_FETCH, 0
-        bits = (np.int64(words[(pc - base) >> 2]) ^ SIGN) - SIGN  # signed, so that immediates extend themselves
+        bits = (int64(words[(pc - base) >> 2]) ^ SIGN) - SIGN  # signed, so that immediates extend themselves
         opcode, function, upper = bits & 127, bits >> 12 & 7, bits >> 25 & 127
         destination = bits >> 7 & 31
         first, second = registers[bits >> 15 & 31], registers[bits >> 20 & 31]
@@ -113,7 +114,7 @@ def execute(words: np.ndarray, base: int, registers: np.ndarray, pc: int, rows: 
             elif function == 1:
                 result = first << (second & 31)
             elif function < 4:
-                result = np.int64(signed_first < signed_second if function == 2 else first < second)
+                result = int64(signed_first < signed_second if function == 2 else first < second)
             elif function == 5:
                 result = (signed_first if upper else first) >> (second & 31)
             else:
@@ -123,7 +124,7 @@ def execute(words: np.ndarray, base: int, registers: np.ndarray, pc: int, rows: 
             if address & (1 << (function & 3)) - 1 or not 0 <= address - base < memory_bytes:
                 return count, pc, BAD_ACCESS, address
             slot, shift, mask = (address - base) >> 2, 8 * (address & 3), (1 << (8 << (function & 3))) - 1
-            word = np.int64(words[slot])
+            word = int64(words[slot])
             if opcode == 0x03:
                 sign = 0 if function & 4 else (mask + 1) >> 1
                 result = (word >> shift & mask ^ sign) - sign

@@ -58,7 +58,7 @@ def _read(path: Path) -> Machine:
         document = tomllib.loads(path.read_text("utf-8-sig"))
     except ValueError as error:
         raise StreamMinerError(f"{path}: not a TOML file: {error}") from error
-    settings = {}
+    settings: Machine = {}
     for section, table in document.items():
         inner = {f"{section}.{key}": value for key, value in table.items()} if isinstance(table, dict) else None
         settings |= {section: table} if inner is None else inner

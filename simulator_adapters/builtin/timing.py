@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class TimingModel:
             np.zeros(settings["predictor.return_stack"], np.int64),
             np.zeros(core.WAIT_ENTRIES, np.int64),
         )
-        self._parts = (
+        self._parts: tuple[Any, ...] = (
             *(_empty_cache(settings, cache) for cache in CACHES),
             np.zeros(core.ISSUE_SLOTS, core.SLOT),
             np.zeros(core.STORE_ENTRIES, core.STORE_ENTRY),
@@ -49,7 +50,7 @@ class TimingModel:
         most = MOST_EVENTS_EACH * (len(executed.instructions) + len(executed.accesses))
         self._events = _with_room(self._events, self._state["events"][0], most)
         self._early = _with_room(self._early, self._state["early_events"][0], most)
-        core.schedule(*executed, self._state, *self._parts, self._events, self._early)
+        core.schedule(*executed, self._events, self._early, self._state, *self._parts)
         return self.release(self.cycle)
 
     @property

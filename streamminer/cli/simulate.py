@@ -41,12 +41,13 @@ def command(machine: str, rate: float | None, endpoint: str | None, output: Path
       streamminer simulate mixed --machine wide --output mixed.smr
       streamminer watch -- streamminer simulate mixed --repeat 100
     """
+    is_rtl = machine.lower() == RTL_MACHINE
     if endpoint and output:
         raise UsageError("give --endpoint or --output, not both: `watch --record` mines and records at once")
-    if machine == RTL_MACHINE and rate is not None:
+    if is_rtl and rate is not None:
         raise UsageError(f"--rate does not apply to --machine {RTL_MACHINE}: record the run, then replay it")
     console = (sys.stderr if output and output.exists() and not output.is_file() else sys.stdout).buffer
-    if machine != RTL_MACHINE:
+    if not is_rtl:
         from simulator_adapters import builtin
 
         stream = builtin.simulate(machine=machine, rate=rate, console=console, **program)

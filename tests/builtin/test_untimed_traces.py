@@ -208,6 +208,18 @@ def test_branch_traces_take_either_spelling_and_infer_the_direction(opened):
     assert (stream.source.origins["branch_forward"], stream.status.complete) == ("inferred", True)
 
 
+def test_a_branch_trace_saved_as_a_table_gives_the_same_events(opened):
+    table = b"gzip, first input\naddress;taken\n" + BRANCHES.replace(b" ", b";")
+    assert_same(whole(opened(table, format="branches")), whole(opened(BRANCHES)))
+
+
+@pytest.mark.parametrize("name", ["lackey", "spike", "branches"])
+def test_a_whole_last_line_needs_no_newline(opened, name):
+    stream = opened(SAMPLES[name].rstrip())
+    assert_same(whole(stream), whole(opened(SAMPLES[name])))
+    assert stream.status.complete
+
+
 @pytest.mark.parametrize("line", [b"0x4a0", b"0x4a0 2", b"0x4a0 10", b"0x4a0 7 1", b"0x4g0 1", b"t", b"4a0t"])
 def test_a_bad_branch_line_is_named_after_the_lines_before_it(opened, line):
     batches = []
