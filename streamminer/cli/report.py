@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -69,7 +70,7 @@ def command(
                 break
         from streamminer.views.report.page import render
 
-        file.write(render(runs, comparisons, from_bottom).encode())
+        file.write(render(runs, comparisons, size, from_bottom).encode())
     click.echo(f"streamminer: wrote {click.format_filename(output)}", err=True)
     if interrupted:
         raise click.Abort
@@ -100,7 +101,10 @@ def _mine(path: Path, mining: Mining, reading: Reading, size: int) -> tuple[Snap
 def _load_comparison(path: Path) -> Comparison:
     from streamminer.views.comparison_text import load_comparison
 
-    return load_comparison(path)
+    try:
+        return load_comparison(json.loads(path.read_bytes()))
+    except (ValueError, RecursionError, StreamMinerError) as error:
+        raise StreamMinerError(f"{path}: {error}") from error
 
 
 def _compared(

@@ -98,7 +98,7 @@ def both_machines(pair: Pair, names: tuple[str, str]) -> Figure:
         _steps(plot, [(point[0], point[column]) for point in pair.timeline], end, shade, filled=column == 1)
         for column, shade in ((1, GREY), (2, ACCENT))
     ]
-    _value_axis(plot, max(max(before, after) for _, before, after, _ in pair.timeline), "IPC")
+    _value_axis(plot, max(max(before, after) for _, before, after, _ in pair.timeline), "IPC", steps=7)
     plot.legend(lines, [shortened(name, 45) for name in names], loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2)
     _phase_strip(strip, list(zip(starts, [*starts[1:], end], (point[3] for point in pair.timeline), strict=True)))
     _time_axis([plot, strip], starts[0], end, "retired instructions")
@@ -189,9 +189,11 @@ def _steps(plot: Axes, history: Steps, end: int, shade: str, filled: bool) -> St
     return line
 
 
-def _value_axis(plot: Axes, highest: float, title: str) -> None:
+def _value_axis(plot: Axes, highest: float, title: str, steps: int = 3) -> None:
     ticks = [
-        tick for tick in MaxNLocator(3, steps=ROUND).tick_values(0, highest or 1) if 0 <= tick <= (highest or 1) * 1.05
+        tick
+        for tick in MaxNLocator(steps, steps=ROUND).tick_values(0, highest or 1)
+        if 0 <= tick <= (highest or 1) * 1.05
     ]
     plot.set_yticks(ticks, [wording.compact(tick) for tick in ticks], size=8.5)
     plot.set_ylim(0, (highest or 1) * 1.05)

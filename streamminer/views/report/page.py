@@ -32,8 +32,8 @@ class Grouping:
     shared: np.ndarray
 
 
-def render(runs: Sequence[Run], comparisons: Sequence[Comparison] = (), bottom: bool = False) -> str:
-    """The whole page. `bottom` says that the runs were selected with it."""
+def render(runs: Sequence[Run], comparisons: Sequence[Comparison], size: int, bottom: bool) -> str:
+    """The whole page. `size` and `bottom` are those that the runs were selected with."""
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -49,6 +49,7 @@ def render(runs: Sequence[Run], comparisons: Sequence[Comparison] = (), bottom: 
         groupings=_groupings(runs),
         end="Bottom" if bottom else "Top",
         charted=CHARTED,
+        size=size,
         words=wording,
         summary=summary,
         charts=charts,

@@ -92,22 +92,24 @@ def of_pair(pair: Pair, measure: Measure) -> Iterator[Markup]:
     whole = pair.overall
     yield _say(
         "Over the same {}, IPC goes from {} on {} to {} on {}: {}.",
-        wording.plural(whole.instructions, "instruction"),
+        wording.plural(whole.instructions, "instruction") if whole.instructions else "blocks",
         *(wording.decimal(whole.before_ipc), before, wording.decimal(whole.after_ipc), after),
         wording.speedup(whole.speedup),
     )
-    for part in pair.functions[:1]:
-        share = wording.percent(part.after_cycles / (whole.after_cycles or 1))
-        text = "On {}, {} takes the most time, {} of the cycles: {}."
-        yield _say(text, after, _code(printable(part.name)), share, wording.speedup(part.speedup))
-    for row in pair.costliest[:1]:
-        if (row.after_cost or 0) >= 1:
-            yield _say(
-                "The episode with the most cycles at stake there is {}{}: {}, against {} on {}.",
-                _code(wording.episode(row.episode, measure, {})),
-                _say(", mostly in {}", _code(printable(row.function))) if row.function else "",
-                *(wording.cycles(row.after_cost), wording.cycles(row.before_cost), before),
-            )
+    slowest = pair.functions[0] if pair.functions else None
+    if slowest:
+        share = wording.percent(slowest.after_cycles / (whole.after_cycles or 1))
+        text = "On {}, {} takes the most time ({} of the cycles), and is {} there."
+        yield _say(text, after, _code(printable(slowest.name)), share, wording.speedup(slowest.speedup))
+    costly = [row for row in pair.costliest if (row.after_cost or 0) >= 1]
+    inside = [row for row in costly if slowest and row.function == slowest.name]
+    for row in (inside or costly)[:1]:
+        yield _say(
+            "The costliest episode {} is {}, with {} cycles at stake, against {} on {}.",
+            "that ends mostly in that function" if inside else f"on {after}",
+            _code(wording.episode(row.episode, measure, {})),
+            *(wording.cycles(row.after_cost), wording.cycles(row.before_cost), before),
+        )
 
 
 def pair_title(pair: Pair) -> str:
