@@ -1,6 +1,8 @@
 """Exact episode counts: winepi, minepi and nonoverlap, serial and parallel. docs/counting.md gives the method."""
 
-from streamminer.episodes.counting.counter import EpisodeCounter, count_episodes, mine_arrays
+from streamminer.episodes.counting.arrays import count_episodes, mine_arrays
+from streamminer.episodes.counting.counter import EpisodeCounter
 from streamminer.episodes.counting.search import Counts, Search
+from streamminer.episodes.counting.shards import count_shards
 
-__all__ = ["Counts", "EpisodeCounter", "Search", "count_episodes", "mine_arrays"]
+__all__ = ["Counts", "EpisodeCounter", "Search", "count_episodes", "count_shards", "mine_arrays"]

@@ -6,7 +6,7 @@ gained before it was admitted is the gap between its bounds (as in Manku and Mot
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Bounds:
         return Bounds(episodes[kept], lower[kept], upper[kept], ends[kept], others)
 
     def counts(self) -> Counts:
-        return _bounded(self.episodes, self.lower, self.upper)
+        return replace(_bounded(self.episodes, self.lower, self.upper), floor=self.others + 1)
 
     def count_of(self, episodes: np.ndarray) -> Counts:
         lower = look_up(self.episodes, self.lower, episodes, 0)

@@ -1,55 +1,132 @@
-"""The streaming counter, and its one-shot forms."""
+"""The streaming counter. It chooses how to count, and changes its mind when the alphabet grows."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 import numpy as np
 
-from streamminer.episodes.counting.growth import Guide, mine_piece
-from streamminer.episodes.counting.parts import Chain, mine_part, tally_parts
-from streamminer.episodes.counting.pieces import Cutter, Piece
+from streamminer.episodes.counting.bounds import Bounds
+from streamminer.episodes.counting.digest import Digest
+from streamminer.episodes.counting.parts import Chain, Listing, Part, mine_part, tally_parts
+from streamminer.episodes.counting.pieces import NO_EVENTS, Cutter, Events, Piece
 from streamminer.episodes.counting.rows import padded
-from streamminer.episodes.counting.search import Counts, Search
+from streamminer.episodes.counting.search import TOP_POOL, Counts, Search
 from streamminer.episodes.counting.spool import Spool
-from streamminer.snapshots.episodes import Measure
+from streamminer.episodes.counting.table import Table
+
+SEARCHED_AGAIN_EVENTS = 1 << 17
+"""Before the end, a spool of up to this many events is searched in full at every look."""
 
 
 class EpisodeCounter:
-    """Counts every episode of a stream for one `Search`."""
+    """Counts the episodes of one stream for one `Search`. Batch boundaries change nothing.
 
-    def __init__(self, search: Search) -> None:
+    While every possible episode fits in a table, all of them are counted as the events come, in constant memory.
+    Otherwise the events are spooled and searched with pruning. Not safe to call from two threads at once.
+
+    Args:
+        context: what came just before the stream, where it is a shard of a longer one.
+    """
+
+    def __init__(self, search: Search, context: Events = NO_EVENTS) -> None:
         self.search = search
-        self._cutter = Cutter(search.measure, search.max_length)
-        self._spool = Spool(search.measure, search.max_length)
-        self._closed = 0
+        self._cutter = Cutter(search.measure, search.max_length, context)
+        self._digest = Digest(search.measure)
+        self._table: Table | None = Table(search.measure, search.max_length)
+        self.spool = Spool(search.measure, search.max_length)
+        # What the table had counted when it was given up: in all, and in the open interval.
+        self._listed: list[Part] = []
+        self._listed_in_interval: list[Part] = []
+        self._bounds = Bounds.empty(search.max_length)
+        self._pieces_closed = self._pieces_bounded = 0
+        self._finished = False
 
     def update(self, times: np.ndarray, types: np.ndarray) -> None:
+        """Take events, as int64 times that never decrease and uint16 type ids. The arrays are not kept."""
         for piece in self._cutter.add(times, types):
-            self._spool.append(piece)
+            self._count(self._digest.add(piece))
 
     def finish(self) -> None:
-        for piece in self._cutter.cut(whole=True):
-            self._spool.append(piece)
+        """End the stream. From here on every count is exact."""
+        self._flush(whole=True)
+        self._finished = True
 
     def close_interval(self, windows: int) -> Counts:
-        self.finish()
-        first, self._closed = self._closed, len(self._spool)
-        return mine_part(Chain(self._spool.parts(first, []), self.search.max_length), self.search.goal(windows))
+        """The exact counts since the last call, of the occurrences that ended since then. Call it between cycles.
+
+        A table lists every episode that occurred. A search lists those that meet the thresholds in this many
+        `windows`, at most about `TOP_POOL`, and starts non-overlapped counts afresh.
+        """
+        self._flush(whole=True)
+        if self._table is not None:
+            return self._table.close_interval().found
+        parts = [*self._listed_in_interval, *self.spool.parts(self._pieces_closed, [])]
+        self._listed_in_interval, self._pieces_closed = [], len(self.spool)
+        return mine_part(Chain(parts, self.search.max_length), replace(self.search.goal(windows), pool=TOP_POOL, top=0))
 
     def counts(self, windows: int) -> Counts:
-        parts = self._spool.parts(0, self._cutter.pending())
-        return mine_part(Chain(parts, self.search.max_length), self.search.goal(windows))
+        """The episodes that meet the thresholds in the run so far, which has this many `windows`.
+
+        Before `finish`, a search may give bounds, and lists only the most frequent; `floor` says down to where.
+        """
+        goal, parts = self.search.goal(windows), self.parts()
+        if self._finished or self._table is not None:
+            return mine_part(Chain(parts, self.search.max_length), goal)
+        goal = replace(goal, pool=TOP_POOL, top=0)
+        if self.spool.stored_events <= SEARCHED_AGAIN_EVENTS:
+            return mine_part(Chain(parts, self.search.max_length), goal)
+        return goal.select(self._current_bounds(goal.least).counts())
 
     def count_of(self, episodes: np.ndarray) -> Counts:
-        episodes = padded(episodes, self.search.max_length)
-        return Counts(episodes, tally_parts(self._spool.parts(0, self._cutter.pending()), episodes)[0])
+        """The counts of the given rows in the run so far, however small. Exact whenever `counts` is."""
+        episodes, parts = padded(episodes, self.search.max_length), self.parts()
+        if self._finished or self.spool.stored_events <= SEARCHED_AGAIN_EVENTS:
+            return Counts(episodes, tally_parts(parts, episodes)[0])
+        return self._current_bounds(1).count_of(episodes)
+
+    def parts(self) -> list[Part]:
+        """The run so far, in order."""
+        self._flush(whole=False)
+        pending = self._cutter.pending()
+        if (table := self._table_for(pending)) is not None:
+            return [table.whole(pending)]
+        return [*self._listed, *self.spool.parts(0, pending)]
+
+    def _flush(self, whole: bool) -> None:
+        for piece in self._cutter.cut(whole):
+            self._count(self._digest.add(piece))
+        self._count(self._digest.drain())
+
+    def _count(self, pieces: Iterable[Piece]) -> None:
+        for piece in pieces:
+            if (table := self._table_for([piece])) is not None:
+                table.add(piece)
+            else:
+                self.spool.append(piece)
+
+    def _table_for(self, pieces: list[Piece]) -> Table | None:
+        """The table, unless it is gone or these pieces bring too many types."""
+        if self._table is not None and not all(self._table.admit(piece) for piece in pieces):
+            whole, interval = self._table.whole([]), self._table.close_interval()
+            self._listed, self._listed_in_interval = _if_any(whole), _if_any(interval)
+            self._table = None
+        return self._table
+
+    def _current_bounds(self, least: int) -> Bounds:
+        """The bounds of the run so far. A new stretch admits what reaches its share of `least`."""
+        overlaps_matter = self.search.measure.count == "nonoverlap"
+        new = [*(() if self._pieces_bounded else self._listed), *self.spool.parts(self._pieces_bounded, [])]
+        events = sum(part.events for part in (*self._listed, *self.spool.parts(0, [])))
+        for part in new:
+            self._bounds = self._bounds.after(part, (least - 1) * part.events // events + 1, overlaps_matter)
+        self._pieces_bounded = len(self.spool)
+        bounds = self._bounds
+        for part in self.spool.parts(len(self.spool), self._cutter.pending()):
+            bounds = bounds.after(part, 1, overlaps_matter)
+        return bounds
 
 
-def count_episodes(times: np.ndarray, types: np.ndarray, measure: Measure, episodes: np.ndarray) -> np.ndarray:
-    guide = Guide(episodes, measure)
-    guide.add(Piece(np.array(times, np.int64), np.array(types, np.uint16), 0, len(times)))
-    return guide.counts
-
-
-def mine_arrays(times: np.ndarray, types: np.ndarray, search: Search, windows: int) -> Counts:
-    piece = Piece(np.array(times, np.int64), np.array(types, np.uint16), 0, len(times))
-    return mine_piece(piece, search.measure, search.max_length, search.goal(windows))
+def _if_any(listing: Listing) -> list[Part]:
+    return [listing] if listing.events else []

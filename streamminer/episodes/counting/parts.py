@@ -127,12 +127,23 @@ class Chain:
 
 
 def mine_part(part: Part, goal: Goal) -> Counts:
-    """Exactly the episodes that meet `goal`."""
+    """The episodes that meet `goal`, with exact counts. With a pool, `floor` says down to which count."""
+    if isinstance(part, Chain) and len(part.parts) == 1:
+        part = part.parts[0]
+    if isinstance(part, Listing):
+        return goal.select(part.found)
+    if isinstance(part, Stored) and not (piece := part.load()).lead:
+        return mine_piece(piece, part.measure, part.max_length, goal)
+    if goal.pool is None or not goal.top:
+        found = _counted(part, goal)
+    else:
+        # The parts' own pools may miss some of the whole's, but they show how frequent those are at least.
+        found = _counted(part, replace(goal, pool=2 * goal.pool))
+        if (least := goal.threshold(found.counts)) < found.floor:
+            found = _counted(part, Goal(least, MAX_EPISODES // 2, goal.top))
+    return replace(goal, least=max(goal.least, found.floor)).select(found)
+
+
+def _counted(part: Part, goal: Goal) -> Counts:
     episodes, complete_from = part.candidates(goal)
-    found = Counts(episodes, tally_parts([part], episodes)[0], floor=complete_from)
-    if (threshold := goal.threshold(found.counts)) < complete_from:
-        # The pools were too small to be sure of the top, but they show how frequent it is at least.
-        episodes, _ = part.candidates(Goal(threshold, top=goal.top))
-        episodes = distinct(np.concatenate([episodes, found.episodes]))[0]
-        found = Counts(episodes, tally_parts([part], episodes)[0])
-    return goal.select(found)
+    return Counts(episodes, tally_parts([part], episodes)[0], floor=complete_from)

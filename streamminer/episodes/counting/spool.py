@@ -50,6 +50,9 @@ class Spool:
         else:  # copied, since a short piece may be a view of a long buffer
             self._entries.append(Piece(piece.times.copy(), piece.types.copy(), piece.lead, piece.events, piece.repeats))
 
+    def pieces(self) -> list[Piece]:
+        return [self._piece(entry) for entry in self._entries]
+
     def parts(self, first: int, pending: list[Piece]) -> list[Stored]:
         """The pieces from number `first` on and then `pending`, in groups of about equal size that fit in memory."""
         entries = [*self._entries[first:], *pending]
@@ -64,7 +67,7 @@ class Spool:
         ]
 
     def _load(self, entries: list[Piece | _Filed]) -> Piece:
-        return join([entry if isinstance(entry, Piece) else self._read(entry) for entry in entries], self._measure)
+        return join([self._piece(entry) for entry in entries], self._measure)
 
     def _write(self, piece: Piece) -> _Filed:
         import zstandard
@@ -88,7 +91,9 @@ class Spool:
             ) from error
         return _Filed(offset, len(packed), len(piece), piece.lead, piece.events)
 
-    def _read(self, entry: _Filed) -> Piece:
+    def _piece(self, entry: Piece | _Filed) -> Piece:
+        if isinstance(entry, Piece):
+            return entry
         import zstandard
 
         assert self._file is not None

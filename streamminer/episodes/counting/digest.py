@@ -1,0 +1,190 @@
+"""Counts each distinct window once.
+
+Programs loop, so the same window of events comes again and again, and each time winepi and minepi gain the same.
+The digest keeps one copy of each window with the number of times it came, and the counters see only those.
+
+Windows are stored overlapping, as stretches of the input. While the input repeats a stored stretch, its windows are
+that stretch's windows, and checking this is a comparison of sixteen events at a time. Where the two part, a cache of
+earlier jumps usually knows where to go on. Only then is a window hashed, and a match is always compared in full.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from numba import uint64
+
+from streamminer.episodes.counting.lanes import LANES, equal_bits, load, lowest_bit
+from streamminer.episodes.counting.pieces import Piece, side_by_side
+from streamminer.jit import kernel
+from streamminer.snapshots.episodes import Measure
+
+# An event is one int32: its type, whether it ends its cycle, and the gap before it, up to the window.
+# The sign marks a stored event that is there only as part of a later event's window.
+TYPE_BITS, ENDS_CYCLE, GAP_SHIFT, FILLER = 0xFFFF, 1 << 16, 17, -(1 << 31)
+MAX_WINDOW = (1 << 14) - 1
+
+PLACE_BITS = 19
+STORED_EVENTS = 1 << PLACE_BITS
+JUMP_BITS = 17
+MAX_EVENTS_HELD = 1 << 24
+MIN_PIECE_EVENTS = 1024
+MAX_REST_PIECES = 32
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+Store = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Events; their times; the change in repeats at each; a hash table of windows; and the cache of jumps."""
+
+
+@kernel
+def _encode(times: np.ndarray, types: np.ndarray, window: int, codes: np.ndarray) -> None:
+    last = len(times) - 1
+    for event in range(1, last):
+        gap = min(times[uint64(event)] - times[uint64(event - 1)], window)
+        ends_cycle = times[uint64(event + 1)] != times[uint64(event)]
+        codes[uint64(event)] = types[uint64(event)] | ends_cycle * ENDS_CYCLE | gap << GAP_SHIFT
+    codes[last] = types[last] | ENDS_CYCLE | min(times[last] - times[last - 1], window) << GAP_SHIFT
+    codes[0] = types[0] | (last == 0 or times[1] != times[0]) * ENDS_CYCLE | window << GAP_SHIFT
+    codes[last + 1] = -1  # equal to nothing stored
+
+
+@kernel
+def _absorb(
+    times: np.ndarray, codes: np.ndarray, lead: int, window: int, powers: np.ndarray, store: Store, used: int
+) -> tuple[int, int]:
+    """Find or store the window that ends at each event after `lead`. Returns the store's new size and the new windows."""
+    stored, clock, changes, windows, jumps = store
+    event, place, novel, copied = lead, 0, 0, -2
+    low, hashed, rolling = 0, 0, uint64(0)  # `rolling` is the hash of the events after `low`, up to `hashed`
+    while event < len(times):
+        origin = place  # the stored twin of the window that ends just before `event`; 0 if none
+        if origin:
+            same = LANES
+            while same == LANES:
+                same = lowest_bit(~equal_bits(load(codes, event), load(stored, origin + 1)))
+                event, origin = event + same, origin + same
+            changes[uint64(place)] += 1
+            changes[uint64(origin + 1)] -= 1
+            if event == len(times):
+                return used, novel
+        code = codes[uint64(event)]
+        jump = uint64(origin << 32 | code) * MULTIPLIER >> uint64(64 - JUMP_BITS)
+        place = jumps[jump] & 0xFFFFFFFF
+        if origin and jumps[jump] >> 32 == origin and stored[uint64(place)] == code:
+            event += 1
+            continue
+
+        if times[event] - times[hashed] >= window:
+            low = event
+            while low and times[event] - times[uint64(low - 1)] < window:
+                low -= 1
+            hashed, rolling = low, uint64(0)
+        while hashed < event:
+            hashed += 1
+            rolling = rolling * MULTIPLIER + uint64(codes[uint64(hashed)])
+        while times[event] - times[uint64(low)] >= window:
+            low += 1
+            rolling -= uint64(codes[uint64(low)]) * powers[uint64(event - low)]
+        oldest = codes[low] & (TYPE_BITS | ENDS_CYCLE)  # the gap before it is outside the window
+        mixed = (rolling ^ rolling >> uint64(29) ^ uint64(oldest) << uint64(40)) * MULTIPLIER
+        slot, tag = np.int64(mixed >> uint64(63 - PLACE_BITS)), np.int64(mixed >> uint64(32)) & 0xFFF
+        while windows[slot]:
+            place = windows[slot] & (STORED_EVENTS - 1)
+            first = place - (event - low)
+            if windows[slot] >> PLACE_BITS == tag and first > 0 and clock[place] - clock[first - 1] >= window:
+                differences = stored[first] & (TYPE_BITS | ENDS_CYCLE) ^ oldest
+                for step in range(1, event - low + 1):
+                    differences |= stored[uint64(first + step)] & ~FILLER ^ codes[uint64(low + step)]
+                if not differences:
+                    break
+            slot = (slot + 1) & (len(windows) - 1)
+        if not windows[slot]:
+            for source in range(max(low, copied + 1), event + 1):
+                copy = codes[uint64(source)] if source == copied + 1 else oldest | window << GAP_SHIFT
+                stored[used], clock[used] = copy | FILLER, clock[used - 1] + (copy >> GAP_SHIFT)
+                used, copied = used + 1, source
+            place, novel = used - 1, novel + 1
+            stored[place], windows[slot] = code, tag << PLACE_BITS | place
+        jumps[jump] = origin << 32 | place
+        event += 1
+    changes[place] += 1
+    changes[place + 1] -= 1
+    return used, novel
+
+
+@kernel
+def _gather(store: Store, used: int, window: int, times: np.ndarray, types: np.ndarray, repeats: np.ndarray) -> int:
+    """Fill the ends of the arrays with the windows that came since the last call. Returns where they start."""
+    stored, clock, changes, _, _ = store
+    first, came, weight, needed_after = len(times), 0, 0, clock[used - 1]
+    for place in range(used - 1, 0, -1):
+        came -= changes[uint64(place + 1)]
+        changes[uint64(place + 1)] = 0
+        if came == 0 and clock[uint64(place)] <= needed_after:
+            continue
+        if stored[place] & ENDS_CYCLE:
+            weight = came
+        elif clock[place] != clock[place + 1] or first == len(times) or times[first] != clock[place]:
+            weight = 0  # this copy of the cycle is incomplete, or did not come
+        if weight:
+            needed_after = clock[place] - window
+        if clock[place] > needed_after:
+            first -= 1
+            times[first], types[first], repeats[first] = clock[place], stored[place] & TYPE_BITS, weight
+    changes[1] = 0
+    return first
+
+
+class Digest:
+    """Turns pieces into fewer and shorter ones with the same counts. It steps aside while windows do not repeat."""
+
+    def __init__(self, measure: Measure) -> None:
+        usable = measure.count != "nonoverlap" and measure.window is not None and measure.window <= MAX_WINDOW
+        self._window = measure.window if usable and measure.window else 0
+        self._store: Store | None = None
+        self._powers = np.empty(0, np.uint64)
+        self._used = 1
+        self._context: Piece | None = None
+        self._events = self._rest = self._next_rest = 0
+
+    def add(self, piece: Piece) -> Iterator[Piece]:
+        """Take a piece, and yield those that cannot be held back."""
+        if not self._window or self._rest or not MIN_PIECE_EVENTS <= len(piece) < STORED_EVENTS // 2:
+            self._rest = max(self._rest - 1, 0)
+            yield from self.drain()
+            yield piece
+            return
+        if self._store is None or self._used + len(piece) >= STORED_EVENTS:
+            yield from self.drain()
+            self._store, self._used = _empty_store(), 1
+        if len(self._powers) < len(piece):
+            self._powers = np.cumprod(np.append(np.uint64(1), np.full(2 * len(piece), MULTIPLIER)))
+        if self._context is None:
+            self._context = Piece(piece.times[: piece.lead].copy(), piece.types[: piece.lead].copy(), piece.lead, 0)
+        codes = np.empty(len(piece) + LANES, np.int32)
+        _encode(piece.times, piece.types, self._window, codes)
+        self._used, novel = _absorb(piece.times, codes, piece.lead, self._window, self._powers, self._store, self._used)
+        self._events += piece.events
+        if novel > 0.7 * piece.events:
+            self._rest, self._next_rest = self._next_rest, min(2 * self._next_rest + 1, MAX_REST_PIECES)
+        else:
+            self._next_rest = 0
+        if self._events >= MAX_EVENTS_HELD:
+            yield from self.drain()
+
+    def drain(self) -> Iterator[Piece]:
+        """Yield what is held back. The windows stay known."""
+        if self._store is None or self._context is None:
+            return
+        times, types, repeats = (np.empty(self._used, dtype) for dtype in (np.int64, np.uint16, np.int32))
+        first = _gather(self._store, self._used, self._window, times, types, repeats)
+        pieces = [self._context, Piece(times[first:], types[first:], 0, self._events, repeats[first:])]
+        self._context, self._events = None, 0
+        yield side_by_side(pieces, self._window)
+
+
+def _empty_store() -> Store:
+    size = STORED_EVENTS + LANES + 1
+    stored, clock, changes = np.full(size, FILLER, np.int32), np.zeros(size, np.int64), np.zeros(size, np.int32)
+    return stored, clock, changes, np.zeros(2 * STORED_EVENTS, np.int32), np.zeros(1 << JUMP_BITS, np.int64)

@@ -1,0 +1,241 @@
+"""Counts one run in shards, on any executor, with the results of a single process.
+
+Each worker reads its own shard, after the context that precedes it. Winepi and minepi counts then simply add up.
+Non-overlapped counts are first made as if nothing had been counted before the shard. Each edge is then mended in
+turn: the episodes whose last occurrence reaches into the context are counted again from their true state, until
+that meets the guessed one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from streamminer.episodes.counting.counter import EpisodeCounter
+from streamminer.episodes.counting.growth import Guide
+from streamminer.episodes.counting.parts import (
+    Candidates,
+    Chain,
+    Listing,
+    Part,
+    Tally,
+    mine_part,
+    shared_out,
+    tally_parts,
+    united,
+)
+from streamminer.episodes.counting.pieces import NEVER, NO_EVENTS, Cutter, Events, Piece, context_after
+from streamminer.episodes.counting.rows import distinct, padded
+from streamminer.episodes.counting.search import Counts, Goal, Search
+from streamminer.episodes.counting.spool import MEMORY_EVENTS, Spool
+from streamminer.events import Batch
+
+Read = Callable[[int, int], Iterable[Batch]]
+"""Gives the events from one cycle up to, but not including, another."""
+
+FIRST_MENDING_EVENTS = 256
+
+
+@dataclass(frozen=True)
+class _Shard:
+    """One search of the cycles from `start` up to `end`. Its methods run in a worker."""
+
+    read: Read
+    start: int
+    end: int
+    search: Search
+    context: Events
+    events: int = 0
+
+    def candidates(self, goal: Goal) -> Candidates:
+        return Chain(self._parts(), self.search.max_length).candidates(goal)
+
+    def tally(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
+        return tally_parts(self._parts(), episodes, ends)
+
+    def mend(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
+        """What starting from `ends` adds to each count, and the true last end where it still differs, else NEVER."""
+        measure, open_rows = self.search.measure, np.arange(len(episodes))
+        changes, guessed = np.zeros(len(episodes), np.int64), np.full(len(episodes), NEVER)
+        for piece in self._growing_pieces():
+            differ = np.maximum(ends, guessed) >= piece.times[0]
+            differ &= ends != guessed
+            open_rows, ends, guessed = open_rows[differ], ends[differ], guessed[differ]
+            if not len(open_rows):
+                break
+            truth, guess = Guide(episodes[open_rows], measure, ends), Guide(episodes[open_rows], measure, guessed)
+            truth.add(piece)
+            guess.add(piece)
+            changes[open_rows] += truth.counts - guess.counts
+            ends, guessed = truth.ends, guess.ends
+        last_ends = np.full(len(episodes), NEVER)
+        last_ends[open_rows] = ends
+        return changes, last_ends
+
+    def _growing_pieces(self) -> Iterator[Piece]:
+        """Short pieces first, since most episodes meet their guess within a few windows."""
+        cutter, size = Cutter(self.search.measure, self.search.max_length, self.context), FIRST_MENDING_EVENTS
+        for batch in self.read(self.start, self.end):
+            while len(batch) > size:
+                yield from cutter.add(batch.times[:size], batch.types[:size])
+                yield from cutter.cut(whole=False)
+                batch, size = batch[size:], 2 * size
+            yield from cutter.add(batch.times, batch.types)
+        yield from cutter.cut(whole=True)
+
+    def _parts(self) -> list[Part]:
+        counter = EpisodeCounter(self.search, self.context)
+        for batch in self.read(self.start, self.end):
+            counter.update(batch.times, batch.types)
+        counter.finish()
+        return counter.parts()
+
+
+@dataclass(frozen=True)
+class _Sharded:
+    """The shards of one search as one part, whose work is done by an executor."""
+
+    executor: Executor
+    shards: Sequence[_Shard]
+
+    @property
+    def events(self) -> int:
+        return sum(shard.events for shard in self.shards)
+
+    def candidates(self, goal: Goal) -> Candidates:
+        found = self.executor.map(_Shard.candidates, self.shards, shared_out(goal, self.shards))
+        return united(found, goal, self.shards[0].search.max_length)
+
+    def tally(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
+        guess = partial(_Shard.tally, episodes=episodes, ends=np.full(len(episodes), NEVER))
+        return self.add_up(episodes, self.executor.map(guess, self.shards))
+
+    def add_up(self, episodes: np.ndarray, guesses: Iterable[Tally]) -> Tally:
+        """The whole run's tally, from each shard's on its own."""
+        total, ends = np.zeros(len(episodes), np.int64), np.full(len(episodes), NEVER)
+        for shard, (counts, guessed) in zip(self.shards, guesses, strict=True):
+            total += counts
+            before, ends = ends, np.maximum(ends, guessed)
+            if len(shard.context[0]) and len(rows := np.flatnonzero(before >= shard.context[0][0])):
+                changes, mended = self.executor.submit(shard.mend, episodes[rows], before[rows]).result()
+                total[rows] += changes
+                ends[rows] = np.where(mended == NEVER, ends[rows], mended)
+        return total, ends
+
+
+@dataclass(frozen=True)
+class ShardedCounter:
+    """Answers like a finished `EpisodeCounter`. It may need its executor, so ask it while that is open."""
+
+    search: Search
+    run: Part
+
+    def counts(self, windows: int) -> Counts:
+        return mine_part(self.run, self.search.goal(windows))
+
+    def count_of(self, episodes: np.ndarray) -> Counts:
+        episodes = padded(episodes, self.search.max_length)
+        return Counts(episodes, tally_parts([self.run], episodes)[0])
+
+
+def count_shards(
+    executor: Executor,
+    read: Read,
+    edges: Sequence[int],
+    searches: Sequence[Search],
+    observe: Callable[[int, int], Any] | None = None,
+) -> tuple[list[ShardedCounter], list[Any]]:
+    """Count the cycles from `edges[0]` up to `edges[-1]`, with one task for each pair of neighbouring edges.
+
+    Args:
+        read: runs in the workers, perhaps several times over the same cycles, with the same type ids in all.
+        observe: `observe(start, end)` makes an object whose `update(batch)` is given a shard's events once.
+
+    Returns:
+        A counter for each search, and each shard's observer.
+    """
+    spans = list(pairwise(map(int, edges)))
+    contexts = _contexts(executor, read, spans, searches)
+    task = partial(_first_pass, read, searches, observe, MEMORY_EVENTS // max(len(spans), 1))
+    passes = list(executor.map(task, spans, contexts))
+    counters = []
+    for number, search in enumerate(searches):
+        shards = [
+            _Shard(read, *span, search, own[number], events)
+            for span, own, (events, _, _) in zip(spans, contexts, passes, strict=True)
+        ]
+        results = [results[number] for _, results, _ in passes]
+        counters.append(ShardedCounter(search, _combined(_Sharded(executor, shards), search, results)))
+    return counters, [observer for _, _, observer in passes]
+
+
+def _contexts(
+    executor: Executor, read: Read, spans: list[tuple[int, int]], searches: Sequence[Search]
+) -> list[list[Events]]:
+    """For each shard and search, what precedes the shard. With no window, finding that takes a pass of its own."""
+    contexts = [[NO_EVENTS] * len(searches)]
+    for tails in executor.map(partial(_tails, read, searches), spans[:-1]):
+        contexts.append([])
+        for search, before, tail in zip(searches, contexts[-2], tails, strict=True):
+            events = np.concatenate([before[0], tail[0]]), np.concatenate([before[1], tail[1]])
+            contexts[-1].append(context_after(events, search.measure, search.max_length))
+    return contexts[: len(spans)]
+
+
+def _tails(read: Read, searches: Sequence[Search], span: tuple[int, int]) -> list[Events]:
+    start, end = span
+    longest = max((search.measure.window or end - start for search in searches), default=0)
+    cutters = [Cutter(search.measure, search.max_length) for search in searches]
+    for batch in read(max(start, end - longest), end):
+        for cutter in cutters:
+            list(cutter.add(batch.times, batch.types))
+    for cutter in cutters:
+        list(cutter.cut(whole=True))
+    return [cutter.context for cutter in cutters]
+
+
+def _first_pass(
+    read: Read,
+    searches: Sequence[Search],
+    observe: Callable[[int, int], Any] | None,
+    most_events: int,
+    span: tuple[int, int],
+    contexts: list[Events],
+) -> tuple[int, list[Listing | list[Piece] | None], Any]:
+    """A shard's events, what can be sent back for each search (all counts, a few pieces or nothing), and observer."""
+    observer, events = observe(*span) if observe else None, 0
+    counters = {number: EpisodeCounter(searches[number], context) for number, context in enumerate(contexts)}
+    for batch in read(*span):
+        events += len(batch)
+        if observer is not None:
+            observer.update(batch)
+        for counter in counters.values():
+            counter.update(batch.times, batch.types)
+        counters = {number: kept for number, kept in counters.items() if kept.spool.stored_events <= most_events}
+    results: list[Listing | list[Piece] | None] = [None] * len(searches)
+    for number, counter in counters.items():
+        counter.finish()
+        listings = [part for part in counter.parts() if isinstance(part, Listing)]
+        if not len(counter.spool):
+            results[number] = listings[0]
+        elif not listings and counter.spool.stored_events <= most_events:
+            results[number] = counter.spool.pieces()
+    return events, results, observer
+
+
+def _combined(sharded: _Sharded, search: Search, results: list[Any]) -> Part:
+    """The run as one part: here if the first pass brought back enough, else still in its shards."""
+    if results and all(isinstance(result, Listing) for result in results):
+        episodes = distinct(np.concatenate([listing.found.episodes for listing in results]))[0]
+        guesses = (listing.tally(episodes, np.full(len(episodes), NEVER)) for listing in results)
+        return Listing(Counts(episodes, sharded.add_up(episodes, guesses)[0]), None, sharded.events)
+    if all(isinstance(result, list) for result in results):
+        spool = Spool(search.measure, search.max_length)
+        return Chain(spool.parts(0, [piece for pieces in results for piece in pieces]), search.max_length)
+    return sharded

@@ -1,0 +1,148 @@
+"""Exact counts of every possible episode, for alphabets small enough to give each a place."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from streamminer.episodes.counting import table_kernels as kernels
+from streamminer.episodes.counting.lanes import LANES
+from streamminer.episodes.counting.parts import Listing
+from streamminer.episodes.counting.pieces import NEVER, NO_WINDOW, Piece
+from streamminer.episodes.counting.rows import look_up, padded, sorted_rows
+from streamminer.episodes.counting.search import Counts
+from streamminer.snapshots.episodes import COUNTS, Measure
+
+MAX_TYPES = 64
+MAX_CELLS = 1_200_000
+
+
+def _width(type_count: int) -> int:
+    return max(1, math.ceil(type_count / LANES)) * LANES
+
+
+def fits(type_count: int, kind: str, max_length: int) -> bool:
+    """Whether a table for this many types is small enough."""
+    if kind == "serial":
+        rows = sum(type_count**length for length in range(max_length))
+    else:
+        rows = math.comb(type_count + max_length - 1, max_length - 1)
+    return type_count <= MAX_TYPES and rows * _width(type_count) <= MAX_CELLS
+
+
+@lru_cache(maxsize=8)
+def _layout(type_count: int, kind: str, max_length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Every episode, from the empty one on in the order of `row_keys`, and the kernels' `longer`."""
+    levels, kinds = [np.empty((1, 0), np.int8)], np.arange(type_count, dtype=np.int8)
+    for length in range(max_length):
+        level = np.column_stack([np.repeat(levels[-1], type_count, axis=0), np.tile(kinds, len(levels[-1]))])
+        levels.append(level[level[:, -1] >= level[:, -2]] if kind == "parallel" and length else level)
+    episodes = np.concatenate([padded(level, max_length) for level in levels])
+    rows = len(episodes) - len(levels[-1])
+    longer = np.zeros((rows, _width(type_count)), np.int32)  # spare cells stand for the empty episode
+    if kind == "serial":
+        first = 0
+        for level in levels[:-1]:
+            stop = first + len(level)
+            longer[first:stop, :type_count] = stop + np.arange(len(level) * type_count).reshape(-1, len(level)).T
+            first = stop
+    else:
+        grown = np.repeat(episodes[:rows], type_count, axis=0)
+        grown[:, -1] = np.tile(kinds, rows)
+        numbers = look_up(episodes, np.arange(len(episodes)), sorted_rows(grown), 0)
+        longer[:, :type_count] = numbers.reshape(rows, type_count)
+    return episodes.astype(np.int8), longer.ravel()
+
+
+def _aligned_zeros(size: int, dtype: type) -> np.ndarray:
+    """Zeros whose rows do not straddle cache lines."""
+    spare = np.zeros(size + LANES, dtype)
+    return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size]
+
+
+class Table:
+    """The counts so far. It grows as new types come, until it would be too large."""
+
+    def __init__(self, measure: Measure, max_length: int) -> None:
+        self._measure, self._max_length = measure, max_length
+        self._types = np.empty(0, np.int32)
+        self._numbers = np.full(1 << 16, -1, np.int8)
+        self._episodes, self._longer = np.full((1, max_length), -1, np.int32), np.zeros(LANES, np.int32)
+        self._totals, self._closed, self._ends = np.zeros(1, np.int64), np.zeros(1, np.int64), np.full(1, NEVER)
+        self._events = self._closed_events = 0
+
+    def admit(self, piece: Piece) -> bool:
+        """Make room for the piece's types, if that is possible."""
+        new = self._numbers.take(piece.types) < 0
+        if not new.any():
+            return True
+        types = np.union1d(self._types, np.flatnonzero(np.bincount(piece.types[new]))).astype(np.int32)
+        if not fits(len(types), self._measure.kind, self._max_length):
+            return False
+        numbered, self._longer = _layout(len(types), self._measure.kind, self._max_length)
+        episodes = np.append(types, np.int32(-1))[numbered]
+        # The order of episodes does not depend on the alphabet, so the old ones are those without a new type.
+        old = np.append(self._numbers[types] >= 0, True)[numbered].all(axis=1) if len(self._types) else 0
+        grown = [np.full(len(episodes), blank, np.int64) for blank in (0, 0, NEVER)]
+        for wide, narrow in zip(grown, (self._totals, self._closed, self._ends), strict=True):
+            wide[old] = narrow if len(self._types) else narrow[0]
+        self._totals, self._closed, self._ends = grown
+        self._types, self._episodes = types, episodes
+        self._numbers[types] = np.arange(len(types))
+        return True
+
+    def add(self, piece: Piece) -> None:
+        """Count a piece that was admitted."""
+        self._count(piece, self._totals, self._ends)
+        self._events += piece.events
+
+    def whole(self, pending: list[Piece]) -> Listing:
+        """The counts so far, with those of `pending` pieces, which were admitted but are not kept."""
+        totals, ends = self._totals.copy(), self._ends.copy()
+        for piece in pending:
+            self._count(piece, totals, ends)
+        return self._listing(totals, ends, self._events + sum(piece.events for piece in pending))
+
+    def close_interval(self) -> Listing:
+        """The counts since the last call."""
+        listing = self._listing(self._totals - self._closed, self._ends, self._events - self._closed_events)
+        self._closed, self._closed_events = self._totals.copy(), self._events
+        return listing
+
+    def _listing(self, counts: np.ndarray, ends: np.ndarray, events: int) -> Listing:
+        seen = np.flatnonzero(counts)
+        found = Counts(self._episodes.take(seen, axis=0), counts[seen])
+        return Listing(found, ends[seen] if self._measure.count == "nonoverlap" else None, events)
+
+    def _count(self, piece: Piece, totals: np.ndarray, ends: np.ndarray) -> None:
+        count, serial, width = self._measure.count, self._measure.kind == "serial", _width(len(self._types))
+        span = int(piece.times[-1]) - int(piece.times[0]) + 1
+        window = self._measure.window or NO_WINDOW
+        window, first_time = (window, window) if count == "winepi" else (min(window, span), 1)
+        most = max(span + first_time, 0 if piece.repeats is None else piece.events * first_time)
+        dtype = np.int32 if most < 2**31 else np.int64
+        times = np.empty(len(piece), dtype)
+        np.subtract(piece.times, piece.times[0], out=times, casting="unsafe")
+        times += first_time
+        events = times, self._numbers.take(piece.types), piece.weights()
+
+        by_cell = serial or count != "nonoverlap"
+        owners = self._longer if by_cell else np.arange(len(totals), dtype=np.int32)
+        tally, own_ends = _aligned_zeros(len(owners), dtype), _aligned_zeros(len(owners), dtype)
+        if count == "nonoverlap":
+            recent = ends >= piece.times[0]
+            own_ends[:] = np.where(recent, ends - piece.times[0] + 1, 0).take(owners)
+        rows = min(window, len(piece)) + 3 if serial else 2 * self._max_length
+        queue = np.zeros(4 * len(self._longer) // width + 8, np.int64)
+        rings = _aligned_zeros(rows * width, dtype), _aligned_zeros(rows * width, dtype)
+        scratch = *rings, np.arange(width, dtype=dtype), queue
+        settings = COUNTS.index(count), window, self._max_length, width
+        advance, event = kernels.count_serial if serial else kernels.count_parallel, 0
+        while event < len(piece):
+            event = advance(events, settings, (tally, self._longer, own_ends), scratch, event)
+        kernels.collect(tally, owners, totals)
+        if count == "nonoverlap":
+            counted = np.flatnonzero(tally)
+            ends[owners[counted]] = own_ends[counted] + (piece.times[0] - 1)
