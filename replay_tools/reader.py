@@ -65,7 +65,7 @@ class Reader:
     def _take(self, piece: Piece, frame: Frame, decode: Callable[[Frame], Decoded]) -> Decoded | None:
         if self.ended:
             raise StreamMinerError(
-                f"{self._name}: byte {piece.start:,}: a second recording follows the first: keep each run in its own file"
+                f"{self._name}: byte {piece.start:,}: a second recording starts here: keep each run in its own file"
             )
         self.offset, decoded = piece.start, None
         try:

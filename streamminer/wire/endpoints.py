@@ -1,0 +1,80 @@
+"""Where publishers listen: this machine and this user only, unless there are keys."""
+
+import ipaddress
+import os
+import re
+import socket
+import stat
+from pathlib import Path
+
+from streamminer.errors import StreamMinerError, UsageError
+
+ENDPOINT_VARIABLE = "STREAMMINER_ENDPOINT"
+MAX_IPC_PATH_BYTES = 107
+
+
+def private_folder() -> Path:
+    """This user's folder for sockets, made on first use."""
+    folder = Path(os.environ.get("TMPDIR") or "/tmp").absolute() / f"streamminer-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise StreamMinerError(f"{folder}: not a folder that only you can use: remove it, or set TMPDIR")
+    return folder
+
+
+def resolve_endpoint(endpoint: str | None, encrypted: bool) -> str:
+    """The endpoint to bind or connect to: the one given, else the environment's, else the default."""
+    endpoint = endpoint or os.environ.get(ENDPOINT_VARIABLE) or f"ipc://{private_folder()}/events"
+    if path := ipc_path(endpoint):
+        if path.startswith("@"):
+            raise UsageError(f"{endpoint}: an abstract socket is open to every user: give a path")
+        if len(os.fsencode(path)) > MAX_IPC_PATH_BYTES:
+            raise UsageError(f"{endpoint}: the path is longer than {MAX_IPC_PATH_BYTES} bytes: choose a shorter one")
+        return endpoint
+    parts = re.fullmatch(r"tcp://([\w.*-]+|\[[\w:.%]+\]):(\d{1,5})", endpoint, re.ASCII)
+    if not parts or not 0 < int(parts[2]) < 65536:
+        raise UsageError(f"{endpoint}: not an endpoint: write ipc://PATH or tcp://HOST:PORT")
+    host = "127.0.0.1" if parts[1] == "localhost" else parts[1]
+    if not encrypted and not _is_loopback(host):
+        raise UsageError(
+            f"{endpoint}: reaches beyond this machine, so it needs CURVE keys: see streamminer keys --help"
+        )
+    return f"tcp://{host}:{parts[2]}"
+
+
+def ipc_path(endpoint: str) -> str:
+    """The path of an ipc endpoint; empty for any other."""
+    return endpoint.removeprefix("ipc://") if endpoint.startswith("ipc://") else ""
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def listen_privately(path: str) -> int:
+    """The descriptor of a listening socket that only this user can reach.
+
+    ZeroMQ's own bind would delete whatever is at `path`; here only a socket left by a dead process is replaced.
+    """
+    if os.path.lexists(path):
+        if not stat.S_ISSOCK(os.lstat(path).st_mode):
+            raise StreamMinerError(f"ipc://{path}: a file is there: choose another endpoint")
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            try:
+                probe.connect(path)
+            except ConnectionRefusedError:
+                Path(path).unlink()
+            except BlockingIOError:
+                pass  # alive, with a full backlog
+    if os.path.lexists(path):
+        raise StreamMinerError(f"ipc://{path}: another program is listening there: choose another endpoint")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path)
+        Path(path).chmod(0o600)  # before listen, so nobody slips in
+        listener.listen()
+        return listener.detach()

@@ -1,0 +1,248 @@
+"""Publishes a simulator's events: open, emit, close."""
+
+import os
+import secrets
+import struct
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+
+from streamminer.errors import StreamMinerError
+from streamminer.events import COLUMNS, MAX_TYPES, Batch, Source, Status, Stream
+from streamminer.wire import frames
+from streamminer.wire.endpoints import resolve_endpoint
+from streamminer.wire.fields import checked_names, source_fields, status_fields
+from streamminer.wire.keys import load_keys
+from streamminer.wire.outbox import Outbox
+
+_ROW = np.dtype([(name, COLUMNS[name]) for name in ("times", "types", "pcs", "values", "cores")])
+_pack_row = struct.Struct("<qHQQH").pack
+_FULL_BYTES = frames.BATCH_EVENTS * _ROW.itemsize
+_PARTING_SECONDS = 1.0
+
+
+class Publisher:
+    """The simulator's end of a run. Nothing is lost: when the miner is absent or slow, calls wait and say so.
+
+    Call it from one thread. A thread of its own sends what a slow simulator has left unsent.
+
+    Args:
+        endpoint: where to listen; by default `STREAMMINER_ENDPOINT`, else this user's default ipc socket.
+        types: type names to number from 0. Others are added as they appear.
+        name, machine: titles for the run.
+        source: all that is known of the run, in place of `name` and `machine`. Later changes to it are sent too.
+        wait: False never waits for the miner, which then counts the events it lost.
+        keys: the folder from `streamminer keys`; by default `STREAMMINER_KEYS`.
+        latency_seconds: how long events may be held to fill a batch.
+    """
+
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        *,
+        types: Iterable[str] = (),
+        name: str = "",
+        machine: str = "",
+        source: Source | None = None,
+        wait: bool = True,
+        keys: str | Path | None = None,
+        latency_seconds: float = 0.2,
+    ) -> None:
+        secret = load_keys(keys, "publisher")
+        self.endpoint = resolve_endpoint(endpoint, encrypted=bool(secret))
+        self.source = source or Source(name=name, machine=machine)
+        self.run_id = secrets.token_hex(16)
+        self._wait, self._latency_seconds = wait, latency_seconds
+        self._names: list[str] = []
+        self._ids: dict[str | int, int] = {}
+        for type_name in types:
+            self._add_type(type_name)
+        self._mapped: tuple[tuple[str, ...], np.ndarray | None] = ((), None)
+        self._rows = bytearray()
+        self._row_columns = {"times", "types"}
+        self._held: list[Batch] = []
+        self._held_events = self._position = 0
+        self._last_cycle: float = -(1 << 63)
+        self._sent_at = time.monotonic()
+        self._described: object = None
+        self._table: tuple[str, ...] = ()
+        self._process = os.getpid()
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._outbox = Outbox(self.endpoint, self.run_id, secret)
+        self._describe()
+        self._thread = threading.Thread(target=self._tend, name="streamminer publisher", daemon=True)
+        self._thread.start()
+
+    def emit(self, cycle: int, event: str | int, pc: int = 0, value: int = 0, core: int = 0) -> None:
+        """Publish one event. `event` is a type's name, or its number. Cycles must never decrease."""
+        if cycle < self._last_cycle:
+            raise self._backwards(cycle)
+        number = self._ids.get(event)
+        try:
+            self._rows.extend(_pack_row(cycle, self._add_type(event) if number is None else number, pc, value, core))
+        except (struct.error, OverflowError) as error:
+            raise StreamMinerError(
+                f"event at cycle {cycle}: cycle, pc, value and core must be integers that fit 64, 64, 64 and 16 bits,"
+                " and only the cycle may be negative"
+            ) from error
+        self._last_cycle = cycle
+        if len(self._rows) >= _FULL_BYTES:
+            self._check_usable()
+            with self._lock:
+                self._hold_rows()
+
+    def publish(self, batch: Batch) -> None:
+        """Publish many events at once. The caller may reuse the arrays afterwards."""
+        self._check_usable()
+        if not len(batch):
+            return
+        if batch.times[0] < self._last_cycle:
+            raise self._backwards(int(batch.times[0]))
+        if (batch.times[1:] < batch.times[:-1]).any():
+            raise StreamMinerError(f"time goes backwards in the batch from cycle {batch.times[0]:,}: sort it by time")
+        if batch.types.max() >= len(batch.names):
+            raise StreamMinerError(f"the batch from cycle {batch.times[0]:,} has a type without a name")
+        if batch.names != self._mapped[0]:
+            ids = [self._ids[name] if name in self._ids else self._add_type(name) for name in batch.names]
+            self._mapped = batch.names, None if ids == list(range(len(ids))) else np.array(ids, COLUMNS["types"])
+        columns = batch.columns()
+        if self._mapped[1] is not None:
+            columns["types"] = self._mapped[1][batch.types]
+        self._last_cycle = int(batch.times[-1])
+        with self._lock:
+            self._hold_rows()
+            self._hold(columns)
+
+    def close(self, status: Status | None = None, failure: str = "") -> None:
+        """Send the end mark, and wait until the miner has everything.
+
+        With a `failure`, the miner reports what it has and fails with that text; no absent miner is waited for.
+        """
+        self._close(status, failure, patient=self._wait)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            self.close()
+        elif isinstance(error, KeyboardInterrupt):
+            self._close(None, "interrupted", patient=False)
+        else:
+            self.close(failure=str(error) if isinstance(error, StreamMinerError) else repr(error))
+
+    def _close(self, status: Status | None, failure: str, patient: bool) -> None:
+        if self._closing.is_set():
+            return
+        self._check_usable()
+        self._closing.set()
+        self._last_cycle = float("inf")
+        self._thread.join()
+        outbox = self._outbox
+        try:
+            self._wait = patient and not failure
+            self._hold_rows()
+            self._send_held(last=True)
+            self._describe()
+            fields = status_fields(status or Status()) | ({"failure": failure} if failure else {})
+            outbox.end(frames.encode("end", self.run_id, position=self._position, **fields))
+            outbox.serve()
+            deadline = time.monotonic() + _PARTING_SECONDS
+            while not outbox.done and (self._wait or (outbox.miner and (patient or time.monotonic() < deadline))):
+                outbox.wait() if patient else outbox.serve(50)
+        finally:
+            outbox.close()
+
+    def _check_usable(self) -> None:
+        if self._closing.is_set():
+            raise StreamMinerError("the publisher is closed")
+        if os.getpid() != self._process:
+            raise StreamMinerError("a forked child cannot use its parent's publisher: open one after the fork")
+
+    def _backwards(self, cycle: int) -> StreamMinerError:
+        self._check_usable()
+        return StreamMinerError(f"time goes backwards, from cycle {self._last_cycle:,} to {cycle:,}: emit in order")
+
+    def _add_type(self, name: str | int) -> int:
+        if not isinstance(name, str):
+            raise StreamMinerError(f"no event type has number {name!r}: give its name, or list it in types")
+        if name in self._ids or len(self._names) == MAX_TYPES:
+            raise StreamMinerError(
+                f"{name!r} is listed twice" if name in self._ids else f"more than {MAX_TYPES:,} types"
+            )
+        number = len(self._names)
+        self._names += checked_names([str(name)])
+        self._ids[name] = self._ids[number] = number
+        return number
+
+    def _tend(self) -> None:
+        while not self._closing.wait(0.02):
+            with self._lock:
+                self._outbox.serve()
+                due = time.monotonic() - self._sent_at >= self._latency_seconds
+                if due and not (self._outbox.full and (self._wait or self._outbox.miner)):
+                    # Only one batch is sure of room, and this thread must not wait.
+                    self._send_held() if self._held else self._send_rows()
+
+    def _take_rows(self) -> dict[str, np.ndarray]:
+        """What `emit` has gathered, while it may go on adding. An optional column starts with its first use."""
+        taken = self._rows[:]
+        del self._rows[: len(taken)]
+        rows = np.frombuffer(taken, _ROW)
+        self._row_columns.update(name for name in ("pcs", "values", "cores") if rows[name].any())
+        return {name: rows[name] for name in self._row_columns}
+
+    def _send_rows(self) -> None:
+        if self._rows:
+            self._send(Batch(names=(), **self._take_rows()).columns())
+
+    def _hold_rows(self) -> None:
+        if self._rows:
+            self._hold(self._take_rows())
+
+    def _hold(self, columns: dict[str, np.ndarray]) -> None:
+        if self._held and self._held[0].columns().keys() != columns.keys():
+            self._send_held()
+        start, size = 0, len(columns["times"])
+        while size - start >= (room := frames.BATCH_EVENTS - self._held_events):
+            self._held.append(Batch(names=(), **{name: part[start : start + room] for name, part in columns.items()}))
+            self._send_held()
+            start += room
+        if start < size:
+            self._held.append(Batch(names=(), **{name: part[start:].copy() for name, part in columns.items()}))
+            self._held_events += size - start
+
+    def _send_held(self, last: bool = False) -> None:
+        if self._held:
+            self._send(Batch.join(self._held).columns(), last)
+            self._held, self._held_events = [], 0
+
+    def _send(self, columns: dict[str, np.ndarray], last: bool = False) -> None:
+        self._outbox.serve()
+        while self._wait and self._outbox.full and not last:
+            self._outbox.wait()
+        self._describe()
+        batch = Batch(names=self._table, **columns)
+        frame = frames.encode_batch(batch, self.run_id, self._position)
+        self._position += len(batch)
+        self._outbox.send(self._position, frame, last)
+        self._sent_at = time.monotonic()
+
+    def _describe(self) -> None:
+        description = len(self._names), source_fields(self.source)
+        if description != self._described:
+            self._described, self._table = description, tuple(self._names)
+            self._outbox.greet(frames.encode("greeting", self.run_id, names=self._table, source=description[1]))
+
+
+def publish(stream: Stream, endpoint: str | None = None, *, wait: bool = True, keys: str | Path | None = None) -> None:
+    """Publish all of `stream` as a new run. If the stream fails, the miner is told why."""
+    with Publisher(endpoint, source=stream.source, wait=wait, keys=keys) as publisher:
+        for batch in stream:
+            publisher.publish(batch)
+        publisher.close(stream.status)
