@@ -42,7 +42,7 @@ class Page(HTMLParser):
 
     def ranked(self):
         """The numbered labels of each bar chart."""
-        charts = [[label for label in chart if re.match(r"\d+\. ", label)] for chart in self.charts]
+        charts = [[label for label in chart if re.match(r"#\d+  ", label)] for chart in self.charts]
         return [chart for chart in charts if chart]
 
 
@@ -93,11 +93,11 @@ def test_a_model_names_the_phases(report, runs, tmp_path):
 
 def test_top_and_bottom_by_length(report, trace):
     assert report(*trace, "--top", 2).ranked() == [
-        ["1. A", "2. B"],
-        ["1. A -> B", "2. A -> C"],
-        ["1. A => … -> B", "2. A => … -> C"],
+        ["#1  A", "#2  B"],
+        ["#1  A -> B", "#2  A -> C"],
+        ["#1  A => … -> B", "#2  A => … -> C"],
     ]
-    assert report(*trace, "--bottom", 1).ranked() == [["1. C"], ["1. A -> C"], ["1. A => … -> C"]]
+    assert report(*trace, "--bottom", 1).ranked() == [["#1  C"], ["#1  A -> C"], ["#1  A => … -> C"]]
 
 
 def test_saved_results_give_the_page_of_their_trace(report, runs, tmp_path):
@@ -126,7 +126,7 @@ def test_each_run_of_a_folder_or_of_saved_lines_is_grouped(report, tmp_path, cap
     assert main(["mine", str(folder), "--json"]) == 0
     (tmp_path / "saved.jsonl").write_text(capsys.readouterr().out)
     for page in report(folder), report(tmp_path / "saved.jsonl"):
-        assert re.search(r"Common episodes \S*one.txt\S*three.txt A -> B.*two.txt like no other run", page.text)
+        assert re.search(r"Common episodes \S*one.txt\S*three.txt A -> B.*two.txt in no group", page.text)
 
 
 def test_groups_need_half_in_common():

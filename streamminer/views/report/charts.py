@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, FancyArrowPatch, StepPatch
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
 
 from streamminer.snapshots.comparison import Change, Pair
-from streamminer.snapshots.phases import UNKNOWN, Phases
+from streamminer.snapshots.phases import UNKNOWN
 from streamminer.snapshots.run import Snapshot
 from streamminer.views import wording
 from streamminer.views.report.drawing import ACCENT, GREY, INK, WIDTH, axes, chart, colour, figure, shortened
@@ -20,8 +20,6 @@ from streamminer.views.safe import printable
 LEFT, RIGHT = 52, 24
 PLOT = WIDTH - LEFT - RIGHT
 ROUND = (1, 2, 5, 10)
-LEAST_DEPARTURES = 0.15
-"""An arrow is drawn when it carries this share of the changes out of its phase."""
 
 Steps = Sequence[tuple[int, float]]
 
@@ -46,7 +44,7 @@ def bars_and_pie(bars: Sequence[Bar], pie_title: str) -> Figure:
     longest = max(bar.length for bar in bars) or 1
     _bars(plot, [(rank + 0.55, bar.length) for rank, bar in enumerate(bars)], 0.33, colours)
     for rank, bar in enumerate(bars):
-        plot.text(0, rank + 0.43, f"{rank + 1}. {shortened(bar.label, 88)}", size=9.5)
+        plot.text(0, rank + 0.43, f"#{rank + 1}  {shortened(bar.label, 88)}", size=9.5)
         plot.text(bar.length + longest / 100, rank + 0.85, bar.figure, size=8.5)
     plot.set(xlim=(0, longest * 1.3), ylim=(height / 27, 0))
     plot.set_axis_off()
@@ -55,7 +53,7 @@ def bars_and_pie(bars: Sequence[Bar], pie_title: str) -> Figure:
         pie = axes(sheet, 675 - size / 2, 22, size, size)
         pie.pie(
             [bar.weight for bar in bars],
-            labels=[str(rank + 1) if bar.weight > whole / 40 else "" for rank, bar in enumerate(bars)],
+            labels=[f"#{rank + 1}" if bar.weight > whole / 25 else "" for rank, bar in enumerate(bars)],
             colors=colours,
             startangle=90,
             counterclock=False,
@@ -121,52 +119,6 @@ def cycles_by_part(parts: Sequence[Change], names: tuple[str, str]) -> Figure:
     plot.set(xlim=(0, longest * 1.35), ylim=(len(parts), 0))
     plot.set_axis_off()
     return sheet
-
-
-@chart
-def state_diagram(phases: Phases) -> Figure:
-    """Phases on a ring, sized by their share of the run, with the likely changes between them."""
-    count = len(phases.transitions)
-    height = 150 if count <= 2 else min(260 + 16 * count, 620)
-    sheet = figure(height)
-    plot = axes(sheet, 0, 0, WIDTH, height)
-    plot.set(xlim=(-WIDTH / 2, WIDTH / 2), ylim=(-height / 2, height / 2))
-    plot.set_axis_off()
-    shares = {phase.number: phase.share for phase in phases.phases}
-    names = {phase.number: phase.name for phase in phases.phases}
-    largest = min(30, 560 / count)
-    radii = [largest * (0.55 + 0.45 * math.sqrt(shares.get(number, 0))) for number in range(count)]
-    angles = [math.pi - 2 * math.pi * number / count for number in range(count)]
-    across = min(100 + 25 * count, 270) * (count > 1)
-    centres = [(across * math.cos(angle), (height / 2 - 62) * math.sin(angle)) for angle in angles]
-    for number, ((x, y), radius, angle) in enumerate(zip(centres, radii, angles, strict=True)):
-        row = phases.transitions[number]
-        plot.add_artist(Circle((x, y), radius, color=colour(number), zorder=3))
-        plot.text(x, y, str(number), ha="center", va="center", weight="bold", size=11)
-        outside = (x + (radius + 50) * math.cos(angle), y + (radius + 18) * math.sin(angle))
-        label = f"{shortened(printable(names.get(number, '')), 16)}\nstays {wording.percent(row[number])}".strip()
-        plot.text(*outside, label, ha="center", va="center", size=8.5)
-        leaving = sum(row) - row[number]
-        likeliest = max((to for to in range(count) if to != number), key=row.__getitem__, default=None)
-        for to, probability in enumerate(row):
-            if to != number and probability > 0 and (to == likeliest or probability >= LEAST_DEPARTURES * leaving):
-                _arrow(plot, (centres[number], centres[to]), (radius, radii[to]), probability, probability / leaving)
-    return sheet
-
-
-def _arrow(
-    plot: Axes, ends: Sequence[tuple[float, float]], radii: Sequence[float], probability: float, weight: float
-) -> None:
-    (x0, y0), (x1, y1) = ends
-    bend, along = 0.14, 0.4  # off the middle, where crossing arrows would stack their labels
-    look = {"arrowstyle": "-|>", "mutation_scale": 13, "color": GREY, "linewidth": 0.7 + 1.8 * weight}
-    plot.add_artist(
-        FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={bend}", shrinkA=radii[0], shrinkB=radii[1] + 2, **look)
-    )
-    aside = 2 * along * (1 - along) * bend
-    x, y = x0 + along * (x1 - x0) + aside * (y1 - y0), y0 + along * (y1 - y0) - aside * (x1 - x0)
-    backing = {"color": "white", "pad": 1}
-    plot.text(x, y, wording.percent(probability), ha="center", va="center", size=8.5, bbox=backing)
 
 
 def _boxes(plot: Axes, boxes: Sequence[tuple[float, float, float, float]], colours: Sequence[str]) -> None:

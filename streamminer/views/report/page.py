@@ -17,6 +17,7 @@ from streamminer.views.report import charts, summary
 from streamminer.views.report.drawing import colour
 from streamminer.views.report.grouping import Group, group_runs
 from streamminer.views.report.selection import Run
+from streamminer.views.report.states import state_diagram
 from streamminer.views.safe import printable
 
 CHARTED = 12
@@ -53,6 +54,7 @@ def render(runs: Sequence[Run], comparisons: Sequence[Comparison], size: int, bo
         words=wording,
         summary=summary,
         charts=charts,
+        state_diagram=state_diagram,
         colour=colour,
         episode_chart=_episode_chart,
         rule_chart=_rule_chart,
@@ -74,7 +76,7 @@ def _groupings(runs: Sequence[Run]) -> list[Grouping]:
     firsts = [run.selections[:1] for run in runs]
     tops = {
         "episodes": [
-            [wording.episode(row.episode, one.mined.measure, {}) for one in first for row in one.leading]
+            [wording.episode(row.episode, one.mined.measure, {}) for one in first for row in one.top_episodes]
             for first in firsts
         ],
         "rules": [

@@ -21,6 +21,7 @@ class Selection:
         leading: the first episodes by `order`. That is "nothing" where none stands out: they are the most frequent.
         listed: how many episodes there were to choose from.
         episodes, rules: the top or bottom ones of each length.
+        top_episodes, top_rules: what runs are grouped by. Single events are left out, as most runs share them.
     """
 
     mined: Mined
@@ -29,6 +30,7 @@ class Selection:
     listed: int
     episodes: dict[int, list[EpisodeRow]]
     rules: dict[int, list[Rule]]
+    top_episodes: list[EpisodeRow]
     top_rules: list[Rule]
 
 
@@ -52,19 +54,24 @@ def _select(mined: Mined, order: str, size: int, sign: int) -> Selection:
         leading, order = nsmallest(size, standing_out, key=lambda row: -(row.surprise or 0)), "surprise"
         if not leading:
             leading, order = nsmallest(size, mined.episodes, key=lambda row: -row.count), "nothing"
+    lengths = _by_length(mined.episodes)
     return Selection(
         mined=replace(mined, episodes=(), rules=()),
         leading=tuple(leading),
         order=order,
         listed=len(mined.episodes),
         episodes={
-            length: nsmallest(size, rows, key=lambda row: (sign * row.count, row.episode))
-            for length, rows in _by_length(mined.episodes)
+            length: nsmallest(size, rows, key=lambda row: (sign * row.count, row.episode)) for length, rows in lengths
         },
         rules={
             length: nsmallest(size, rules, key=lambda rule: (sign * rule.confidence, sign * rule.count, rule.episode))
             for length, rules in _by_length(mined.rules)
         },
+        top_episodes=[
+            row
+            for _, rows in [group for group in lengths if group[0] > 1] or lengths
+            for row in nsmallest(size, rows, key=lambda row: -row.count)
+        ],
         top_rules=nsmallest(size, mined.rules, key=lambda rule: (-rule.confidence, -rule.count, rule.episode)),
     )
 

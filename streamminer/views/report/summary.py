@@ -12,6 +12,8 @@ from streamminer.views import wording
 from streamminer.views.report.selection import Run, Selection
 from streamminer.views.safe import printable
 
+TELLING_SHARE = 0.2
+
 
 def of_run(run: Run) -> Iterator[Markup]:
     snapshot = run.snapshot
@@ -64,7 +66,7 @@ def _of_episodes(selection: Selection, snapshot: Snapshot) -> Iterator[Markup]:
             wording.decimal(cost.ipc_with),
             wording.decimal(cost.ipc_without),
         )
-        for place in (detail.functions or detail.pcs)[:1]:
+        if (places := detail.functions or detail.pcs) and (place := places[0]).share >= TELLING_SHARE:
             where = ("at" if place.pc is not None else "in"), _code(wording.place(place))
             sentence += _say(" {} of its occurrences end {} {}.", wording.percent(place.share), *where)
         yield sentence
