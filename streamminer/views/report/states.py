@@ -26,7 +26,7 @@ Point = tuple[float, float]
 def state_diagram(phases: Phases) -> Figure:
     """Phases on a ring, sized by their share of the run, with the likely changes between them."""
     count = len(phases.transitions)
-    height = 150 if count <= 2 else min(260 + 16 * count, 620)
+    height = 150 if count <= 2 else min(200 + 32 * count, 700)
     sheet = figure(height)
     plot = axes(sheet, 0, 0, WIDTH, height)
     plot.set(xlim=(-WIDTH / 2, WIDTH / 2), ylim=(-height / 2, height / 2))
