@@ -6,6 +6,7 @@ from streamminer.episodes.counting.counter import EpisodeCounter
 from streamminer.episodes.counting.digest import Digest
 from streamminer.episodes.counting.growth import Guide, mine_piece
 from streamminer.episodes.counting.pieces import Cutter, Piece
+from streamminer.episodes.counting.rows import longest
 from streamminer.episodes.counting.search import Counts, Search
 from streamminer.episodes.counting.table import fits
 from streamminer.snapshots.episodes import Measure
@@ -27,7 +28,7 @@ def mine_arrays(times: np.ndarray, types: np.ndarray, search: Search, windows: i
 
 def count_episodes(times: np.ndarray, types: np.ndarray, measure: Measure, episodes: np.ndarray) -> np.ndarray:
     """The exact count, as int64, of each row of `episodes`: type ids padded with -1, sorted if parallel."""
-    length = int(np.count_nonzero((episodes >= 0).any(axis=0)))
+    length = longest(episodes)
     if not length:
         return np.zeros(len(episodes), np.int64)
     used = np.bincount(episodes[episodes >= 0], minlength=1 << 16) > 0

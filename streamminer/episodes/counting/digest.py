@@ -17,7 +17,7 @@ from numba import uint64
 
 from streamminer.episodes.counting.lanes import LANES, equal_bits, load, lowest_bit
 from streamminer.episodes.counting.pieces import Piece, side_by_side
-from streamminer.jit import kernel
+from streamminer.jit import kernel, kernel_with
 from streamminer.snapshots.episodes import Measure
 
 # An event is one int32: its type, whether it ends its cycle, and the gap before it, up to the window.
@@ -37,15 +37,21 @@ Store = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """Events; their times; the change in repeats at each; a hash table of windows; and the cache of jumps."""
 
 
+@kernel_with(inline="always")
+def _gap(times: np.ndarray, earlier: int, later: int, window: int) -> int:
+    """The cycles between two events, up to the window. The full difference may not fit an int64."""
+    return np.int64(min(uint64(times[uint64(later)] - times[uint64(earlier)]), uint64(window)))
+
+
 @kernel
 def _encode(times: np.ndarray, types: np.ndarray, window: int, codes: np.ndarray) -> None:
     last = len(times) - 1
     for event in range(1, last):
-        gap = min(times[uint64(event)] - times[uint64(event - 1)], window)
+        gap = _gap(times, event - 1, event, window)
         ends_cycle = times[uint64(event + 1)] != times[uint64(event)]
         codes[uint64(event)] = types[uint64(event)] | ends_cycle * ENDS_CYCLE | gap << GAP_SHIFT
-    codes[last] = types[last] | ENDS_CYCLE | min(times[last] - times[last - 1], window) << GAP_SHIFT
-    codes[0] = types[0] | (last == 0 or times[1] != times[0]) * ENDS_CYCLE | window << GAP_SHIFT
+    codes[last] = types[last] | ENDS_CYCLE | _gap(times, last - 1, last, window) << GAP_SHIFT
+    codes[0] = types[0] | (times[1] != times[0]) * ENDS_CYCLE | window << GAP_SHIFT
     codes[last + 1] = -1  # equal to nothing stored
 
 
@@ -53,7 +59,7 @@ def _encode(times: np.ndarray, types: np.ndarray, window: int, codes: np.ndarray
 def _absorb(
     times: np.ndarray, codes: np.ndarray, lead: int, window: int, powers: np.ndarray, store: Store, used: int
 ) -> tuple[int, int]:
-    """Find or store the window that ends at each event after `lead`. Returns the store's new size and the new windows."""
+    """Find or store the window that ends at each event after `lead`. Returns the size stored and the new windows."""
     stored, clock, changes, windows, jumps = store
     event, place, novel, copied = lead, 0, 0, -2
     low, hashed, rolling = 0, 0, uint64(0)  # `rolling` is the hash of the events after `low`, up to `hashed`
@@ -75,15 +81,15 @@ def _absorb(
             event += 1
             continue
 
-        if times[event] - times[hashed] >= window:
+        if _gap(times, hashed, event, window) == window:
             low = event
-            while low and times[event] - times[uint64(low - 1)] < window:
+            while low and _gap(times, low - 1, event, window) < window:
                 low -= 1
             hashed, rolling = low, uint64(0)
         while hashed < event:
             hashed += 1
             rolling = rolling * MULTIPLIER + uint64(codes[uint64(hashed)])
-        while times[event] - times[uint64(low)] >= window:
+        while _gap(times, low, event, window) == window:
             low += 1
             rolling -= uint64(codes[uint64(low)]) * powers[uint64(event - low)]
         oldest = codes[low] & (TYPE_BITS | ENDS_CYCLE)  # the gap before it is outside the window

@@ -8,18 +8,21 @@ occurrences around one occurrence of the smaller episode start where it does or 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from streamminer.episodes.counting import growth_kernels as kernels
 from streamminer.episodes.counting.growth_kernels import COUNT, GUIDE, PARENT, TYPE
-from streamminer.episodes.counting.pieces import NEVER, NO_WINDOW, Piece
-from streamminer.episodes.counting.rows import padded, reversed_rows, row_keys
-from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal
+from streamminer.episodes.counting.pieces import NEVER, Piece
+from streamminer.episodes.counting.rows import longest, padded, reversed_rows, row_keys
+from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal, explosion
 from streamminer.snapshots.episodes import COUNTS, Measure
 
 BATCH_NODES = 1 << 15
 BATCH_OCCURRENCES = 1 << 19
+SHORT_PIECE_EVENTS = 64
 PROBE_AFTER_STEPS = 1 << 28
 PROBES = 9
 PROBE_MARGIN = 20
@@ -32,7 +35,7 @@ class _Growth:
     """Walks the tree of episodes depth first, a batch of siblings and cousins at a time."""
 
     def __init__(self, piece: Piece, measure: Measure, max_length: int, type_count: int, guide: GuideArrays) -> None:
-        window, self._parallel = measure.window or NO_WINDOW, measure.kind == "parallel"
+        window, self._parallel = measure.window or 0, measure.kind == "parallel"
         links, twins, self._roots = kernels.link_events(piece.times, piece.types, piece.weights(), window, type_count)
         self._events = piece.times, piece.types, links, twins
         self._settings = COUNTS.index(measure.count), window, self._parallel
@@ -54,12 +57,12 @@ class _Growth:
         return np.empty((self._nodes, 7), np.int64), np.empty((self._occurrences, 2), np.int32)
 
     def children(
-        self, nodes: np.ndarray, lists: np.ndarray, length: int, least: Callable[[int], int], room: tuple
+        self, nodes: np.ndarray, lists: np.ndarray, least: Callable[[], int], with_lists: bool, room: tuple
     ) -> Iterator[np.ndarray]:
-        """Batches of the children of `nodes`, which have `length` events. Each batch overwrites `room`."""
+        """Batches of the children of `nodes` that count `least()`. Each batch overwrites `room`."""
         node = 0
         while node < len(nodes):
-            settings = (*self._settings, least(length), length < self._max_length)
+            settings = (*self._settings, least(), with_lists)
             node, born, steps = kernels.extend(
                 self._events, settings, (nodes, lists, node), self._guide, self._scratch, room
             )
@@ -67,7 +70,7 @@ class _Growth:
             if born:
                 yield room[0][:born]
 
-    def walk(self, least: Callable[[int], int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def walk(self, least: Callable[[int], int], max_length: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of nodes that count `least(their length)`, each with its types in the order of growth."""
         rooms: list[tuple[np.ndarray, np.ndarray]] = []
 
@@ -75,11 +78,11 @@ class _Growth:
             length = paths.shape[1] + 1
             if len(rooms) < length:
                 rooms.append(self.room())
-            for born in self.children(nodes, lists, length, least, rooms[length - 1]):
+            for born in self.children(nodes, lists, partial(least, length), length < max_length, rooms[length - 1]):
                 longer = np.empty((len(born), length), np.int32)
                 longer[:, :-1], longer[:, -1] = paths[born[:, PARENT]], born[:, TYPE]
                 yield born, longer
-                if length < self._max_length:
+                if length < max_length:
                     yield from descend(born, rooms[length - 1][1], longer)
 
         return descend(*self.root(), np.empty((1, 0), np.int32))
@@ -89,7 +92,7 @@ class _Growth:
         (nodes, lists), rooms = self.root(), (self.room(), self.room())
         estimate, paths = 0.0, 1.0
         for length in range(1, self._max_length + 1):
-            born = next(self.children(nodes, lists, length, least, rooms[length % 2]), None)
+            born = next(self.children(nodes, lists, partial(least, length), True, rooms[length % 2]), None)
             if born is None:
                 break
             estimate += paths * np.count_nonzero(born[:, COUNT] >= threshold)
@@ -100,33 +103,50 @@ class _Growth:
 
 def mine_piece(piece: Piece, measure: Measure, max_length: int, goal: Goal) -> Counts:
     """The episodes of a piece without context that meet `goal`, in the order of `row_keys`."""
-    growth = _Growth(piece, measure, max_length, int(piece.types.max(initial=0)) + 1, _NO_GUIDE)
+    type_count = int(piece.types.max(initial=0)) + 1
+    growth = _Growth(piece, measure, max_length, type_count, _NO_GUIDE)
+    if goal.pool is not None and len(piece) > SHORT_PIECE_EVENTS:
+        # Depth first from a threshold of 1 would fill the pool with long, rare episodes. Short ones set a better start.
+        for length in range(2, max_length):
+            if type_count**length > goal.pool and (floor := _search(growth, measure, length, goal).floor) > goal.least:
+                goal = replace(goal, least=floor - 1)
+                break
+    found = _search(growth, measure, max_length, goal)
+    return found[np.argsort(row_keys(found.episodes))]
+
+
+def _search(growth: _Growth, measure: Measure, max_length: int, goal: Goal) -> Counts:
     can_rise = measure.kind == "parallel" and measure.count == "minepi"
-    threshold, probed = goal.least, goal.pool is not None
+    threshold, longest_tie, floor, probed = goal.least, max_length, goal.least, goal.pool is not None
     episodes, counts, held = [np.empty((0, max_length), np.int32)], [np.empty(0, np.int64)], 0
 
     def least(length: int) -> int:
-        return -(-threshold // (max_length - length + 1)) if can_rise else threshold
+        wanted = threshold + (length > longest_tie)
+        return -(-wanted // (max_length - length + 1)) if can_rise else wanted
 
-    for nodes, paths in growth.walk(least):
+    def selected() -> Counts:
+        return replace(goal, least=threshold).select(
+            Counts(np.concatenate(episodes), np.concatenate(counts), None, floor)
+        )
+
+    for nodes, paths in growth.walk(least, max_length):
         frequent = nodes[:, COUNT] >= threshold
         episodes.append(padded(paths[frequent][:, :: 1 if measure.kind == "parallel" else -1], max_length))
         counts.append(nodes[frequent, COUNT])
         held += len(counts[-1])
-        if goal.pool is not None and held > goal.pool:
-            found = Counts(np.concatenate(episodes), np.concatenate(counts))
-            threshold = max(threshold, goal.threshold(found.counts))
-            found = found[found.counts >= threshold]
-            episodes, counts, held = [found.episodes], [found.counts], len(found)
-        if held > MAX_EPISODES:
-            raise goal.explosion()
+        if goal.pool is not None and held > 1.25 * goal.pool:
+            found = selected()
+            episodes, counts, held, floor = [found.episodes], [found.counts], len(found), found.floor
+            ties = found.episodes[found.counts < floor]  # they fill the pool, and longer ones cannot displace them
+            threshold, longest_tie = (floor - 1, longest(ties)) if len(ties) else (floor, max_length)
+        if goal.pool is None and held > MAX_EPISODES:
+            raise explosion()
         if not probed and growth.steps > PROBE_AFTER_STEPS:
             # By Markov's inequality, a search that would fit fails this test less than once in 30,000 times.
             probed, random = True, np.random.default_rng(0)
             if np.median([growth.probe(least, threshold, random) for _ in range(PROBES)]) > PROBE_MARGIN * MAX_EPISODES:
-                raise goal.explosion()
-    found = Counts(np.concatenate(episodes), np.concatenate(counts), floor=threshold)
-    return found[np.argsort(row_keys(found.episodes))]
+                raise explosion()
+    return selected()
 
 
 class Guide:
@@ -140,7 +160,7 @@ class Guide:
     def __init__(self, episodes: np.ndarray, measure: Measure, ends: np.ndarray | None = None) -> None:
         self._measure = measure
         paths = episodes if measure.kind == "parallel" else reversed_rows(episodes)
-        self._length = int(np.count_nonzero((paths >= 0).any(axis=0)))
+        self._length = longest(paths)
         self._places = np.zeros(len(paths), np.int64)
         levels, size = [], 1
         for column in paths.T[: self._length]:
@@ -163,7 +183,8 @@ class Guide:
             return
         kept = self._used[piece.types]
         piece = piece if kept.all() else piece.only(kept)
-        for nodes, _ in _Growth(piece, self._measure, self._length, self._type_count, self._arrays).walk(lambda _: 0):
+        growth = _Growth(piece, self._measure, self._length, self._type_count, self._arrays)
+        for nodes, _ in growth.walk(lambda _: 0, self._length):
             self._counts[nodes[:, GUIDE]] += nodes[:, COUNT]
 
     @property

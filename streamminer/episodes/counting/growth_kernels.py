@@ -1,16 +1,17 @@
 """Extends lists of minimal occurrences by one event, for every type at once.
 
 An occurrence is two event indexes: the first event of the cycle it starts in, and the last event of the cycle it
-ends in. A list holds the minimal occurrences of one episode that fit the window, in order.
+ends in. A list holds the minimal occurrences of one episode that fit the window, in order. A window of 0 is none.
+Differences of times are unsigned, since they may not fit an int64.
 """
 
 import numpy as np
 from numba import uint64
 
+from streamminer.episodes.counting.pieces import NEVER
 from streamminer.jit import kernel, kernel_with
 
 WINEPI, MINEPI, NONOVERLAP = range(3)
-NEVER = np.iinfo(np.int64).min
 
 # Columns of `links`, one row per event.
 HEAD, TAIL, REACH, WEIGHT = range(4)
@@ -40,7 +41,7 @@ def link_events(
     head = reach = cycles = 0
     for event in range(len(times)):
         head = head if times[event] == times[head] else event
-        while times[event] - times[reach] >= window:
+        while uint64(times[event] - times[reach]) > uint64(window - 1):
             reach += 1
         links[event, HEAD], links[event, REACH], links[event, WEIGHT] = head, reach, weights[event]
         twins[event, 0] = previous = latest[types[event]]
@@ -136,10 +137,11 @@ def _tally(
         if count == MINEPI:
             gains[kind] += weight
         elif count == WINEPI:
-            gains[kind] += weight * (times[start] - max(lasts[kind], times[end] - window))
+            moved = uint64(times[start] - lasts[kind] if sizes[kind] > 1 else window)
+            gains[kind] += weight * np.int64(min(moved, uint64(window - (times[end] - times[start]))))
             lasts[kind] = times[start]
         else:
-            counted = (weight > 0) & (times[start] > lasts[kind])
+            counted = (weight > 0) & ((times[start] > lasts[kind]) | (lasts[kind] == NEVER))
             gains[kind] += counted
             lasts[kind] = times[end] if counted else lasts[kind]
     return kinds

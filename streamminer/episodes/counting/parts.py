@@ -15,10 +15,11 @@ import numpy as np
 from streamminer.episodes.counting.growth import Guide, mine_piece
 from streamminer.episodes.counting.pieces import NEVER, Piece
 from streamminer.episodes.counting.rows import distinct, look_up
-from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal
+from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal, explosion
 from streamminer.snapshots.episodes import Measure
 
 MAX_CANDIDATES = 4 * MAX_EPISODES
+LEAST_SECOND_POOL = 250_000
 
 Candidates = tuple[np.ndarray, int]
 """Episodes, and a count that no other episode reaches."""
@@ -100,8 +101,8 @@ def united(found: Iterable[Candidates], goal: Goal, max_length: int) -> Candidat
     for more, threshold in found:
         episodes = distinct(np.concatenate([episodes, more]))[0]
         missed += threshold - 1
-        if len(episodes) > MAX_CANDIDATES:
-            raise goal.explosion()
+        if len(episodes) > MAX_CANDIDATES and goal.pool is None:
+            raise explosion()
     return episodes, missed + 1
 
 
@@ -140,8 +141,8 @@ def mine_part(part: Part, goal: Goal) -> Counts:
         # The parts' own pools may miss some of the whole's, but they show how frequent those are at least.
         found = _counted(part, replace(goal, pool=2 * goal.pool))
         if (least := goal.threshold(found.counts)) < found.floor:
-            found = _counted(part, Goal(least, MAX_EPISODES // 2, goal.top))
-    return replace(goal, least=max(goal.least, found.floor)).select(found)
+            found = _counted(part, Goal(least, max(8 * goal.pool, LEAST_SECOND_POOL), goal.top))
+    return goal.select(found)
 
 
 def _counted(part: Part, goal: Goal) -> Counts:

@@ -80,9 +80,9 @@ def join(pieces: Sequence[Piece], measure: Measure) -> Piece:
 
 def side_by_side(pieces: Sequence[Piece], window: int) -> Piece:
     """Pieces as one, a whole window apart on a clock of their own."""
-    gaps = [np.minimum(np.diff(piece.times, prepend=piece.times[:1] - window), window) for piece in pieces]
+    gaps = np.concatenate([np.diff(piece.times, prepend=piece.times[:1] - window) for piece in pieces])
     return Piece(
-        np.cumsum(np.concatenate(gaps)),
+        np.cumsum(np.minimum(gaps.view(np.uint64), window).view(np.int64)),
         np.concatenate([piece.types for piece in pieces]),
         pieces[0].lead,
         sum(piece.events for piece in pieces),

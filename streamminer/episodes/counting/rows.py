@@ -30,6 +30,11 @@ def look_up(known: np.ndarray, values: np.ndarray, episodes: np.ndarray, default
     return spread[places[len(known) :]]
 
 
+def longest(episodes: np.ndarray) -> int:
+    """The length of the longest episode; 0 if there is none."""
+    return int(np.count_nonzero((episodes >= 0).any(axis=0)))
+
+
 def padded(episodes: np.ndarray, width: int) -> np.ndarray:
     """The same episodes as rows of `width` columns, which must hold the longest."""
     rows = np.full((len(episodes), width), -1, np.int32)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streamminer.episodes.counting.rows import row_keys
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.snapshots.episodes import Measure
 
@@ -44,8 +45,8 @@ class Counts:
 class Goal:
     """The episodes that count at least `least`; with a `pool`, only about that many of the most frequent.
 
-    Episodes that tie at the end of the pool are left out together, unless they are needed to reach `top`.
-    The result so depends on the counts alone, and not on the order in which they were found.
+    Episodes that tie at the end of the pool are left out together. If they are needed to reach `top`, the shorter
+    ones and those with lower ids fill the pool. So the result does not depend on the order of the search.
     """
 
     least: int = 1
@@ -63,20 +64,20 @@ class Goal:
     def select(self, found: Counts) -> Counts:
         """The wanted rows of `found`. A bounded row stays if its upper bound is enough."""
         threshold = self.threshold(found.counts)
-        wanted = (found.counts if found.upper is None else found.upper) >= threshold
-        if np.count_nonzero(wanted) > MAX_EPISODES:
-            raise self.explosion()
+        wanted = np.flatnonzero((found.counts if found.upper is None else found.upper) >= threshold)
+        if self.pool is not None and self.top and len(wanted) > self.pool:
+            order = np.lexsort((row_keys(found.episodes[wanted]), -found.counts[wanted]))
+            wanted, threshold = np.sort(wanted[order[: self.pool]]), threshold + 1
+        if len(wanted) > MAX_EPISODES:
+            raise explosion()
         return replace(found[wanted], floor=max(found.floor, threshold))
 
-    def explosion(self) -> StreamMinerError:
-        if self.top:
-            return StreamMinerError(
-                f"over {MAX_EPISODES:,} episodes tie for the top: lower --max-length or --window, or use --keep"
-            )
-        return StreamMinerError(
-            f"the search would list over {MAX_EPISODES:,} episodes: raise --min-count or --min-frequency, "
-            "lower --max-length or --window, or give --top with no threshold"
-        )
+
+def explosion() -> StreamMinerError:
+    return StreamMinerError(
+        f"the search would list over {MAX_EPISODES:,} episodes: raise --min-count or --min-frequency, "
+        "lower --max-length or --window, or give --top with no threshold"
+    )
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,11 @@ from streamminer.episodes.counting.parts import Listing
 from streamminer.episodes.counting.pieces import NEVER, NO_WINDOW, Piece
 from streamminer.episodes.counting.rows import look_up, padded, sorted_rows
 from streamminer.episodes.counting.search import Counts
-from streamminer.snapshots.episodes import COUNTS, Measure
+from streamminer.snapshots.episodes import COUNTS, MAX_WINDOW, Measure
 
 MAX_TYPES = 64
 MAX_CELLS = 1_200_000
+MAX_SPAN = 2**63 - 2 * MAX_WINDOW
 
 
 def _width(type_count: int) -> int:
@@ -75,6 +76,8 @@ class Table:
 
     def admit(self, piece: Piece) -> bool:
         """Make room for the piece's types, if that is possible."""
+        if int(piece.times[-1]) - int(piece.times[0]) >= MAX_SPAN:
+            return False
         new = self._numbers.take(piece.types) < 0
         if not new.any():
             return True
@@ -132,7 +135,7 @@ class Table:
         owners = self._longer if by_cell else np.arange(len(totals), dtype=np.int32)
         tally, own_ends = _aligned_zeros(len(owners), dtype), _aligned_zeros(len(owners), dtype)
         if count == "nonoverlap":
-            recent = ends >= piece.times[0]
+            recent = (ends >= piece.times[0]) & (ends != NEVER)
             own_ends[:] = np.where(recent, ends - piece.times[0] + 1, 0).take(owners)
         rows = min(window, len(piece)) + 3 if serial else 2 * self._max_length
         queue = np.zeros(4 * len(self._longer) // width + 8, np.int64)
@@ -145,4 +148,4 @@ class Table:
         kernels.collect(tally, owners, totals)
         if count == "nonoverlap":
             counted = np.flatnonzero(tally)
-            ends[owners[counted]] = own_ends[counted] + (piece.times[0] - 1)
+            ends[owners[counted]] = own_ends[counted] + np.int64(-1) + piece.times[0]

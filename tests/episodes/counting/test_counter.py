@@ -97,7 +97,26 @@ def test_top_alone_gives_the_same_pool_on_every_engine(engine, count, kind, monk
         truth = expected(events, wanted, 1)
         falling = [*sorted(truth.values(), reverse=True), *[0] * 10]
         least = min(falling[9] + 1, falling[3])
-        assert as_dict(counter.counts(0)) == {episode: n for episode, n in truth.items() if n >= least}, seed
+        ranked = sorted(truth, key=lambda episode: (-truth[episode], len(episode), episode))
+        assert as_dict(counter.counts(0)) == {e: truth[e] for e in ranked[:9] if truth[e] >= least}, seed
+
+
+def test_millions_of_ties_for_the_top_fill_the_pool_with_the_shortest():
+    types = np.arange(400, dtype=np.uint16)
+    found = mine_arrays(np.arange(400), types, Search(Measure("minepi", "serial", None), 8, top=5), 0)
+    assert (len(found), found.floor, set(found.counts)) == (search.TOP_POOL, 2, {1})
+    assert (found.episodes[:, 2] == -1).all()
+
+
+@six_counters
+def test_times_at_both_ends_of_64_bits(engine, count, kind):
+    near = [(0, 0), (1, 1), (1, 0), (3, 2), (4, 1), (5, 0), (6, 1), (6, 2)]
+    events = [(base + time, name) for base in (-(2**63), 2**63 - 7) for time, name in near]
+    for window in [4, 2**40, None][: 2 if count == "winepi" else 3]:
+        counter = EpisodeCounter(Search(Measure(count, kind, window), 3, 1))
+        counter.update(*columns(events))
+        counter.finish()
+        assert as_dict(counter.counts(0)) == expected(events, counter.search)
 
 
 @six_counters
