@@ -1,5 +1,6 @@
 """Finds the command, runs it, and turns expected failures into one line and an exit status."""
 
+import gc
 import logging
 import os
 import sys
@@ -93,4 +94,7 @@ def run() -> None:
     log = logging.getLogger("streamminer")
     log.setLevel(logging.INFO)
     log.addHandler(_Notices())
-    sys.exit(main())
+    gc.set_threshold(100_000)  # importing numba makes many objects and no garbage
+    status = main()
+    gc.freeze()  # nor need they be searched again on the way out
+    sys.exit(status)

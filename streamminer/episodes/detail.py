@@ -9,7 +9,7 @@ import numpy as np
 from streamminer.episodes.occurrences import Occurrences, find_occurrences
 from streamminer.episodes.patterns import Pattern
 from streamminer.episodes.sample import Sampled
-from streamminer.events import Functions
+from streamminer.events import Source
 from streamminer.snapshots.episodes import Cost, Detail, Place
 from streamminer.symbols import function_names
 
@@ -28,7 +28,7 @@ class Examiner:
     start_cycle: int
     end_cycle: int
     cost_window: int
-    functions: Functions
+    source: Source
 
     def describe(self, pattern: Pattern, window: int | None) -> Detail:
         sample = self.sample
@@ -40,10 +40,10 @@ class Examiner:
         )
 
     def _cost(self, found: Occurrences) -> Cost | None:
-        """None unless instructions retire, and some windows hold the episode and some do not."""
+        """None unless instructions retire cycle by cycle, and some windows hold the episode and some do not."""
         sample, window = self.sample, self.cost_window
         cycles, retired = sample.retirement
-        if not len(found) or not len(cycles):
+        if not len(found) or not len(cycles) or self.source.series:
             return None
         # Windows are named by their first cycle: those after `lows`, up to `highs`, go with each occurrence.
         origin = cycles[0]
@@ -74,7 +74,7 @@ class Examiner:
 
     def _places(self, found: Occurrences) -> tuple[tuple[Place, ...], tuple[Place, ...]]:
         pcs, counts = np.unique(found.pcs[found.pcs > 0], return_counts=True)
-        names = function_names(self.functions, pcs)
+        names = function_names(self.source.functions, pcs)
         by_function: Counter[str] = Counter()
         for name, count in zip(names, counts.tolist(), strict=True):
             if name is not None:

@@ -103,7 +103,7 @@ class Lane:
         settings, names = self.settings, self.overview.names
         start, end = self.extent()
         stand_in_window = DEFAULT_WINDOW * max(1, (end - start) // max(self.overview.events, 1))
-        examiner = Examiner(self.sample.frozen(), start, end, measure.window or stand_in_window, self.source.functions)
+        examiner = Examiner(self.sample.frozen(), start, end, measure.window or stand_in_window, self.source)
         counter = self.counters.get(measure)
         table = EpisodeTable.empty(names, measure.kind)
         windows, totals, tallies = self.windows(), self.overview.totals, self.named.tallies()

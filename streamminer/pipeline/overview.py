@@ -80,13 +80,14 @@ class Overview:
         return float(self._retired.sum())
 
     def ipc(self) -> float | None:
-        if self.first_cycle is None or not self.instructions:
+        """None without instructions, and for basic-block vectors, whose time is no cycle."""
+        if self.first_cycle is None or not self.instructions or (self.series and "block" in self.names):
             return None
         return self.instructions / max(self.last_cycle + 1 - (1 if self.series else self.first_cycle), 1)
 
     def ipc_history(self) -> tuple[tuple[int, float], ...]:
         """In a series, instructions are reported at the end of their interval, so they are spread back over it."""
-        if self.first_cycle is None or not self.instructions:
+        if self.first_cycle is None or self.ipc() is None:
             return ()
         history, start = [], 0 if self.series else self.first_cycle
         for index, own_bin in enumerate(range(self.first_cycle >> self._shift, (self.last_cycle >> self._shift) + 1)):

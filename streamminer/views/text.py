@@ -121,4 +121,5 @@ def _phase_lines(snapshot: Snapshot) -> Iterator[str]:
     yield f"{wording.plural(phases.intervals, 'phase interval')}{hits}"
     for phase in phases.phases:
         if phase.share:
-            yield f"  {wording.phase(phase.number)} {printable(phase.name)}: {wording.phase_summary(phase, phases.unit)}"
+            summary = wording.phase_summary(phase, phases.unit)
+            yield f"  {wording.phase(phase.number)} {printable(phase.name)}: {summary}"
