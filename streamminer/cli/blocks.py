@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,17 +11,19 @@ import click
 
 from streamminer.cli.groups import json_option
 from streamminer.cli.mining import Mining
+from streamminer.cli.phases.runs import check_output
 from streamminer.cli.present import with_progress
 from streamminer.cli.reading import Reading, trace_options
-from streamminer.cli.some_mining import SEARCH, check_output, some_mining_options
+from streamminer.cli.some_mining import SEARCH, some_mining_options
+from streamminer.cli.stopping import stopping
 from streamminer.errors import StreamMinerError, UsageError
+from streamminer.snapshots.blocks import COLUMNS, Blocks
 from streamminer.views.safe import printable
 
 if TYPE_CHECKING:
     from streamminer.episodes.blocks import BlockTable
     from streamminer.events import Stream
     from streamminer.pipeline.settings import Settings
-    from streamminer.snapshots.blocks import Blocks
 
 
 @click.command()
@@ -53,41 +57,38 @@ def command(
       streamminer blocks run.smr
       streamminer blocks alarms.csv --gap 60 --output rules.csv
     """
-    import msgspec
-
+    from simulator_adapters.maden import read_blocks
     from streamminer.episodes.block_rules import BlockMining
     from streamminer.episodes.blocks import BlockTable, listed_blocks
     from streamminer.episodes.sequences import BOUNDARIES
-    from streamminer.views import json, tables
-    from streamminer.views.blocks_text import blocks_fields, blocks_lines
+    from streamminer.views import tables
+    from streamminer.views.blocks_text import blocks_json, blocks_lines
 
     settings = mining.settings
     tables.check_suffix(output, tables.ROW_SUFFIXES)
-    check_output(output, [trace])
+    check_output(None if output is None else str(output), [trace])
     if len(settings.searches) != 1 or settings.core == "each":
         raise UsageError("blocks take one --count, one --kind and one --core")
     (search,) = settings.searches.values()
     thresholds = settings.min_count or 1, settings.min_confidence
     in_block = BlockMining(search.measure, search.max_length, *thresholds, settings.keep, settings.ignore)
     boundaries = [name.strip() for name in (boundary or "").split(",") if name.strip()]
-    stream, interrupted = reading.open(trace), False
-    if _is_block_file(trace, reading):
-        from simulator_adapters.maden import read_blocks
-
-        lines = read_blocks(trace)
-        snapshot = lambda top: listed_blocks(lines, in_block, top)  # noqa: E731
-    else:
-        table = BlockTable(in_block, boundaries or BOUNDARIES, gap)
-        interrupted, snapshot = not _read_into(table, stream, settings, boundaries), table.snapshot
+    with stopping() as stoppable:
+        stream = stoppable(with_progress(reading.open(trace)))
+        if _is_block_file(trace, reading):
+            snapshot: Callable[[int | None], Blocks] = partial(listed_blocks, read_blocks(trace), in_block)
+        else:
+            table = BlockTable(in_block, boundaries or BOUNDARIES, gap)
+            _read_into(table, stream, settings, boundaries)
+            snapshot = table.snapshot
+        blocks = snapshot(mining.query(as_json).top)
+        click.echo(blocks_json(blocks) if as_json else "\n".join(blocks_lines(blocks)))
+        for note in stream.status.notes:
+            click.echo(printable(f"streamminer: {note}"), err=True)
     if output:
-        _write_rules(snapshot(settings.top), settings, output)
-    blocks = snapshot(mining.query(as_json).top)
-    as_line = msgspec.json.encode({"version": json.VERSION, **blocks_fields(blocks)}) if as_json else None
-    click.echo(as_line or "\n".join(blocks_lines(blocks)))
-    for note in stream.status.notes:
-        click.echo(printable(f"streamminer: {note}"), err=True)
-    if interrupted:
-        raise click.Abort
+        with tables.row_writer(output, list(COLUMNS)) as write:
+            for row in snapshot(settings.top).rows():
+                write(row)
 
 
 def _is_block_file(trace: str, reading: Reading) -> bool:
@@ -96,30 +97,16 @@ def _is_block_file(trace: str, reading: Reading) -> bool:
     return (reading.options["format"] or (Path(trace).is_file() and recognised_name(trace))) == "maden-blocks"
 
 
-def _read_into(table: BlockTable, stream: Stream, settings: Settings, boundaries: list[str]) -> bool:
-    """False if Ctrl-C stopped it. A miner that counts nothing checks the order of time, the types and the core."""
+def _read_into(table: BlockTable, stream: Stream, settings: Settings, boundaries: list[str]) -> None:
+    """A miner of single events runs alongside, to check the types and the core that the options name."""
     from streamminer.pipeline.miner import Miner
     from streamminer.snapshots.run import Query
 
-    checker = Miner(settings, source=stream.source, max_length=0)
-    try:
-        for batch in with_progress(stream):
-            checker.update(batch)
-            on_core = batch if settings.core is None or batch.cores is None else batch[batch.cores == settings.core]
-            table.update(on_core.between(settings.start, settings.end))
-    except KeyboardInterrupt:
-        return False
+    checker = Miner(settings, source=stream.source, max_length=1)
+    for batch in stream:
+        checker.update(batch)
+        on_core = batch if settings.core is None or batch.cores is None else batch[batch.cores == settings.core]
+        table.update(on_core.between(settings.start, settings.end))
     table.finish()
     if mistakes := checker.mistakes(Query(last=tuple(boundaries))):
         raise StreamMinerError(mistakes[0])
-    return True
-
-
-def _write_rules(blocks: Blocks, settings: Settings, path: Path) -> None:
-    from streamminer.views.tables import row_writer
-
-    spell = settings.measures[0].spell
-    with row_writer(path, ["if", "then", "block", "confidence"]) as write:
-        for rule in blocks.rules:
-            for number in rule.blocks:
-                write((spell(rule.before), spell(rule.episode), number, rule.confidence))

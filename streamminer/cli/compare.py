@@ -7,9 +7,11 @@ import click
 
 from streamminer.cli.groups import json_option
 from streamminer.cli.mining import Mining
+from streamminer.cli.phases.runs import check_output
 from streamminer.cli.present import with_progress
 from streamminer.cli.reading import Reading, trace_options
-from streamminer.cli.some_mining import SEARCH, check_output, phase_model_option, some_mining_options
+from streamminer.cli.some_mining import SEARCH, phase_model_option, some_mining_options
+from streamminer.cli.stopping import STOPPED, stopping
 from streamminer.errors import UsageError
 from streamminer.snapshots.episodes import COUNTS
 from streamminer.views.safe import printable
@@ -19,7 +21,7 @@ TEXT_ROWS = 8
 
 @click.command()
 @click.argument("traces", metavar="BEFORE AFTER [BEFORE AFTER]...", nargs=-1, required=True)
-@click.option("--output", type=click.Path(path_type=Path, dir_okay=False), help="Save a model for `estimate`.")
+@click.option("--output", type=click.Path(dir_okay=False), help="Save a model for `estimate`.")
 @click.option("--top", "rows", type=int, metavar="N", help=f"Rows in each table ({TEXT_ROWS}; in JSON, all).")
 @click.option("--level-width", type=float, metavar="IPC", help="Give IPC changes in levels, not as up, down or same.")
 @click.option("--instructions", type=int, metavar="N", help="Compare only the first N instructions.")
@@ -37,12 +39,12 @@ TEXT_ROWS = 8
 @json_option
 def command(
     traces: tuple[str, ...],
-    output: Path | None,
+    output: str | None,
     rows: int | None,
     level_width: float | None,
     instructions: int | None,
     block_files: tuple[str, ...],
-    phase_model: Path | None,
+    phase_model: str | None,
     counter: str,
     mining: Mining,
     reading: Reading,
@@ -62,11 +64,12 @@ def command(
     pairs = list(zip(traces[::2], traces[1::2], strict=True))
     if block_files and (len(block_files) != len(pairs) or output or instructions or phase_model):
         raise UsageError("give one --block-file for each pair, and no --output, --instructions or --phase-model")
-    check_output(output, (*traces, phase_model, reading.options["elf"]))
+    check_output(output, filter(None, (*traces, phase_model, reading.options["elf"])))
     for path in traces:
         if path != "-":
             Path(path).stat()  # a mistyped last name must not cost the wait for the others
 
+    from simulator_adapters.maden import read_block_runs, read_blocks
     from streamminer.comparison.comparer import Comparer
     from streamminer.comparison.rule_changes import compare_listed
     from streamminer.phases import load_model
@@ -80,21 +83,23 @@ def command(
         phase_model=load_model(phase_model) if phase_model else None,
         max_instructions=instructions,
     )
-    if block_files:
-        from simulator_adapters.maden import read_block_runs, read_blocks
-
-        programs = [
-            (read_blocks(blocks), (before, *read_block_runs(before)), (after, *read_block_runs(after)))
-            for blocks, (before, after) in zip(block_files, pairs, strict=True)
-        ]
-        comparison = compare_listed(programs, comparer.block_mining, level_width, top)
-    else:
-        for before, after in pairs:
-            comparer.add(with_progress(reading.open(before)), reading.open(after))
-        comparison = comparer.snapshot()
-    click.echo(comparison_json(comparison) if as_json else "\n".join(comparison_lines(comparison)))
-    for pair in comparison.pairs:
-        for note in pair.notes:
-            click.echo(printable(f"streamminer: {pair.before}: {note}"), err=True)
+    with stopping() as stoppable:
+        if block_files:
+            programs = [
+                (read_blocks(blocks), (before, *read_block_runs(before)), (after, *read_block_runs(after)))
+                for blocks, (before, after) in zip(block_files, pairs, strict=True)
+            ]
+            comparison = compare_listed(programs, comparer.block_mining, level_width, top)
+        else:
+            for before, after in pairs:
+                first = reading.open(before)
+                comparer.add(stoppable(with_progress(first)), reading.open(after))
+                if STOPPED in first.status.notes:
+                    break
+            comparison = comparer.snapshot()
+        click.echo(comparison_json(comparison) if as_json else "\n".join(comparison_lines(comparison)))
+        for pair in comparison.pairs:
+            for note in pair.notes:
+                click.echo(printable(f"streamminer: {pair.before}: {note}"), err=True)
     if output:
         comparer.model().save(output)

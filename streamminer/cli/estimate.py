@@ -8,6 +8,7 @@ from streamminer.cli.groups import json_option
 from streamminer.cli.present import with_progress
 from streamminer.cli.reading import Reading, trace_options
 from streamminer.cli.some_mining import phase_model_option
+from streamminer.cli.stopping import stopping
 from streamminer.views.safe import printable
 
 
@@ -21,7 +22,7 @@ from streamminer.views.safe import printable
 @trace_options
 @json_option
 def command(
-    trace: str, model: Path, phase_model: Path | None, core: int | None, reading: Reading, as_json: bool
+    trace: str, model: Path, phase_model: str | None, core: int | None, reading: Reading, as_json: bool
 ) -> None:
     """Predict a program's IPC on the second machine of a model, from its trace on the first.
 
@@ -33,7 +34,9 @@ def command(
     from streamminer.views.comparison_text import estimate_json, estimate_lines
 
     speeds, known_phases = comparison.load_model(model), phases.load_model(phase_model) if phase_model else None
-    result = comparison.estimate(with_progress(reading.open(trace)), speeds, phase_model=known_phases, core=core)
-    click.echo(estimate_json(result) if as_json else "\n".join(estimate_lines(result)))
-    for note in result.notes:
-        click.echo(printable(f"streamminer: {note}"), err=True)
+    with stopping() as stoppable:
+        stream = stoppable(with_progress(reading.open(trace)))
+        result = comparison.estimate(stream, speeds, phase_model=known_phases, core=core)
+        click.echo(estimate_json(result) if as_json else "\n".join(estimate_lines(result)))
+        for note in result.notes:
+            click.echo(printable(f"streamminer: {note}"), err=True)

@@ -1,14 +1,12 @@
 """Part of the mining options, for commands to which the rest do not apply."""
 
 import functools
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
 
 import click
 
 from streamminer.cli.groups import Command
 from streamminer.cli.mining import mining_options
-from streamminer.errors import UsageError
 
 SEARCH = ("kind", "window", "max_length", "keep", "ignore", "core")
 
@@ -27,17 +25,8 @@ def some_mining_options(*names: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def check_output(output: Path | None, inputs: Iterable[str | Path | None]) -> None:
-    """Refuse, before any long work, an output that would replace an input or that has no folder."""
-    if output and any(path and Path(path).resolve() == output.resolve() for path in inputs):
-        raise UsageError(f"--output {output} is also an input: give it another name")
-    if output and not output.resolve().parent.is_dir():
-        raise UsageError(f"--output {output}: no such folder")
-
-
 phase_model_option = click.option(
     "--phase-model",
-    type=click.Path(path_type=Path),
     metavar="FILE",
     help="Name the phases with this model, instead of finding them in the run.",
 )

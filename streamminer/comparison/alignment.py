@@ -132,7 +132,7 @@ class Alignment:
         if differing.any():
             index = int(differing.argmax())
             same = int(self.instructions) + index
-            way_out = f"; --instructions {same} compares what comes before" if same else ""
+            way_out = f"; --instructions {same} compares what comes before" if same >= 1000 else ""
             raise self._refusal(
                 f"instruction {same + 1:,} is at {first[index]:#x} in one and {second[index]:#x} in the other: "
                 f"use the same binary and input{way_out}"

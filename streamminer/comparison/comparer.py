@@ -57,7 +57,7 @@ class Comparer:
         if max_instructions is not None and max_instructions < 1:
             raise UsageError(f"--instructions must be at least 1, not {max_instructions}")
         self._core = settings.core if isinstance(settings.core, int) else None
-        self._settings, self._top = replace(settings, core=None), Query(top=top).top
+        self._settings, self._top = replace(settings, core=None, rules="none"), Query(top=top).top
         (search,) = settings.searches.values()
         choices = {name: getattr(settings, name) for name in ("min_confidence", "keep", "ignore")}
         self.block_mining = BlockMining(search.measure, search.max_length, **choices)

@@ -1,13 +1,14 @@
 """The episodes whose rate or cost differs most between two machines."""
 
 from collections.abc import Callable
+from itertools import chain
 
 from streamminer.pipeline.miner import Miner
 from streamminer.snapshots.comparison import EpisodeChange
 from streamminer.snapshots.episodes import Episode, EpisodeRow
 
 CANDIDATES = 20
-_PROGRAM_TYPES = ("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken")
+_PROGRAM_TYPES = {"commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken"}
 
 Ranked = tuple[EpisodeChange, ...]
 
@@ -15,15 +16,16 @@ Ranked = tuple[EpisodeChange, ...]
 def episode_changes(before: Miner, after: Miner, instructions: float, top: int | None) -> tuple[Ranked, Ranked, Ranked]:
     """The episodes by change in rate, by change in cost, and by cost on the second machine.
 
-    The candidates are the episodes that stand out on either machine, and single types other than the program's
-    own. The rest only echo these, or follow from how many instructions a machine retires in one cycle.
+    The candidates are single types, and the episodes that stand out on either machine. Those made only of the
+    program's own events are left out: they differ only in how many of them a machine retires in one cycle.
     """
     most = max(top or 0, CANDIDATES)
-    snapshots = [miner.snapshot(show="surprising", top=most) for miner in (before, after)]
+    snapshots = [miner.snapshot(show="surprising") for miner in (before, after)]
     totals = [snapshot.totals for snapshot in snapshots]
     types = sorted(totals[0] | totals[1], key=lambda name: -abs(totals[1].get(name, 0) - totals[0].get(name, 0)))
-    singles = [(name,) for name in types if name not in _PROGRAM_TYPES][:most]
-    candidates = list(dict.fromkeys([*singles, *(row.episode for own in snapshots for row in own.episodes)]))
+    lists = [[(name,) for name in types], *([row.episode for row in own.episodes] for own in snapshots)]
+    telling = ([episode for episode in own if not _PROGRAM_TYPES.issuperset(episode)][:most] for own in lists)
+    candidates = list(dict.fromkeys(chain.from_iterable(telling)))
     examined = [{row.episode: row for row in miner.examine(candidates)} for miner in (before, after)]
 
     def change(episode: Episode) -> EpisodeChange:
@@ -34,22 +36,35 @@ def episode_changes(before: Miner, after: Miner, instructions: float, top: int |
             if len(episode) == 1
             else [row.count if row else 0 for row in rows]
         )
-        places = [row.detail.functions[0] for row in reversed(rows) if row and row.detail and row.detail.functions]
-        where = (places[0].function, places[0].share) if places else (None, None)
+        places = [place for row in rows[::-1] if row and row.detail for place in row.detail.functions + row.detail.pcs]
+        where = (places[0].function or f"{places[0].pc:#x}", places[0].share) if places else (None, None)
         rates = [1000 * count / instructions for count in counts]
         return EpisodeChange(episode, rates[0], rates[1], _cost(rows[0]), _cost(rows[1]), *where)
 
     changes = list(map(change, candidates))
 
     def largest(size: Callable[[EpisodeChange], float]) -> Ranked:
-        return tuple(sorted((change for change in changes if size(change) > 0), key=size, reverse=True)[:top])
+        # A bare stall is a symptom. It is listed only where no episode that names a cause is half as large.
+        symptoms = [change for change in changes if (_PROGRAM_TYPES | {"stall"}).issuperset(change.episode)]
+        explained = 2 * max((size(change) for change in changes if change not in symptoms), default=0)
+        listed = (change for change in changes if size(change) > (max(explained, 0) if change in symptoms else 0))
+        return tuple(sorted(listed, key=size, reverse=True)[:top])
 
     return (
         largest(lambda change: abs(change.after_rate - change.before_rate)),
-        largest(lambda change: abs(max(change.after_cost or 0, 0) - max(change.before_cost or 0, 0))),
+        largest(_cost_difference),
         largest(lambda change: change.after_cost or 0),
     )
 
 
 def _cost(row: EpisodeRow | None) -> float | None:
-    return row.detail.cost.cycles_at_stake if row and row.detail and row.detail.cost else None
+    """0 for an episode that never occurs, and None for one whose cost cannot be told."""
+    if row is None or not row.count:
+        return 0.0
+    return row.detail.cost.cycles_at_stake if row.detail and row.detail.cost else None
+
+
+def _cost_difference(change: EpisodeChange) -> float:
+    if change.before_cost is None or change.after_cost is None:
+        return 0.0
+    return abs(max(change.after_cost, 0) - max(change.before_cost, 0))

@@ -35,7 +35,7 @@ Row = Annotated[tuple[Amount, ...], msgspec.Meta(min_length=len(USAGE) + 1, max_
 
 @dataclass(frozen=True)
 class Lesson:
-    """One pair of runs. Each of `rows` is an interval: its `USAGE` on the first machine, then its cycles on the second."""
+    """One pair of runs. A row is an interval's `USAGE` on the first machine, then its cycles on the second."""
 
     sources: tuple[Source, Source]
     width: float

@@ -1,10 +1,18 @@
 """Program blocks and the rules mined from them, as results."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import TYPE_CHECKING
 
-from streamminer.snapshots.episodes import Episode
+from streamminer.snapshots.episodes import Episode, Measure
+
+if TYPE_CHECKING:
+    import polars
+
+COLUMNS = {"if": str, "then": str, "block": int, "confidence": float}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +55,21 @@ class Blocks:
     runs: int = 0
     kind: str = "serial"
     notes: tuple[str, ...] = ()
+
+    def rows(self) -> Iterator[tuple[str, str, int, float]]:
+        """One row of `COLUMNS` for each rule in each block."""
+        spell = Measure(kind=self.kind).spell
+        for rule in self.rules:
+            sides = spell(rule.before), spell(rule.episode)
+            yield from ((*sides, number, rule.confidence) for number in rule.blocks)
+
+    def frame(self) -> polars.DataFrame:
+        import polars
+
+        return polars.DataFrame(list(self.rows()), schema=COLUMNS, orient="row")
+
+    def _repr_html_(self) -> str:
+        return self.frame()._repr_html_()
 
 
 def spell_events(events: Iterable[str], longest: int = 100) -> str:

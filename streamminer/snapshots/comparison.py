@@ -1,8 +1,17 @@
 """One program on two machines, and the estimate for a new program, as results."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
 
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from streamminer.errors import UsageError
 from streamminer.snapshots.episodes import Episode, Measure
+
+if TYPE_CHECKING:
+    import polars
+
+TABLES = ("overall", "phases", "functions", "blocks", "costliest", "by_cost", "by_rate", "rules")
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class EpisodeChange:
     """One episode on both machines.
 
     Rates are counts per 1,000 instructions, and costs are cycles at stake (association, not cause).
-    `function` is where most of its occurrences end on the second machine, and `function_share` how many.
+    `function` (or a PC) is where most of its occurrences end on the second machine; `function_share` is how many.
     """
 
     episode: Episode
@@ -98,6 +107,26 @@ class Comparison:
     measure: Measure = field(default_factory=Measure)
     level_width: float | None = None
 
+    def frame(self, table: str = "phases") -> polars.DataFrame:
+        """One of `TABLES`, over every pair, as a polars data frame."""
+        import polars
+
+        if table not in TABLES:
+            raise UsageError(f"the table must be one of {', '.join(TABLES)}, not {table!r}")
+        if table == "rules":
+            rows = [vars(rule) for rule in self.rules]
+        else:
+            listed = [(pair, [pair.overall] if table == "overall" else getattr(pair, table)) for pair in self.pairs]
+            rows = [{"run": pair.before, **vars(row)} for pair, own in listed for row in own]
+        spelled = [
+            {name: self.measure.spell(cell) if isinstance(cell, tuple) else cell for name, cell in row.items()}
+            for row in rows
+        ]
+        return polars.DataFrame(spelled, infer_schema_length=None)
+
+    def _repr_html_(self) -> str:
+        return "".join(frame._repr_html_() for frame in map(self.frame, TABLES) if len(frame))
+
 
 @dataclass(frozen=True)
 class Estimated:
@@ -131,3 +160,12 @@ class Estimate:
     trained_on: tuple[str, ...] = ()
     phases: tuple[Estimated, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def frame(self) -> polars.DataFrame:
+        """The whole run and each phase as a polars data frame."""
+        import polars
+
+        return polars.DataFrame([vars(part) for part in (self.overall, *self.phases)])
+
+    def _repr_html_(self) -> str:
+        return self.frame()._repr_html_()

@@ -1,10 +1,11 @@
 """Program blocks as plain lines and as JSON."""
 
-from typing import Any
+import msgspec
 
 from streamminer.snapshots.blocks import Blocks, spell_events
 from streamminer.snapshots.episodes import Measure, Rule
 from streamminer.views import wording
+from streamminer.views.json import VERSION
 from streamminer.views.safe import printable
 from streamminer.views.text import columns
 
@@ -31,10 +32,10 @@ def blocks_lines(blocks: Blocks) -> list[str]:
     return lines + [f"note: {printable(note)}" for note in blocks.notes]
 
 
-def blocks_fields(blocks: Blocks) -> dict[str, Any]:
-    """For JSON. Rules have the `if` and `then` that they have everywhere."""
+def blocks_json(blocks: Blocks) -> str:
+    """One line. Rules have the `if` and `then` that they have everywhere."""
     rules = [
         {"if": rule.before, "then": rule.episode, "blocks": rule.blocks, "confidence": rule.confidence}
         for rule in blocks.rules
     ]
-    return vars(blocks) | {"rules": rules}
+    return msgspec.json.encode({"version": VERSION, **vars(blocks), "rules": rules}).decode()

@@ -39,8 +39,8 @@ def estimate_lines(estimate: Estimate) -> Iterator[str]:
         (estimate.before_machine or "this machine", estimate.after_machine or "the second"),
     )
     yield printable(
-        f"{estimate.name}: IPC {wording.decimal(whole.before_ipc)} on {machines[0]}, about {wording.decimal(whole.ipc)} "
-        f"on {machines[1]} ({estimate.level:.0%} interval {_interval(whole)})"
+        f"{estimate.name}: IPC {wording.decimal(whole.before_ipc)} on {machines[0]}, "
+        f"about {wording.decimal(whole.ipc)} on {machines[1]} ({estimate.level:.0%} interval {_interval(whole)})"
     )
     rows = [
         [

@@ -1,0 +1,44 @@
+"""Lets Ctrl-C end the input rather than the command, so that the results so far can be shown."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from streamminer.events import Batch, Stream
+
+STOPPED = "stopped by Ctrl-C: the results cover what had been read"
+
+
+@contextmanager
+def stopping() -> Iterator[Callable[["Stream"], "Stream"]]:
+    """Gives a wrapper whose streams end at Ctrl-C. The block then runs to its end, and the command fails.
+
+    A second Ctrl-C stops at once.
+    """
+    stopped = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopped
+        stopped = True
+        signal.signal(signal.SIGINT, previous)
+
+    def until_stopped(stream: "Stream") -> Iterator["Batch"]:
+        for batch in stream:
+            yield batch
+            if stopped:
+                stream.status.complete = False
+                stream.status.notes.append(STOPPED)
+                return
+
+    previous = signal.signal(signal.SIGINT, stop)
+    try:
+        yield lambda stream: replace(stream, batches=until_stopped(stream))
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if stopped:
+        raise click.Abort

@@ -1,0 +1,265 @@
+import json
+import os
+import re
+import signal
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from replay_tools.recording import write_recording
+from simulator_adapters import open_trace
+from streamminer import StreamMinerError, phases
+from streamminer.cli.main import main
+from streamminer.cli.reading import Reading
+from streamminer.comparison import compare
+from streamminer.comparison.clock import MAX_MARKS, USAGE, Clock
+from streamminer.episodes.block_rules import BlockMining
+from streamminer.events import Batch, Stream
+from streamminer.pipeline.settings import Settings
+from streamminer.views.comparison_text import comparison_json, load_comparison
+from tests import naive
+from tests.comparison import runs
+from tests.comparison.test_blocks import naive_rules
+from tests.streams import as_batch
+
+PROGRAM = runs.program(1)
+BEFORE, AFTER = runs.timed(PROGRAM, 2), runs.timed(PROGRAM, 3)
+
+
+def pair_of(before, after, **options):
+    return compare([(before, after)], top=None, **options).pairs[0]
+
+
+def figures(changes):
+    return {change.name: approx([change.instructions, change.before_cycles, change.after_cycles]) for change in changes}
+
+
+@pytest.mark.parametrize(("seed", "sizes"), [(1, (10**6,)), (2, (1, 7, 2)), (3, (100, 3)), (4, (33,))])
+def test_every_table_equals_the_definition(seed, sizes):
+    program = runs.program(seed, 250)
+    before, after = runs.timed(program, seed + 10), runs.timed(program, seed + 20, (0, 0, 0, 1, 5))
+    found = compare([(runs.stream(before, sizes), runs.stream(after, (50, *sizes)))], top=None)
+    pair, cycles = found.pairs[0], [runs.cycles_of_each(events) for events in (before, after)]
+    assert figures([pair.overall]) == {"whole run": [250, sum(cycles[0]), sum(cycles[1])]}
+    names = ["first" if pc < 0x140 else "second" if pc < 0x180 else "(no symbol)" for pc, _ in program]
+    assert figures(pair.functions) == {name: list(row) for name, row in runs.sums(names, *cycles).items()}
+
+    split = runs.split(before)
+    numbers, order = runs.numbered(split)
+    labels = [number for number, run in zip(order, split, strict=True) for event in run if event[1] == "commit"]
+    blocks = runs.sums(labels, *cycles)
+    assert figures(pair.blocks) == {f"block {number}": list(row) for number, row in blocks.items()}
+
+    ratios = {number: round(first / second, 6) for number, (_, first, second) in blocks.items()}
+    change = {number: "up" if own >= 1.05 else "down" if own <= 0.95 else "same" for number, own in ratios.items()}
+    expected = {
+        (*rule, way): (frequency, frequency / len(holders))
+        for rule, holders in naive_rules(numbers, BlockMining(found.measure)).items()
+        for way, frequency in Counter(change[number] for number in holders).items()
+    }
+    assert {(row.before, row.episode, row.change): (row.frequency, row.confidence) for row in found.rules} == expected
+
+
+def test_rates_are_per_instruction_and_count_each_event_of_a_type():
+    def machine(misses, wait):
+        period = [(0, "l1d_miss")] * misses + [(wait, "mispredict"), (wait + 1, "commit"), (wait + 1, "load")]
+        return [(200 * turn + time, name, 0x100) for turn in range(300) for time, name in period]
+
+    before, after = machine(1, 50), machine(3, 4)
+    rates = {row.episode: row for row in pair_of(runs.stream(before), runs.stream(after)).by_rate}
+    assert (rates["l1d_miss",].before_rate, rates["l1d_miss",].after_rate) == (1000, 3000)
+    assert rates["l1d_miss",].function == "first"
+    longer = [row for row in rates.values() if len(row.episode) > 1]
+    assert longer
+    for row in longer:
+        counts = [naive.count("minepi", row.episode, "serial", [own[:2] for own in run], 32) for run in (before, after)]
+        assert [row.before_rate, row.after_rate] == approx([1000 * count / 300 for count in counts])
+
+
+def test_the_clock_sorts_waits_by_their_cause():
+    events = [(1, "commit"), (1, "commit"), (3, "commit"), (4, "mispredict"), (13, "commit"), (40, "commit")]
+    events += [(41, "commit"), (42, "l1d_miss"), (142, "commit"), (150, "commit")]
+    clock = Clock()
+    clock.update(as_batch(events))
+    clock.finish()
+    assert dict(zip(USAGE, clock.marks[-1], strict=True)) == dict(zip(USAGE, [8, 7, 1, 7, 35, 100, 1, 1], strict=True))
+    assert clock.width == 2
+
+
+def test_the_clock_keeps_a_bounded_record_whatever_the_batches():
+    times = np.cumsum(np.random.default_rng(1).integers(0, 3, 1_200_000))
+    marks = []
+    for size in (len(times), 50_001):
+        clock = Clock()
+        for start in range(0, len(times), size):
+            clock.update(Batch(times[start : start + size], np.zeros(len(times[start : start + size])), ("commit",)))
+        clock.finish()
+        marks.append(clock.marks)
+    assert len(marks[0]) <= MAX_MARKS + 2
+    np.testing.assert_array_equal(marks[0], marks[1])
+
+
+def test_other_code_is_refused_with_the_place():
+    other = [*PROGRAM[:99], (0x999, None), *PROGRAM[100:]]
+    with pytest.raises(StreamMinerError, match=r"a and b are not the same program: instruction 100 .* 0x999"):
+        pair_of(runs.stream(BEFORE, (30,), "a"), runs.stream(runs.timed(other, 1), (41,), "b"))
+    pair = pair_of(runs.stream(BEFORE), runs.stream(runs.timed(other, 1)), max_instructions=99)
+    assert figures([pair.overall])["whole run"].expected[0] == 99 == sum(block.instructions for block in pair.blocks)
+
+
+@pytest.mark.parametrize("swap", [1, -1])
+def test_a_run_cut_short_is_compared_as_far_as_it_goes(swap):
+    pair = pair_of(*[runs.stream(BEFORE, name="long"), runs.stream(runs.timed(PROGRAM[:300], 3), (7,), "cut")][::swap])
+    assert pair.overall.instructions == 300 == sum(function.instructions for function in pair.functions)
+    assert "cut ends first: its 300 instructions are compared" in pair.notes
+
+
+def test_without_pcs_the_totals_must_agree():
+    assert "no PCs" in pair_of(runs.stream(BEFORE, pcs=False), runs.stream(AFTER)).notes[0]
+    with pytest.raises(StreamMinerError, match="ends after 300 instructions"):
+        pair_of(runs.stream(BEFORE, pcs=False), runs.stream(runs.timed(PROGRAM[:300], 3), pcs=False))
+    with pytest.raises(StreamMinerError, match=r"hold \d+ and \d+ load events"):
+        pair_of(runs.stream(BEFORE, pcs=False), runs.stream(runs.timed(runs.program(7), 3), pcs=False))
+
+
+@pytest.mark.parametrize("events", [[], [(1, "alarm", 0)]])
+def test_a_run_without_instructions_is_refused(events):
+    with pytest.raises(StreamMinerError, match="log: no instruction retires"):
+        pair_of(runs.stream(BEFORE), runs.stream(events, name="log"))
+
+
+def test_lost_events_are_refused():
+    lossy = runs.stream(AFTER)
+    lossy.status.lost_events = 1
+    with pytest.raises(StreamMinerError, match="lost"):
+        pair_of(runs.stream(BEFORE), lossy)
+
+
+def test_several_cores_need_a_choice():
+    def two_cores(events):
+        (batch,) = runs.stream(events)
+        doubled = batch[np.repeat(np.arange(len(batch)), 2)]
+        return Stream([replace(doubled, cores=np.arange(len(doubled)) % 2)])
+
+    with pytest.raises(StreamMinerError, match="--core"):
+        pair_of(two_cores(BEFORE), two_cores(AFTER))
+    chosen = pair_of(two_cores(BEFORE), two_cores(AFTER), settings=Settings(count="minepi", core=1))
+    assert chosen.overall == pair_of(runs.stream(BEFORE), runs.stream(AFTER)).overall
+
+
+def test_series_with_other_intervals_are_aligned():
+    before = runs.series([(1000 * (turn + 1), 1000) for turn in range(40)])
+    after = runs.series([(1000 * (turn + 1), 3000) for turn in range(13)])
+    pair = pair_of(before, after)
+    assert (pair.overall.instructions, pair.overall.before_ipc, pair.overall.after_ipc) == approx((39_000, 1, 3))
+    assert [point[1:3] for point in pair.timeline] == [approx((1, 3))] * len(pair.timeline)
+    assert not pair.blocks and not pair.by_rate
+
+
+def test_the_chase_is_explained():
+    pair = pair_of(*(runs.short("chase", machine, max_instructions=500_000) for machine in ("narrow", "wide")))
+    assert (pair.functions[0].name, pair.functions[0].speedup) == ("walk_list", approx(1, abs=0.01))
+    assert (pair.costliest[0].function, "miss" in " ".join(pair.costliest[0].episode)) == ("walk_list", True)
+    by_function = {phase.where: phase.speedup for phase in pair.phases}
+    assert by_function["walk_list"] < 1.1 < 2 < by_function["link_nodes"]
+    for parts in (pair.phases, pair.functions, pair.blocks):
+        assert sum(part.after_cycles for part in parts) == approx(pair.overall.after_cycles)
+
+
+def test_a_phase_model_names_the_phases():
+    model = phases.train(runs.short("mixed", "narrow", max_instructions=700_000, seed=2))
+    both = (runs.short("mixed", machine, max_instructions=700_000) for machine in ("narrow", "wide"))
+    fastest = max(pair_of(*both, phase_model=model).phases, key=lambda phase: phase.after_ipc)
+    assert fastest.where == "multiply"
+
+
+def test_gem5_pairs_match_their_statistics(shared):
+    folder = shared / "traces" / "gem5"
+    logs = [open_trace(folder / f"mixed.{own}.log.xz", elf=folder / "mixed.elf") for own in ("narrow", "wide")]
+    pair = pair_of(*logs)
+    for machine, cycles in (("narrow", pair.overall.before_cycles), ("wide", pair.overall.after_cycles)):
+        statistics = (folder / f"mixed.{machine}.stats.txt").read_text()
+        assert pair.overall.instructions == int(re.search(r"simInsts +(\d+)", statistics)[1])
+        assert cycles == approx(int(re.search(r"numCycles +(\d+)", statistics)[1]), rel=1e-3)
+    assert pair.functions[0].name == "chase"
+
+
+def test_results_survive_json_and_show_as_tables():
+    found = compare([(runs.stream(BEFORE, name="<b>"), runs.stream(AFTER))], level_width=0.25)
+    assert load_comparison(json.loads(comparison_json(found))) == found
+    assert found.frame("functions")["name"].to_list() == [function.name for function in found.pairs[0].functions]
+    assert "<table" in found._repr_html_() and "<b>" not in found._repr_html_()
+
+
+@pytest.fixture
+def thesis(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "blocks").write_text("56\n562\n56 \n22\n")
+    (tmp_path / "a").write_text("1 0.2\n2 1.0\n1 0.2\n3 1\n")
+    (tmp_path / "b").write_text("1 0.2\n2 0.75\n1 0.4\n3 1.01\n")
+    return ["compare", "a", "b", "--block-file", "blocks"]
+
+
+@pytest.mark.parametrize(
+    ("options", "changes"), [([], {"up", "down", "same"}), (["--level-width", "0.1"], {"+1", "-2", "0"})]
+)
+def test_the_thesis_files_give_rules_and_changes(thesis, capsys, options, changes):
+    assert main([*thesis, "--json", *options]) == 0
+    rules = json.loads(capsys.readouterr().out)["rules"]
+    own = {rule["change"]: (rule["frequency"], rule["confidence"]) for rule in rules if rule["then"] == ["5", "6"]}
+    assert own == dict.fromkeys(changes, (1, 1 / 3))
+    assert ["2", "2"] not in [rule["then"] for rule in rules]  # its block never ran
+    assert main([*thesis, *options]) == 0
+    assert "5 => 5 -> 6" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [("1 1\n", "2 1\n", "run 1 is of block 1"), ("1 1\n", "1 1\n1 1\n", "1 and 2 runs"), ("9 1\n", "9 1\n", "lists 4")],
+)
+def test_thesis_files_that_disagree_are_refused(thesis, tmp_path, capsys, first, second, words):
+    (tmp_path / "a").write_text(first)
+    (tmp_path / "b").write_text(second)
+    assert main(thesis) == 1
+    assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["c"],
+        ["--level-width", "0"],
+        ["--level-width", "nan"],
+        ["--top", "0"],
+        ["--instructions", "0"],
+        ["--output", "a"],
+    ],
+)
+def test_impossible_options_are_usage_errors(thesis, capsys, options):
+    assert main([*thesis[:3], *options]) == 2
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+def test_ctrl_c_prints_what_was_read_and_saves_no_model(tmp_path, monkeypatch, capsys):
+    for name, events in (("a.smr", BEFORE), ("b.smr", AFTER)):
+        write_recording(runs.stream(events), tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    opened = Reading.open
+
+    def interrupted(stream):
+        (batch,) = stream
+        os.kill(os.getpid(), signal.SIGINT)
+        yield from (batch[:200], batch[200:])
+
+    monkeypatch.setattr(
+        Reading,
+        "open",
+        lambda *own: replace(run := opened(*own), batches=interrupted(run)) if own[1] == "a.smr" else opened(*own),
+    )
+    assert main(["compare", "a.smr", "b.smr", "--json", "--output", "model.json"]) == 1
+    shown = json.loads(capsys.readouterr().out)["pairs"][0]
+    assert shown["overall"]["instructions"] == sum(event[1] == "commit" for event in BEFORE[:200])
+    assert not (tmp_path / "model.json").exists()
