@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from streamminer.snapshots.episodes import Mined
     from streamminer.snapshots.run import Query, Snapshot
 
+SECONDS_BETWEEN_LINES = 0.5
 QUIET_SECONDS = 1.0
 """A job shorter than this shows no progress bar."""
 
@@ -74,7 +76,7 @@ def print_results(snapshot: Snapshot, as_json: bool, failure: Exception | None =
     """Results go to standard output, and notes other than `failure` to standard error."""
     from streamminer.views import json, text
 
-    _print([json.dumps(snapshot, **extra)] if as_json else text.result_lines(snapshot))
+    _print([json.dumps(snapshot, **extra)] if as_json else text.result_lines(snapshot, _width()))
     for note in text.note_lines(snapshot):
         if not (failure and printable(str(failure)).startswith(note)):
             click.echo(f"streamminer: {note}", err=True)
@@ -83,7 +85,11 @@ def print_results(snapshot: Snapshot, as_json: bool, failure: Exception | None =
 def print_interval(mined: Mined, stream: Stream, query: Query, as_json: bool) -> None:
     from streamminer.views import json, text
 
-    _print([json.dumps_interval(mined)] if as_json else [*text.mined_lines(mined, stream.source.origins, query), ""])
+    _print(
+        [json.dumps_interval(mined)]
+        if as_json
+        else [*text.mined_lines(mined, stream.source.origins, query, _width()), ""]
+    )
 
 
 def with_progress(stream: Stream) -> Stream:
@@ -137,15 +143,19 @@ def _print_as_it_goes(session: Session, as_json: bool) -> None:
     """One line for each snapshot with news, and each alert once."""
     from streamminer.views import json, text
 
-    shown, last_alerts = (0, "running"), set[object]()
-    while not session.worker.done.wait(0.1):
-        snapshot = session.latest()
+    shown, last_alerts, pause = (0, "running"), set[object](), 0.0
+    while not session.worker.done.wait(pause):
+        snapshot, pause = session.latest(), 0.05
         news = snapshot.events, snapshot.state
         if snapshot.results and not snapshot.final and news != shown:
-            shown = news
+            shown, pause = news, SECONDS_BETWEEN_LINES
             alerts = [f"alert: {wording.alert(alert)}" for alert in snapshot.alerts if alert not in last_alerts]
             last_alerts = set(snapshot.alerts)
             _print([json.dumps(snapshot)] if as_json else [text.status_line(snapshot), *alerts])
+
+
+def _width() -> int | None:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
 def _print(lines: Iterable[str]) -> None:

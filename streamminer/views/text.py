@@ -1,5 +1,6 @@
 """Snapshots as plain lines, for a pipe or for after the dashboard has closed."""
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 from streamminer.snapshots.episodes import Detail, Mined
@@ -9,7 +10,7 @@ from streamminer.views.safe import printable
 
 
 def columns(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: int) -> Iterator[str]:
-    """A table whose first `numbers` columns align right. A later column with nothing in it is left out."""
+    """A table whose first `numbers` columns align right. A column with nothing in it is left out."""
     used = [index for index in range(len(header)) if any(row[index] not in ("", wording.MISSING) for row in rows)]
     widths = {index: max(len(row[index]) for row in (header, *rows)) for index in used}
     for row in (header, *rows) if rows else ():
@@ -18,17 +19,19 @@ def columns(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: int) 
         ).rstrip()
 
 
-def result_lines(snapshot: Snapshot) -> Iterator[str]:
-    """Everything in a snapshot."""
+def result_lines(snapshot: Snapshot, width: int | None = None) -> Iterator[str]:
+    """Everything in a snapshot. With the `width` of a terminal, the least needed columns make way."""
     yield f"{wording.title(snapshot) or 'run'}: {_extent(snapshot)}" + ("" if snapshot.complete else " (incomplete)")
     if snapshot.totals:
         leading = sorted(snapshot.totals.items(), key=lambda item: -item[1])
         totals = [f"{wording.type_name(name, snapshot.origins)} {total:,}" for name, total in leading[:16]]
-        yield ", ".join(totals + [f"and {len(leading) - 16:,} more types"] * (len(leading) > 16))
+        totals += [f"and {len(leading) - 16:,} more types"] * (len(leading) > 16)
+        unbroken = ", ".join(total.replace(" ", "\0") for total in totals)
+        yield from (line.replace("\0", " ") for line in textwrap.wrap(unbroken, width or 110, break_long_words=False))
     yield from filter(None, [wording.legend(snapshot)])
     for mined in snapshot.results if snapshot.events else ():
         yield ""
-        yield from mined_lines(mined, snapshot.origins, snapshot.query or Query())
+        yield from mined_lines(mined, snapshot.origins, snapshot.query or Query(), width)
     if snapshot.phases:
         yield ""
         yield from _phase_lines(snapshot)
@@ -40,7 +43,7 @@ def result_lines(snapshot: Snapshot) -> Iterator[str]:
     yield from (f"alert: {wording.alert(alert)}" for alert in snapshot.alerts)
 
 
-def mined_lines(mined: Mined, origins: Mapping[str, str], query: Query) -> Iterator[str]:
+def mined_lines(mined: Mined, origins: Mapping[str, str], query: Query, width: int | None = None) -> Iterator[str]:
     measure = mined.measure
     core = "" if mined.core is None else f"core {mined.core}, "
     span = "" if mined.span == "run" or not mined.windows else f", cycles {mined.first_cycle:,} to {mined.last_cycle:,}"
@@ -53,7 +56,7 @@ def mined_lines(mined: Mined, origins: Mapping[str, str], query: Query) -> Itera
     rows = [
         [
             *(wording.count(row), wording.frequency(row), wording.times(row.lift)),
-            "" if row.change is None else f"{row.change:+.3g}",
+            f"{row.change:+.3g}" if query.sort == "change" and row.change is not None else "",
             *_detail_cells(row.detail, wording.episode(row.episode, measure, origins)),
         ]
         for row in mined.episodes
@@ -62,18 +65,21 @@ def mined_lines(mined: Mined, origins: Mapping[str, str], query: Query) -> Itera
         [f"{row.count:,}", wording.percent(row.frequency), "", "", *_detail_cells(row.detail, wording.pattern(row))]
         for row in mined.patterns
     ]
-    yield from columns(["count", "windows", "lift", "change", "IPC with/else", "at stake", "episode", "where"], rows, 6)
-    details = [row.detail for row in mined.episodes if row.detail] + [
-        row.detail for row in mined.patterns if row.detail
-    ]
+    yield from _episode_table(rows, width)
+    details = [row.detail for row in mined.episodes if row.detail]
+    details += [row.detail for row in mined.patterns if row.detail]
     if any(detail.cost for detail in details):
-        yield f"at stake: {wording.TERMS['at stake']}"
+        yield from textwrap.wrap(f"at stake: {wording.TERMS['at stake']}", width or 110)
     if any(detail.sampled_share < 1 and (detail.cost or detail.pcs) for detail in details):
         yield f"Cost and place rest on a sample of {wording.percent(details[0].sampled_share)} of the run."
     if rules := mined.pattern_rules + mined.rules:
         yield ""
         cells = [
-            [wording.percent(rule.confidence), wording.times(rule.lift), wording.rule(rule, measure, origins)]
+            [
+                wording.percent(rule.confidence),
+                wording.times(rule.lift),
+                wording.rule(rule, measure, origins, bool(width)),
+            ]
             for rule in rules
         ]
         yield from columns(["confidence", "lift", "rule"], cells, 2)
@@ -102,6 +108,22 @@ def _extent(snapshot: Snapshot) -> str:
     if snapshot.first_cycle is not None:
         text += f", cycles {snapshot.first_cycle:,} to {snapshot.last_cycle:,}"
     return text + ("" if snapshot.ipc is None else f", IPC {wording.decimal(snapshot.ipc)}")
+
+
+def _episode_table(rows: list[list[str]], width: int | None) -> list[str]:
+    header = ["count", "windows", "lift", "change", "IPC with/else", "at stake", "episode", "where"]
+    for spare in ("windows", "IPC with/else", None):
+        lines = list(columns(header, rows, header.index("episode")))
+        if width is None or max(map(len, lines), default=0) <= width:
+            return lines
+        if spare:
+            rows = [[cell for cell, name in zip(row, header, strict=True) if name != spare] for row in rows]
+            header.remove(spare)
+    # The place goes under its episode.
+    stacked = []
+    for *cells, place in rows:
+        stacked += [cells, [""] * (len(cells) - 1) + [f"  in {place}"]] if place else [cells]
+    return list(columns(header[:-1], stacked, header.index("episode")))
 
 
 def _detail_cells(detail: Detail | None, episode: str) -> list[str]:
