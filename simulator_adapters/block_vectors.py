@@ -68,7 +68,7 @@ def _batches(trace: Trace, known: tuple[str | Path, np.ndarray, np.ndarray] | No
 def _read_addresses(path: str | Path) -> tuple[np.ndarray, np.ndarray, Functions]:
     """From lines `F:block:address:function`: the sorted block numbers, their addresses, and the functions."""
     names, parts = Vocabulary(), []
-    with closing(Trace(path, ReadOptions())) as trace:
+    with closing(Trace(path, ReadOptions()).with_head()) as trace:
         for block in trace.lines(whole=rb"F:\d+:\w+:.*"):
             lines = Spans.lines(block.data)
             ids, rest = lines[lines.which(b"F:") == 0].skip(2).leading_number()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextlib import closing
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,10 +20,17 @@ SAMPLE_LINES = 500
 ELF_MAGIC = b"\x7fELF"
 
 
+@lru_cache(maxsize=1)
+def _after_newlines(head: bytes) -> bytes:
+    """The text with a newline before every line, which is quicker to search for than `^`."""
+    return b"\n" + head.replace(b"\r", b"\n")
+
+
 def _has_line(pattern: bytes) -> Callable[[bytes], object]:
-    return lambda head: re.search(b"(?m)^(?:" + pattern + b")", head.replace(b"\r", b"\n"))
+    return lambda head: re.search(b"\n(?:" + pattern + b")", _after_newlines(head))
 
 
+@lru_cache(maxsize=1)
 def _rows(head: bytes) -> list[list[bytes]]:
     """The words of the first whole lines, without blank lines and comments."""
     lines = (head.rpartition(b"\n")[0] or head).splitlines()[:SAMPLE_LINES]
@@ -97,11 +105,12 @@ BUILT_IN = (
 ALIASES = {"csv": "table", "tsv": "table", "text": "table", "o3pipeview": "gem5", "maden-runs": "maden-cycles"}
 
 
-def adapters() -> list[Adapter]:
+@cache
+def adapters() -> tuple[Adapter, ...]:
     """Every adapter: those of other packages, then ours."""
     from importlib.metadata import entry_points
 
-    return [*(entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP)), *BUILT_IN]
+    return *(entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP)), *BUILT_IN
 
 
 def recognised_name(path: str | Path) -> str | None:
@@ -110,9 +119,7 @@ def recognised_name(path: str | Path) -> str | None:
 
     if not Path(path).is_file():
         return None
-    with closing(Trace(path, ReadOptions())) as trace:
-        while trace.extend_head():
-            pass
+    with closing(Trace(path, ReadOptions()).with_head()) as trace:
         adapter = recognised(trace, trace.head)
     return adapter.name if adapter else None
 

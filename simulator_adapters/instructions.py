@@ -38,13 +38,15 @@ _BY_ACCESS = [
     (LOAD, r"MemRead|^(c[_.])?f?l[bhwdq](u|sp)?\b|^(lr[_.]|amo|ld[a-z0-9]*\b)|_\w+ : ld"),
     (STORE, r"MemWrite|^(c[_.])?f?s[bhwdq](sp)?\b|^(sc[_.]|st[a-z0-9]*\b)|_\w+ : st"),
 ]
+_CONTROL_PATTERNS = [(trait, re.compile(pattern)) for trait, pattern in _BY_DISASSEMBLY]
+_ACCESS_PATTERNS = [(trait, re.compile(pattern)) for trait, pattern in _BY_ACCESS]
 
 
 def traits_of_disassembly(text: str) -> int:
     """The traits of an instruction's text, which may end in gem5's op class."""
     text = text.strip()
-    traits = next((trait for trait, pattern in _BY_DISASSEMBLY if re.match(pattern, text)), 0)
-    accesses = [trait for trait, pattern in _BY_ACCESS if re.search(pattern, text)]
+    traits = next((trait for trait, pattern in _CONTROL_PATTERNS if pattern.match(text)), 0)
+    accesses = [trait for trait, pattern in _ACCESS_PATTERNS if pattern.search(text)]
     traits |= STORE if "MemWrite" in text else accesses[0] if accesses else 0
     if traits & CONDITIONAL:
         traits |= X86 if text[0].isupper() else COMPRESSED if text[:2] in ("c_", "c.") else 0

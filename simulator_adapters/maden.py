@@ -70,7 +70,7 @@ def read_cycles(trace: Trace) -> Iterator[Batch]:
 def read_block_runs(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
     """The block number (int64) and IPC (float64) on each `<block number> <IPC>` line."""
     types, blocks, rates = Vocabulary(), [], []
-    with closing(_opened(path)) as trace:
+    with closing(Trace(path, ReadOptions()).with_head()) as trace:
         for ids, owners, ipcs, numbers in _cycle_lines(trace, types):
             values = np.array([int(word) if word.isdecimal() and len(word) < 19 else -1 for word in types.words], int)
             is_bad = np.bincount(owners, minlength=len(ipcs)) != 1
@@ -97,7 +97,7 @@ def _block_lines(trace: Trace) -> Iterator[Spans]:
 
 def read_blocks(path: str | Path) -> list[str]:
     """Each line of a block file: one character for each event."""
-    with closing(_opened(path)) as trace:
+    with closing(Trace(path, ReadOptions()).with_head()) as trace:
         return [lines.text(row) for lines in _block_lines(trace) for row in range(len(lines))]
 
 
@@ -117,13 +117,6 @@ def read_block_events(trace: Trace) -> Iterator[Batch]:
         position, blocks = position + len(owners), blocks + len(lines)
 
 
-def _opened(path: str | Path) -> Trace:
-    trace = Trace(path, ReadOptions())
-    while trace.extend_head():
-        pass
-    return trace
-
-
 def read_control_flow(trace: Trace) -> Iterator[Batch]:
     """Binary records of calls, returns and branches. Each gives the IPC since the one before."""
     ids = np.full(256, -1)
@@ -133,7 +126,7 @@ def read_control_flow(trace: Trace) -> Iterator[Batch]:
         if latest is None and len(records):
             latest = int(records["cycle"][0]) - max(int(records["cycles"][0]), 0)
         start = latest or 0
-        steps = np.diff(records["cycle"].astype(np.int64), prepend=start) % _WRAP  # the counter has only 32 bits
+        steps = np.mod(np.diff(records["cycle"].astype(np.int64), prepend=start), _WRAP)  # the counter has 32 bits
         types, cycles = ids[records["code"]], records["cycles"]
         is_bad = (types < 0) | (steps >= _WRAP // 2) | (cycles < 0) | (records["instructions"] < 0)
         ipcs = np.where(cycles > 0, records["instructions"] / np.maximum(cycles, 1), 0)

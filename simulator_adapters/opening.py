@@ -25,12 +25,7 @@ def stream_of(trace: Trace) -> Stream:
         from streamminer.symbols import read_functions
 
         trace.source.functions = read_functions(options.elf)
-    if trace.is_live:
-        batches: Iterable[Batch] = _when_recognised(trace, chosen)
-    else:
-        while trace.extend_head():
-            pass
-        batches = _read(trace, chosen)
+    batches = _when_recognised(trace, chosen) if trace.is_live else _read(trace.with_head(), chosen)
     return Stream(_closing(trace, batches), trace.source, trace.status)
 
 

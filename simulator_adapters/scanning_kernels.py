@@ -1,16 +1,24 @@
 """The byte loops behind `scanning`. `data` is a block of text; `starts` and `ends` bound pieces of it.
 
-Indexes are cast to unsigned, which spares numba a test for negative ones at every byte.
+Indexes are cast to unsigned, which spares numba a test for negative ones at every byte. The loops of tables
+and of gem5's log are here too, because kernels that call each other must share a file.
 """
+# Within a kernel, Python's and numpy's integers are one and the same.
+# mypy: disable-error-code="arg-type, assignment, call-arg, call-overload, return-value, var-annotated"
+
+from typing import Any
 
 import numpy as np
 from numba import types, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from streamminer.jit import kernel, kernel_with
 
 _NEWLINE, _BLANK, _QUOTE, _HASH, _COLON, _OPEN, _CLOSE, _ZERO, _NINE, _LOWER_A, _LOWER_X = b'\n "#:[]09ax'
 _TAB, _RETURN = b"\t\r"
 _LOWER_CASE = 0x20
+_PAGE_BYTES = 4096
 _HASH_FACTOR = 0x9E3779B97F4A7C15
 _memchr = types.ExternalFunction("memchr", types.uintp(types.uintp, types.intc, types.uintp))
 _memcpy = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
@@ -18,18 +26,62 @@ _inlined = kernel_with(inline="always")
 
 
 @_inlined
-def _next(data: np.ndarray, start: int, end: int, letter: int) -> int:
-    """Where `letter` next occurs, or `end`. The C library looks at many bytes at once."""
-    found = _memchr(data.ctypes.data + uint64(start), letter, uint64(end - start))
-    return np.int64(found - data.ctypes.data) if found else end
+def _at(data: np.ndarray, position: int) -> int:
+    return data.ctypes.data + uint64(position)
 
 
 @_inlined
-def _same(data: np.ndarray, start: int, letters: np.ndarray, first: int, length: int) -> bool:
-    matched = 0
-    while matched < length and data[uint64(start + matched)] == letters[uint64(first + matched)]:
-        matched += 1
-    return matched == length
+def _next(data: np.ndarray, start: int, end: int, letter: int) -> int:
+    """Where `letter` next occurs, or `end`. The C library looks at many bytes at once."""
+    found = _memchr(_at(data, start), letter, uint64(end - start))
+    return np.int64(found - data.ctypes.data) if found else end
+
+
+@intrinsic
+def _eight_bytes(context: Any, address: Any) -> Any:
+    """The unaligned, little-endian uint64 at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], context.get_value_type(types.CPointer(types.uint64)))
+        return builder.load(pointer, align=1, typ=context.get_value_type(types.uint64))
+
+    return types.uint64(types.uintp), generate
+
+
+@kernel
+def _word(address: int, length: int) -> int:
+    """The first eight of `length` bytes, which is at least 1, padded with zeros.
+
+    Whole words spare a mispredicted loop for each piece. No load crosses into a page that the piece is not on.
+    """
+    if length >= 8:
+        return _eight_bytes(address)
+    spare_bits = uint64(64 - 8 * length)
+    if address & uint64(_PAGE_BYTES - 1) > uint64(_PAGE_BYTES - 8):
+        return _eight_bytes(address + uint64(length) - uint64(8)) >> spare_bits
+    return _eight_bytes(address) & ~uint64(0) >> spare_bits
+
+
+@kernel
+def _equal(one: int, other: int, length: int) -> bool:
+    for done in range(0, length, 8):
+        if _word(one + uint64(done), length - done) != _word(other + uint64(done), length - done):
+            return False
+    return True
+
+
+@_inlined
+def _past_plain_text(data: np.ndarray, position: int, separator: int) -> int:
+    """Skips, eight bytes at a time, to the next separator, blank or control byte, or to near the end."""
+    ones = uint64(0x0101010101010101)
+    while position + 8 <= len(data):
+        word = _eight_bytes(_at(data, position))
+        other = word ^ ones * uint64(separator)
+        stops = ((word - ones * uint64(_BLANK + 1)) & ~word | (other - ones) & ~other) & ones * uint64(0x80)
+        if stops:
+            return position + np.int64(trailing_zeros(stops) >> uint64(3))
+        position += 8
+    return position
 
 
 @kernel
@@ -57,7 +109,9 @@ def which(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, letters: np.nd
         found[row] = -1
         for prefix in range(len(edges) - 1):
             length = edges[prefix + 1] - edges[prefix]
-            if length <= ends[row] - starts[row] and _same(data, starts[row], letters, edges[prefix], length):
+            if length <= ends[row] - starts[row] and _equal(
+                _at(data, starts[row]), _at(letters, edges[prefix]), length
+            ):
                 found[row] = prefix
                 break
     return found
@@ -74,7 +128,7 @@ def find(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, needle: np.ndar
         found[row] = ends[row]
         while position < limit:
             position = _next(data, position + anchor, limit + anchor, needle[anchor]) - anchor
-            if position < limit and _same(data, position, needle, 0, len(needle)):
+            if position < limit and _equal(_at(data, position), _at(needle, 0), len(needle)):
                 found[row] = position
                 break
             position += 1
@@ -144,8 +198,8 @@ def split(
 @kernel
 def join(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
     for row in range(len(starts)):
-        source = data.ctypes.data + uint64(starts[row])
-        _memcpy(text.ctypes.data + uint64(offsets[row]), source, uint64(ends[row] - starts[row]))
+        source = _at(data, starts[row])
+        _memcpy(_at(text, offsets[row]), source, uint64(ends[row] - starts[row]))
 
 
 @kernel
@@ -165,13 +219,14 @@ def intern(
     for row in range(first_row, len(starts)):
         start, length = starts[row], ends[row] - starts[row]
         code = uint64(length)
-        for position in range(start, start + length):
-            code = code * uint64(257) + data[uint64(position)]
+        for done in range(0, length, 8):
+            code = (code ^ _word(_at(data, start + done), length - done)) * uint64(_HASH_FACTOR)
+            code ^= code >> uint64(32)
         slot = (code * uint64(_HASH_FACTOR)) >> uint64(36) & mask
         word = slots[slot]
         while word >= 0:
             first = edges[uint64(word)]
-            if edges[uint64(word + 1)] - first == length and _same(data, start, letters, first, length):
+            if edges[uint64(word + 1)] - first == length and _equal(_at(data, start), _at(letters, first), length):
                 break
             slot = (slot + uint64(1)) & mask
             word = slots[slot]
@@ -235,6 +290,8 @@ def table_fields(
                 if closing == len(data):
                     return count, row_start
                 position = closing
+            position = _past_plain_text(data, position, separator)
+            letter = data[uint64(position)]
             if separator:
                 while letter != separator and letter != _NEWLINE:
                     position += 1
@@ -311,7 +368,7 @@ def debug_lines(
         prefix = first_with[data[uint64(at)]]
         while prefix < len(edges) - 1 and letters[uint64(edges[uint64(prefix)])] == data[uint64(at)]:
             if _fits(data, at, end, letters, edges[uint64(prefix)], edges[uint64(prefix + 1)]):
-                _memcpy(text.ctypes.data + uint64(used), data.ctypes.data + uint64(name), uint64(end - name))
+                _memcpy(_at(text, used), _at(data, name), uint64(end - name))
                 found[count, 0], found[count, 1] = prefix, _tick(data, start)
                 found[count, 2], found[count, 3] = used, used + name_end - name
                 found[count, 4], found[count, 5] = used + message - name, used + end - name

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from simulator_adapters.adapter import ReadOptions
-from simulator_adapters.chunks import RawInput, chunks
+from simulator_adapters.chunks import Input
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source, Status
 
@@ -55,11 +56,11 @@ class Trace:
         self.name = "standard input" if self.path == "-" else self.path
         self.options = options
         self.head = b""
-        self._raw = RawInput(self.path, finished or ((lambda: False) if options.follow else None))
-        self.is_live = self._raw.is_live
+        self._input = Input(self.path, finished or ((lambda: False) if options.follow else None))
+        self.is_live = self._input.is_live
         self.source = Source(name=self.name if self.path == "-" else Path(path).name)
         self.status = Status(state="waiting" if self.is_live else "running")
-        self._chunks = chunks(self._raw, self.status)
+        self._chunks = self._input.chunks(self.status)
         self._ahead: list[bytes] = []
         self._failure: StreamMinerError | None = None
 
@@ -85,6 +86,12 @@ class Trace:
             self._ahead.append(chunk)
             self.head = (self.head + chunk[: HEAD_BYTES + 3]).removeprefix(codecs.BOM_UTF8)[:HEAD_BYTES]
         return chunk is not None and len(self.head) < HEAD_BYTES
+
+    def with_head(self) -> Self:
+        """The trace, once its whole `head` has arrived."""
+        while self.extend_head():
+            pass
+        return self
 
     def finish_empty(self) -> None:
         """End a trace that gave no bytes, raising the reason if it was not simply empty."""
@@ -156,6 +163,7 @@ class Trace:
 
     def close(self) -> None:
         self._chunks.close()
+        self._input.close()
 
     def _next_chunk(self) -> bytes | None:
         try:

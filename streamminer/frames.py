@@ -141,14 +141,23 @@ def _text(value: Any) -> str:
     return "" if value is None or str(value) == "<NA>" else str(value)
 
 
+def _renumbered(numbers: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Small numbers as codes without gaps, and the number behind each code."""
+    numbers = numbers.astype(np.int64, copy=False)
+    present = np.bincount(numbers) > 0
+    return numbers if present.all() else (np.cumsum(present) - 1).take(numbers), np.flatnonzero(present).tolist()
+
+
 def _factorised(column: Any) -> tuple[np.ndarray, list[str]]:
     """A code for each cell, and the text of each code; a missing cell's text is empty."""
     if _is_polars(column) and not column.dtype.is_numeric() and not column.dtype.is_nested():
         import polars
 
-        texts = column.cast(polars.String).fill_null("")
-        names = texts.unique(maintain_order=True)
-        return texts.cast(polars.Enum(names)).to_physical().to_numpy(), names.to_list()
+        if column.dtype != polars.Categorical:
+            column = column.cast(polars.String).cast(polars.Categorical)
+        column = column.fill_null("") if column.null_count() else column
+        codes, used = _renumbered(column.to_physical().to_numpy())
+        return codes, [column.dtype.categories[code] for code in used]
     if hasattr(column, "factorize"):
         codes, distinct = column.factorize(use_na_sentinel=False)
         return codes, _texts(distinct)
@@ -156,9 +165,8 @@ def _factorised(column: Any) -> tuple[np.ndarray, list[str]]:
     if values.ndim != 1:
         raise StreamMinerError(f"a column must have one dimension, not the shape {values.shape}")
     if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < _DENSE_RANGE:
-        small = values.astype(np.int64, copy=False)
-        present = np.bincount(small) > 0
-        return (np.cumsum(present) - 1)[small], _texts(np.flatnonzero(present).tolist())
+        codes, used = _renumbered(values)
+        return codes, _texts(used)
     if values.dtype.kind in "biuf":
         distinct, codes = np.unique(values, return_inverse=True)
         return codes, _texts(distinct.tolist())

@@ -7,7 +7,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +49,7 @@ class Gem5Log:
         from simulator_adapters.opening import stream_of
         from simulator_adapters.trace import Trace
 
-        trace = Trace(self.fifo, ReadOptions(**self.options | {"format": "gem5"}), finished)
+        trace = Trace(self.fifo, replace(ReadOptions(**self.options), format="gem5"), finished)
         trace.name, trace.source.name = "gem5's log", self.title
         stream = stream_of(trace)
 

@@ -77,7 +77,9 @@ class _Log:
         seen |= np.bincount(kinds, minlength=len(Kind)) > 0
         retired = self._executed(records, kinds)
         if seen[Kind.FETCH] and not seen[Kind.COMMIT]:
-            retired = self._from_pipeview(records[(kinds >= Kind.FETCH) & (kinds <= Kind.RETIRE)], retired, final)
+            retired = self._from_pipeview(
+                records.compress((kinds >= Kind.FETCH) & (kinds <= Kind.RETIRE)), retired, final
+            )
         self._retire(retired, final)
         misses = records[kinds == Kind.MISS]
         for core, first in zip(*np.unique(misses["core"], return_index=True), strict=True):
@@ -103,14 +105,14 @@ class _Log:
         follows = np.append(False, is_exec[1:] & ~is_exec[:-1] & (np.diff(records["core"][rows]) == 0))[: len(rows)]
         leaders = rows[np.arange(len(rows)) - follows]
         keep = ~np.append(follows[1:], False)[: len(rows)] & (kinds[leaders] != Kind.FAULT)
-        retired = records[rows[keep]]
+        retired = records.take(rows[keep])  # many times faster than indexing, for structured arrays
         retired["tick"], retired["kind"] = records["tick"][leaders[keep]], kinds[leaders[keep]]
         is_alone = retired["kind"] != Kind.COMMIT
-        return retired[~(is_alone & self._faulted(retired, is_alone))] if is_alone.any() else retired
+        return retired.compress(~(is_alone & self._faulted(retired, is_alone))) if is_alone.any() else retired
 
     def _faulted(self, retired: np.ndarray, is_alone: np.ndarray) -> np.ndarray:
         """System calls, which only the Minor CPU counts as instructions. Notes what else the CPU's habits show."""
-        own = retired[is_alone & (retired["core"] == retired["core"][0]) & (retired["micro"] == 0)]
+        own = retired.compress(is_alone & (retired["core"] == retired["core"][0]) & (retired["micro"] == 0))
         self._most_per_tick = max(self._most_per_tick, np.unique(own["tick"], return_counts=True)[1].max(initial=0))
         if self._is_stamped_at_fetch():
             self._trace.note(f"this looks like the O3 CPU, whose Exec lines carry the cycle of fetch: {_ADVICE}")
@@ -157,11 +159,11 @@ class _Log:
 
     def _settled_tick(self, now: int) -> int:
         """No line still to come gives an event before this tick, unless it is later than the horizon allows."""
-        ticks = [part.settled_tick for part in (self._misses, *self._threads.values(), *self._corrections.values())]
+        ticks = [self._misses.settled_tick, *(thread.settled_tick for thread in self._threads.values())]
+        ticks += [corrections.settled_tick for corrections in self._corrections.values()]
         if self._seen[Kind.EXEC]:  # a core that has only missed so far may be about to log an earlier instruction
             ticks += [tick for core, tick in self._first_ticks.items() if (core, 0) not in self._threads]
-        oldest = now - HORIZON_CYCLES * self._outlet.ticks_per_cycle
-        settled = max(oldest, min([now, *(tick for tick in ticks if tick is not None)]))
         if (fetched := self._pipeview.settled_tick) is not None:
-            settled = min([fetched, *(tick for tick in ticks[: 1 + len(self._threads)] if tick is not None)])
-        return settled
+            now = min(now, fetched)  # the records that wait for their turn lag behind the rest of the log
+        oldest = now - HORIZON_CYCLES * self._outlet.ticks_per_cycle
+        return max(oldest, min([now, *(tick for tick in ticks if tick is not None)]))

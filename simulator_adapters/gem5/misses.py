@@ -54,7 +54,7 @@ class Misses:
             own = misses[misses["unit"] == unit]
             self._outlet.add(self._units[unit].miss, own["tick"], own["pc"], own["address"], own["core"])
         oldest = min(now, now if self.settled_tick is None else self.settled_tick) - _ACCESS_CYCLES * period
-        self._retired = {core: rows[rows["tick"] >= oldest] for core, rows in self._retired.items()}
+        self._retired = {core: rows.compress(rows["tick"] >= oldest) for core, rows in self._retired.items()}
 
 
 @kernel

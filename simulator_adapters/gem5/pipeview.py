@@ -35,10 +35,10 @@ class PipeView:
         )
         if len(starts) * 3 < len(records):
             self._note_broken(records, starts, final)
-        whole = records[starts]
+        whole = records.take(starts)
         whole["tick"], whole["address"] = records["tick"][starts + 2], records["tick"][starts + 1]
         waiting = np.concatenate([self._waiting, whole])
-        waiting = waiting[np.argsort(waiting["sequence"], kind="stable")]
+        waiting = waiting.take(np.argsort(waiting["sequence"], kind="stable"))
         if (repeated := waiting["sequence"][1:][np.diff(waiting["sequence"]) == 0]).size:
             self._waiting = waiting[waiting["sequence"] < repeated[0]]
             raise self._trace.error(
@@ -48,7 +48,7 @@ class PipeView:
         count = len(waiting) if final else max(0, len(waiting) - WAITING_RECORDS)
         ready, self._waiting = waiting[:count], waiting[count:]
         self._add_squashes(np.concatenate([self._previous, ready]))
-        retired = ready[ready["tick"] != 0]
+        retired = ready.compress(ready["tick"] != 0)
         retired["address"] = 0
         return retired
 

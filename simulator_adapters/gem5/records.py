@@ -1,11 +1,13 @@
 """The lines of a gem5 debug log that matter, as records of numbers."""
 
+import time
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 
 import numpy as np
 
 from simulator_adapters import instructions
+from simulator_adapters.chunks import IDLE_SECONDS
 from simulator_adapters.gem5.units import Unit, Units
 from simulator_adapters.instructions import CONDITIONAL, ENCODING, RETIRED, Classifier, traits_of_disassembly
 from simulator_adapters.scanning import Spans, Vocabulary, packed
@@ -107,7 +109,7 @@ class Records:
         # Most of a log is skipped, so the lines of several blocks are gathered before numpy sees them.
         text, found = np.empty(0, np.uint8), np.empty((0, 6), np.int64)
         gathered: list[np.ndarray] = []
-        used = now = 0
+        used, now, due = 0, 0, 0.0
         try:
             for block in self._trace.lines(whole=rb".*(flags=\(.*\)|\d\)| miss|:store:0)"):
                 data = np.frombuffer(block.data, np.uint8)
@@ -120,9 +122,9 @@ class Records:
                 if count:
                     gathered.append(found[:count] + used * (np.arange(6) >= 2))
                     used = int(gathered[-1][-1, -1])
-                if used >= _ROUND_BYTES or self._trace.is_live:
+                if used >= _ROUND_BYTES or (self._trace.is_live and time.monotonic() >= due):
                     yield self._parse(text[:used], gathered), now
-                    gathered, used = [], 0
+                    gathered, used, due = [], 0, time.monotonic() + IDLE_SECONDS / 2
         except StreamMinerError:
             yield self._parse(text[:used], gathered), now
             raise

@@ -93,7 +93,7 @@ class _Parser:
     def _add(self, rows: Rows, role: str, spans: Spans) -> None:
         values, bad = self._numbers(role, spans)
         if role in ("end", "duration"):
-            for row in np.flatnonzero(bad):
+            for row in np.flatnonzero(bad).tolist():
                 if spans.text(row).lower() in cells.MISSING:
                     values[row], bad[row] = NEVER, False
         if role in self._layout.guessed:

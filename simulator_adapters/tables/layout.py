@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 
 from simulator_adapters.adapter import ReadOptions
@@ -12,8 +11,9 @@ from streamminer.tabular.columns import POSITION, ROLES, Choices, find_columns, 
 
 BLANKS = " "
 _SEPARATORS = ("\t", ",", ";", "|", BLANKS)
-_SAMPLE_LINES = 300
+_SAMPLE_LINES = 200
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
+_OPEN_QUOTE = re.compile(r'(^|[\s,;|])"')
 _ADDRESS = re.compile(r"0[xX][0-9a-fA-F]+|[0-9a-fA-F]{4,16}")
 
 
@@ -59,13 +59,17 @@ def has_layout(head: bytes, options: ReadOptions) -> bool:
 def find_layout(head: bytes, options: ReadOptions) -> Layout:
     """The layout of the table that starts with the lines `head`."""
     choices = choices_of(options)
-    lines = {
-        number: line.rstrip("\r")
-        for number, line in enumerate(head.decode(errors="backslashreplace").split("\n"), 1)
-        if line.strip(' \t\r,;|"')
-    }
-    comments = {number: line.lstrip()[1:] for number, line in lines.items() if _COMMENT.match(line)}
-    body = dict([item for item in lines.items() if item[0] not in comments][:_SAMPLE_LINES])
+    body: dict[int, str] = {}
+    comments: dict[int, str] = {}
+    for number, line in enumerate(head.decode(errors="backslashreplace").split("\n"), 1):
+        if body and (last := body[begun := next(reversed(body))]).count('"') % 2 and _OPEN_QUOTE.search(last):
+            body[begun] += " " + line.rstrip("\r")
+        elif _COMMENT.match(line):
+            comments[number] = line.strip()[1:]
+        elif line.strip(' \t\r,;|"'):
+            body[number] = line.rstrip("\r")
+        if len(body) == _SAMPLE_LINES or number > 25 * _SAMPLE_LINES:
+            break
     if not body:
         return Layout(BLANKS, 1, find_columns([], {}))
     # numpy and many scripts write the header as the last comment above the rows.
@@ -86,7 +90,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _is_number(text: str) -> bool:
-    return cells.number(text) is not None
+    return text.isdecimal() or cells.number(text) is not None
 
 
 def _with_header(lines: dict[int, str], choices: Choices, comments: set[int]) -> Layout | None:
@@ -157,9 +161,9 @@ def _without_header(lines: dict[int, str], choices: Choices) -> Layout:
         raise LayoutError(str(error), min(lines)) from None
 
     def fitting(separator: str) -> list[int]:
-        rows = {number: _split(line, separator) for number, line in lines.items()}
-        if separator != BLANKS and len(Counter(map(len, rows.values())).keys() - {1}) == 0:
+        if separator != BLANKS and not any(separator in line for line in lines.values()):
             return []
+        rows = {number: _split(line, separator) for number, line in lines.items()}
         if separator == "\t" and any("\t\t" in line or " \t" in line or line[0] == "\t" for line in lines.values()):
             return []  # tabs that only line columns up
         if separator == "\t" and len({len(row) for row in rows.values() if len(row) > 1}) > 1:

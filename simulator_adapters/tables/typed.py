@@ -15,7 +15,6 @@ from streamminer.events import Batch
 from streamminer.frames import FrameParser
 from streamminer.tabular.rows import Rows
 
-_BATCH_ROWS = 1 << 17
 _SAMPLE_ROWS = 200
 _POLARS_ERRORS = (polars.exceptions.PolarsError, polars.exceptions.PanicException)
 
@@ -48,9 +47,9 @@ def _parquet_parts(trace: Trace) -> Iterator[Rows]:
             table = polars.scan_parquet(path.absolute(), glob=False)
             total = table.select(polars.len()).collect().item()
             parser = _parser(trace, table.head(_SAMPLE_ROWS).collect())
-            for frame in table.select(map(polars.selectors.by_name, parser.keys.values())).collect_batches(
-                chunk_size=_BATCH_ROWS
-            ):
+            if table.collect_schema()[parser.keys["type"]] == polars.String:  # read straight from its dictionary pages
+                table = table.cast({parser.keys["type"]: polars.Categorical})
+            for frame in table.select(polars.selectors.by_name(*parser.keys.values())).collect_batches():
                 trace.status.progress = (done + len(frame)) / max(total, 1)
                 yield parser.rows(frame, refuse)
                 done += len(frame)

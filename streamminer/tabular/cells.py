@@ -59,7 +59,7 @@ def from_texts(
         if role == "instructions":
             return float(value)
         whole = value // divisor if divisor else value
-        return int(whole) if whole.denominator == 1 and abs(whole) <= _LARGEST[role] else None
+        return int(whole) if whole.denominator == 1 and abs(int(whole)) <= _LARGEST[role] else None
 
     values = [read(text) for text in texts]
     return np.array([value or 0 for value in values], _dtype(role)), np.array([value is None for value in values], bool)

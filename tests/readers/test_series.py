@@ -1,0 +1,95 @@
+"""gem5's statistics, ChampSim's heartbeats and basic-block vectors."""
+
+import gzip
+import lzma
+
+import pytest
+
+from tests.readers import naive
+from tests.readers.samples import HEARTBEATS, events, load, statistics, until_refused
+
+
+@pytest.mark.parametrize("reset", [True, False])
+def test_dumps_become_intervals_whether_or_not_they_reset(saved, reset):
+    stream, batch = load(saved(statistics([(900, 5), (400, 0), (700, 2)], reset)))
+    assert stream.source.series
+    assert events(batch, "values", "instructions") == [
+        (1000, "commit", 900, 900),
+        (1000, "l1d_miss", 5, 0),
+        (2000, "commit", 400, 400),
+        (3000, "commit", 700, 700),
+        (3000, "l1d_miss", 2, 0),
+    ]
+
+
+def test_old_names(saved):
+    text = statistics([(900, 5)])
+    old = {"simTicks": "sim_ticks", "finalTick": "final_tick", "commitStats0.numInsts": "committedInsts"}
+    for new, name in (old | {"demandMisses": "demand_misses"}).items():
+        text = text.replace(new, name)
+    assert events(load(saved(text))[1], "values") == [(1000, "commit", 900), (1000, "l1d_miss", 5)]
+
+
+def test_periodic_statistics_add_up_to_the_whole_run(shared):
+    batch = load(shared / "traces/gem5/mixed.wide.periodic_stats.txt.xz")[1]
+    whole = naive.statistics((shared / "traces/gem5/mixed.wide.stats.txt").read_text().splitlines())[0]
+    rows = {
+        "commit": "simInsts",
+        "load": "system.cpu.commitStats0.numLoadInsts",
+        "mispredict": "system.cpu.commit.branchMispredicts",
+        "l1d_miss": "system.cpu.dcache.demandMisses::total",
+        "l2_miss": "system.l2.demandMisses::total",
+    }
+    assert {name: batch.values[batch.has_type(name)].sum() for name in rows} == {n: whole[r] for n, r in rows.items()}
+    assert sorted(set(batch.times.tolist())) == [*range(4000, 177_248, 4000), 177_248]
+
+
+def test_heartbeats_are_differences_of_each_core_s_totals(saved):
+    stream, batch = load(saved(HEARTBEATS))
+    assert stream.source.series
+    assert events(batch, "cores", "instructions") == [
+        (500, "commit", 0, 1000),
+        (900, "commit", 1, 1002),
+        (1500, "commit", 0, 1001),
+    ]
+    assert ":7: the totals go back" in until_refused(saved(HEARTBEATS * 2))[1]
+    assert "no `Heartbeat CPU` line" in until_refused(saved(HEARTBEATS.splitlines(True)[0]))[1]
+
+
+def test_real_heartbeats_give_champsim_s_own_ipc(shared):
+    batch = load(shared / "traces/champsim/heartbeats.txt")[1]
+    assert batch.instructions[1] / (batch.times[1] - batch.times[0]) == pytest.approx(0.711055, abs=1e-6)
+
+
+def test_blocks_are_keyed_by_address_when_the_pc_file_is_there(saved):
+    path = saved("T:1:20 :2:80 \n\n# a comment\nT:2:50   :3:51\n", "bb.out.7")
+    stream, batch = load(path)
+    assert batch.pcs.tolist() == [1, 2, 2, 3] and "--pc-file" in stream.status.notes[0]
+    saved(gzip.compress(b"F:2:4010:main\nF:1:4000:main\nF:3:4020:std::sort\n"), "pc.out.7.gz")
+    stream, batch = load(path)
+    assert events(batch, "pcs", "values") == [
+        (100, "block", 0x4000, 20),
+        (100, "block", 0x4010, 80),
+        (201, "block", 0x4010, 50),
+        (201, "block", 0x4020, 51),
+    ]
+    assert stream.source.functions == [(0x4000, 0x20, "main"), (0x4020, 64, "std::sort")] and not stream.status.notes
+    assert ":4: block 3 is not in" in until_refused(path, pc_file=saved("F:1:10:\nF:2:20:\n", "other"))[1]
+
+
+@pytest.mark.parametrize("line", ["T:1:5 :2", "T:1:x", "1 2"])
+def test_a_bad_vector_is_refused(saved, line):
+    before, error = until_refused(saved(f"T:1:5\n{line}\n"))
+    assert before == [(5, "block")] and ":2: not `T:block:count" in error
+
+
+def test_real_vectors(shared):
+    folder = shared / "traces/simpoint"
+    with gzip.open(folder / "gem5.bb.gz", "rt") as lines:
+        expected = [(time, "block", block, count) for time, block, count in naive.block_vectors(lines)]
+    assert events(load(folder / "gem5.bb.gz")[1], "pcs", "values") == expected
+    with lzma.open(folder / "valgrind_gzip_A.pc.xz", "rt") as lines:
+        addresses = {int(line.split(":")[1]): int(line.split(":")[2], 16) for line in lines}
+    with lzma.open(folder / "valgrind_gzip_A.bb.xz", "rt") as lines:
+        expected = [addresses[block] for _, block, _ in naive.block_vectors(lines)]
+    assert load(folder / "valgrind_gzip_A.bb.xz")[1].pcs.tolist() == expected

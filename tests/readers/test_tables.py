@@ -1,0 +1,186 @@
+"""Text tables, JSON Lines and Parquet."""
+
+import csv
+import io
+import json
+import random
+
+import polars
+import pytest
+
+from streamminer import ordering
+from streamminer.cli.main import main
+from streamminer.events import MAX_TYPES
+from tests.readers.samples import events, load, totals, until_refused
+
+CLEAN = [(1200, "commit"), (1201, "miss"), (1201, "commit")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1200 commit\n1201 miss\n1201 commit",
+        "  1200\t\tcommit 0x40 ff\n\n# a remark\n1201   miss # another\n1201\tcommit 7\n",
+        "# time type\n1200 commit\n1201 miss\n1201 commit\n",
+        "1200,commit\n1201,miss\n1201,commit\n",
+        "time,type\n1200,commit\n,\n1201,miss\n1201,commit\n,\n",
+        "Event Type;Time (ns);\ncommit;1200.0;\nmiss;1.201e3;\ncommit;+1201;\n",
+        'sep=|\n"CYCLE"|"EVENT"\n"1200"|"commit"\n"1201"|"miss"\n"1201"|"commit"\n',
+        "Events by time\nExported:,today\n\nid, name, tick\n7, commit, 1200\n8, miss, 1201\n9, commit, 1201\n",
+        ",when,\nvalue,timestamp,event\n,(cycles),\n0.5,1\u00a0200,commit\n1.5,1 201,miss\n2.5,0x4b1,commit\n",
+        "time\tnote\ttype\n1200\t\tcommit\n1201\tsee, this\tmiss\n1201\t\tcommit\n",
+        "time cycle event\n0.1 1200 commit\n0.2 1201 miss\n0.3 1201 commit\n",
+        '{"Event": "commit", "Time": 1200}\n\n{"Time": 1201.0, "Event": " miss"}\n{"Time": "1201", "Event": "commit"}',
+    ],
+)
+def test_tables_as_people_save_them(saved, text):
+    stream, batch = load(saved(text))
+    assert events(batch) == CLEAN
+    assert stream.status.complete and not stream.status.notes
+
+
+def test_a_title_above_bare_rows_is_skipped_and_named(saved):
+    stream, batch = load(saved("A run of mine\n\n1200 commit\n1201 miss\n1201 commit\n"))
+    assert events(batch) == CLEAN and "above line 3" in stream.status.notes[0]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_any_names_and_times_survive_the_csv_module(saved, tiny_blocks, separator):
+    rng = random.Random(separator)
+    names = [
+        "007",
+        "7",
+        "-3",
+        "1.50",
+        "a b",
+        'say "hi"',
+        "x,y;z",
+        "two\nlines",
+        "é",
+        "\x1b[31m",
+        "#tag",
+        "=1+1",
+        "n" * 90,
+    ]
+    times = sorted(rng.randrange(-(2**63) + 1, 2**63) >> rng.randrange(64) for _ in range(600))
+    rows = [(rng.choice(names), time, rng.randrange(2**64), rng.randrange(4)) for time in times]
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("type", "time", "pc", "core"), *rows])
+    tiny_blocks(997)
+    assert events(load(saved(text.getvalue()))[1], "pcs", "cores") == [(b, a, c, d) for a, b, c, d in rows]
+
+
+def test_further_columns_of_bare_lines_are_the_pc_and_an_address(saved):
+    batch = load(saved("1 -3 400abc ff00\n2 4\n2 4 401000\n"))[1]
+    assert events(batch, "pcs", "values") == [(1, "-3", 0x400ABC, 0xFF00), (2, "4", 0, 0), (2, "4", 0x401000, 0)]
+    assert load(saved("1 a rack7\n2 b rack9\n"))[1].pcs is None
+
+
+def test_options_pick_columns(saved):
+    path = saved("what,when,where,pc\n5,10,cpu1,n/a\n6,20,cpu0,64\n")
+    picked = load(path, time_column="When", type_column="1", core_column="where")[1]
+    assert events(picked, "cores", "pcs") == [(10, "5", 1, 0), (20, "6", 0, 64)]
+    by_position = load(path, time_column="position", type_column="what", pc_column="none")[1]
+    assert events(by_position) == [(0, "5"), (1, "6")] and by_position.pcs is None
+    assert events(load(saved("a\nb\na\n"), time_column="position")[1]) == [(0, "a"), (1, "b"), (2, "a")]
+    assert events(load(saved("a 5\nb 6\n"), time_column="2", type_column="1")[1]) == [(5, "a"), (6, "b")]
+
+
+def test_fractions_and_dates(saved):
+    assert load(saved("time,type\n0.003,a\n0.0049,a\n2,a\n"), clock_period=0.001)[1].times.tolist() == [3, 4, 2000]
+    dated = saved("date,event\n1970-01-02 00:00:01,a\n1970-01-02T02:01:00+02:00,b\n")
+    assert load(dated)[1].times.tolist() == [86_401, 86_460]
+
+
+@pytest.mark.parametrize(
+    ("text", "sound", "message"),
+    [
+        ("1 a\n\n3 b\n2 c\n", 2, ":4: time goes back from 3 to 2"),
+        ("1 a\nsoon b\n2 c\n", 1, ":2: the time 'soon'"),
+        ("1 a\nbad line", 1, ":2: the time 'bad'"),
+        ("1x a\n2 b\n", 0, ":1:"),
+        ("1 a\n2\n3 b\n", 1, ":2: the type is missing"),
+        ("1 a\n2.5 b\n", 1, "--clock-period"),
+        ("1 a\n9223372036854775808 b\n", 1, "too large"),
+        ("2024-01-01 10:00:00 a\n", 0, ":1:"),
+        ("time,type\n1,a\n#DIV/0!,b\n", 1, ":3: the time '#DIV/0!'"),
+        ('time,type\n1,a\n"1,200",b\n', 1, "thousands"),
+        ("time,type\n1,a\n1,200,b\n", 1, ":3: more fields"),
+        ("time,type\n1,a\n4,b\n5,Total\n", 2, ":4: a row of totals"),
+        ('time,type\n1,a\n2,"b\n3,c\n', 1, ":3: a quote is never closed"),
+        ("time,type,core\n1,a,0\n1,a,1\n2,a,70000\n", 2, ":4: the core"),
+        ("when,what\n1,a\n", 0, ":1: no time column among 'when', 'what'"),
+        ("time,type,event\n1,a,b\n", 0, "pick one with --type-column"),
+        pytest.param(f"1 a\n2 {'b' * 2000}\n", 1, ":2: a type name longer", id="long name"),
+        ('{"time": 2, "type": "a"}\n\n{"time": 1, "type": "a"}\n', 1, ":3: time goes back"),
+        ('{"time": 2, "type": "a"}\n{"time": 2.5, "type": "a"}\n', 1, ":2: the time '2.5'"),
+        ('{"time": 2, "type": "a"}\n{"time": 3,\n{"time": 4, "type": "a"}\n', 1, ":2: not a JSON object"),
+        ('{"time": 2, "type": "a"}\n{"time": 3}\n', 1, ":2: the type is missing"),
+    ],
+)
+def test_bad_rows_are_refused_after_the_sound_ones(saved, text, sound, message):
+    before, error = until_refused(saved(text))
+    assert len(before) == sound and message in error
+
+
+def test_too_many_types_are_refused_at_the_row(saved):
+    before, error = until_refused(saved("".join(f"{row} t{row}\n" for row in range(MAX_TYPES + 9))))
+    assert len(before) == MAX_TYPES and f":{MAX_TYPES + 1}: more than" in error
+
+
+@pytest.mark.parametrize(
+    "text", ["1 commit\n2 comm", "1 commit\n2", "type,time\ncommit,11\ncommit,1", 'time,type\n1,commit\n2,"c']
+)
+def test_a_row_that_was_cut_off_is_left_out(saved, text):
+    stream, batch = load(saved(text))
+    assert totals(batch) == {"commit": 1} and not stream.status.complete
+
+
+def test_near_twins_stay_apart_and_are_pointed_out(saved):
+    stream, batch = load(saved("1 commit\n2 COMMIT\n3 e\u0301\n4 \u00e9\n"))
+    assert totals(batch) == {"commit": 1, "COMMIT": 1, "\u00e9": 2} and "two types" in stream.status.notes[0]
+
+
+def test_sorting_merges_runs_from_disk(saved, tiny_blocks, monkeypatch):
+    rng = random.Random(1)
+    rows = [(rng.randrange(3000), f"t{rng.randrange(row + 1) % 40}", row) for row in range(5000)]
+    monkeypatch.setattr(ordering, "RUN_EVENTS", 700)
+    monkeypatch.setattr(ordering, "_PAGE_EVENTS", 64)
+    tiny_blocks(2000)
+    path = saved("time type pc\n" + "".join("{} {} {}\n".format(*row) for row in rows))
+    assert sorted(events(load(path, sort_by_time=True)[1], "pcs")) == sorted(rows)
+
+
+@pytest.mark.parametrize("option", [{"end_column": "until"}, {"duration_column": "lasts"}])
+def test_durations_become_starts_and_ends(saved, tiny_blocks, option):
+    rng = random.Random(2)
+    rows = [(start, rng.choice("ab"), rng.choice([0, 3, 500])) for start in range(300)]
+    text = "".join(f"{start},{name},{start + length},{length}\n" for start, name, length in rows)
+    expected = [(start, name + "_start") for start, name, _ in rows] + [(400, "c_start")]
+    expected += [(start + length, name + "_end") for start, name, length in rows]
+    tiny_blocks(200)
+    batch = load(saved(f"time,type,until,lasts\n{text}400,c,,\n"), **option)[1]
+    assert sorted(events(batch)) == sorted(expected)
+    assert ":2: it ends at 4" in until_refused(saved("time,type,until,lasts\n5,a,4,-1\n"), **option)[1]
+
+
+def test_parquet(saved, tmp_path):
+    frame = polars.DataFrame(
+        {"PC": [2**64 - 1, None, 5], "Event": ["commit", "miss", "commit"], "Cycle": [1200, 1201, 1201]},
+        {"PC": polars.UInt64, "Event": polars.String, "Cycle": polars.Int32},
+    )
+    frame.write_parquet(path := tmp_path / "odd [name].parquet")
+    batch = load(path)[1]
+    assert events(batch) == CLEAN and batch.pcs.tolist() == [2**64 - 1, 0, 5]
+    assert "not a readable Parquet file" in until_refused(saved(path.read_bytes()[:-20]))[1]
+    frame.reverse().write_parquet(path)
+    assert "row 3: time goes back" in until_refused(path)[1]
+
+
+def test_the_alarm_log_through_the_command(shared, capsys):
+    path = shared / "traces/tables/telecom_alarms.csv"
+    options = "--time-column start_timestamp --type-column device_id --json --max-length 1"
+    assert main(["mine", str(path), *options.split()]) == 0
+    expected = polars.read_csv(path, infer_schema=False)["device_id"].value_counts()
+    assert json.loads(capsys.readouterr().out)["totals"] == dict(expected.iter_rows())
+    assert len(load(path, end_column="end_timestamp")[1]) == 2 * 34_838
