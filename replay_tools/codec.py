@@ -9,7 +9,7 @@ from replay_tools.frames import MAX_PAYLOAD_BYTES, Frame, Kind
 from streamminer.errors import StreamMinerError
 from streamminer.events import COLUMNS, Batch
 from streamminer.jit import kernel
-from streamminer.wire.fields import MalformedError, checked_names, field, pack, unpack
+from streamminer.wire.fields import MalformedError, checked_names, field, narrowest, pack, raw_column, unpack
 
 _SLOTS = 1 << 14
 
@@ -30,10 +30,6 @@ def _strides(values: np.ndarray, types: np.ndarray, pcs: np.ndarray, undo: bool)
         value, before = values[row], latest[slot]
         latest[slot] = value + before if undo else value
         values[row] = value + before if undo else value - before
-
-
-def _width(column: np.ndarray) -> np.dtype:
-    return np.min_scalar_type(column.max()).newbyteorder("<")
 
 
 def _slot_pcs(batch: Batch) -> np.ndarray:
@@ -58,7 +54,7 @@ class Encoder:
         np.subtract(times[1:], times[:-1], out=steps[1:])
         payload = {"names": self._table}
         for name, column in (batch.columns() | {"times": steps}).items():
-            width = column.dtype if name == "instructions" else _width(column)
+            width = column.dtype if name == "instructions" else narrowest(column)
             if name == "values":  # modulo the width of the values themselves
                 column = column.copy()
                 _strides(column, batch.types, _slot_pcs(batch), False)
@@ -90,34 +86,28 @@ class Decoder:
             self._table, self.names = table, names
         return parts
 
-    def batch(self, frame: Frame) -> Batch:
+    def batch(self, frame: Frame, series: bool = False) -> Batch:
+        """`series` keeps the values whatever was asked for, since they are its counts."""
         parts = self.read_names(frame)
-        wanted = {"times", "types", *(self._wanted & set(parts))}
+        wanted = {"times", "types", *(self._wanted | ({"values"} if series else set())) & set(parts)}
         needed = wanted | {"pcs"} if "values" in wanted and "pcs" in parts else wanted
-        narrow = {name: self._column(field(parts, name, bytes), frame.events) for name in needed}
+        narrow = {name: self._column(name, field(parts, name, bytes), frame.events) for name in needed}
         if narrow["types"].max() >= len(self.names):
             raise MalformedError("an event has a type that is not in the table")
-        columns = {name: column.astype(COLUMNS[name]) for name, column in narrow.items() if name != "instructions"}
+        columns = {name: column.astype(COLUMNS[name]) for name, column in narrow.items()}
         times = columns["times"]
         _accumulate(times, frame.first_cycle)
         wrapped = narrow["times"].itemsize == 8 and (times[1:] < times[:-1]).any()
         if wrapped or not frame.first_cycle == times[0] <= times[-1] == frame.last_cycle:
             raise MalformedError("its times do not match its header")
-        if "instructions" in narrow:
-            if narrow["instructions"].itemsize != 8:
-                raise MalformedError("its instructions are not 8 bytes wide")
-            columns["instructions"] = narrow["instructions"].view(COLUMNS["instructions"])
         batch = Batch(names=self.names, **columns)
         if "values" in columns:  # the batch holds a view of this array
             _strides(columns["values"], batch.types, _slot_pcs(batch), True)
             columns["values"] &= np.uint64(np.iinfo(narrow["values"].dtype).max)
         return batch if needed == wanted else Batch(names=self.names, **{name: columns[name] for name in wanted})
 
-    def _column(self, part: bytes, events: int) -> np.ndarray:
-        data = self._decompress(part, 8 * events)
-        if not events or len(data) not in (events, 2 * events, 4 * events, 8 * events):
-            raise MalformedError("a column has the wrong length")
-        return np.frombuffer(data, f"<u{len(data) // events}")
+    def _column(self, name: str, part: bytes, events: int) -> np.ndarray:
+        return raw_column(name, self._decompress(part, 8 * events), events)
 
     def _decompress(self, part: bytes, limit_bytes: int) -> bytes:
         try:

@@ -20,6 +20,7 @@ class Reader:
     Attributes:
         offset: where the frame in hand starts.
         resume_offset: where the last sound frame before the end mark ends.
+        position: the number of the event that would come next there.
         damaged: some damage has sound frames after it, so it is no torn tail.
         ended: the end mark was read.
         stopped: the end mark says that the run went on.
@@ -28,7 +29,7 @@ class Reader:
     def __init__(self, file: BinaryIO, name: str, size_bytes: int | None = None) -> None:
         self.source, self.status = Source(), Status()
         self.coverage = Coverage(self.status)
-        self.offset = self.resume_offset = 0
+        self.offset = self.resume_offset = self.position = 0
         self.damaged = self.ended = self.stopped = False
         self._name, self._size_bytes = name, size_bytes
         self._pieces = scan(file, name)
@@ -43,7 +44,7 @@ class Reader:
             self._take(self._ahead, self._ahead.frame, lambda frame: None)
             self._ahead = None
 
-    def events(self, decode: Callable[[Frame], Decoded]) -> Iterator[Decoded]:
+    def events(self, decode: Callable[[Frame], Decoded], torn_tail_expected: bool = False) -> Iterator[Decoded]:
         """What `decode` makes of each sound events frame. Damage is skipped, and named in `status`."""
         try:
             while piece := self._ahead or next(self._pieces, None):
@@ -53,7 +54,8 @@ class Reader:
                 elif (decoded := self._take(piece, piece.frame, decode)) is not None:
                     yield decoded
         finally:
-            self._name_damage()
+            if self.damaged or not torn_tail_expected:
+                self._name_damage()
 
     def name_ending(self) -> None:
         """Once all is read, note a recording that ends before its run did."""
@@ -82,7 +84,8 @@ class Reader:
             self._add_damage(piece)
             return None
         self.damaged = bool(self._damage)
-        self.resume_offset = self.resume_offset if self.ended else piece.end
+        if not self.ended:
+            self.resume_offset, self.position = piece.end, self.coverage.position
         if self._size_bytes:
             self.status.progress = min(piece.end / self._size_bytes, 1.0)
         return decoded

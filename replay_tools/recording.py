@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,7 +23,12 @@ SUFFIX = ".smr"
 
 
 def write_recording(stream: Stream, path: str | Path) -> int:
-    """Write all of `stream` atomically, with its source and status. The result is the number of events."""
+    """Write all of `stream` atomically, with its source and status. The result is the number of events.
+
+    The recording of a live run cannot be made again, so it is never replaced by another run.
+    """
+    if _run_id(Path(path)) not in ("", stream.source.run_id):
+        raise StreamMinerError(f"{path}: holds the recording of a live run: remove it, or choose another name")
     with atomic_output(path) as file:
         writer = Writer(file.write, stream.source)
         for batch in stream:
@@ -32,12 +37,23 @@ def write_recording(stream: Stream, path: str | Path) -> int:
     return writer.position
 
 
+def _run_id(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        is_recording = file.read(len(MAGIC)) == MAGIC
+        file.seek(0)
+        with suppress(StreamMinerError):
+            return Reader(file, str(path)).source.run_id if is_recording else ""
+    return ""
+
+
 def read_recording(path: str | Path | BinaryIO, columns: Collection[str] | None = None, name: str = "") -> Stream:
     """Every sound event of a recording; `status` names any damage.
 
     Args:
         path: a file, a pipe, or an open binary file, which needs only `read` and is left open.
-        columns: the columns to decode beside times and types; None for all.
+        columns: the columns to decode beside times and types; None for all. A series keeps its values.
         name: what messages call an open file.
     """
     decoder = Decoder(columns)
@@ -52,7 +68,7 @@ def read_recording(path: str | Path | BinaryIO, columns: Collection[str] | None 
 
     def batches() -> Iterator[Batch]:
         with opened:
-            yield from reader.events(decoder.batch)
+            yield from reader.events(lambda frame: decoder.batch(frame, reader.source.series))
         reader.name_ending()
         reader.status.state = "finished"
 
@@ -132,7 +148,7 @@ class Recording:
                 try:
                     if frame is None or frame.first_cycle != self._first_cycles[number]:
                         raise MalformedError("the file changed while it was being read")
-                    yield decoder.batch(frame)
+                    yield decoder.batch(frame, self.source.series)
                 except MalformedError as error:
                     raise StreamMinerError(f"{self.path}: byte {offset:,}: bad frame: {error}") from error
 

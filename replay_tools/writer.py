@@ -45,6 +45,12 @@ class Writer:
         if len(self._held) > 1024:  # tiny batches cost more to hold than their events do
             self._held = [Batch.join(self._held)]
 
+    def skip_to(self, position: int) -> None:
+        """Leave a gap for lost events, if the next event's number is past those written."""
+        if position > self.position + self._held_events:
+            self.flush()
+            self.position = position
+
     def flush(self) -> None:
         """Append what is held, however little."""
         held, self._held, self._held_events = self._held, [], 0

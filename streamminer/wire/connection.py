@@ -8,7 +8,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from streamminer.errors import StreamMinerError
 from streamminer.wire import frames
-from streamminer.wire.endpoints import resolve_endpoint
+from streamminer.wire.endpoints import resolve_endpoint, to_connect
 from streamminer.wire.fields import MalformedError
 from streamminer.wire.keys import load_keys
 from streamminer.wire.outbox import keep_alive
@@ -37,7 +37,7 @@ class Connection:
             if secret:
                 socket.curve_publickey, socket.curve_secretkey = zmq.curve_public(secret.secret), secret.secret
                 socket.curve_serverkey = secret.peers[0]
-            socket.connect(self.endpoint)
+            socket.connect(to_connect(self.endpoint))
         except zmq.ZMQError as error:
             self._context.destroy(0)
             raise StreamMinerError(f"{self.endpoint}: cannot connect: {error.strerror}") from error
@@ -88,5 +88,7 @@ class Connection:
         return seconds
 
     def close(self) -> None:
+        if self._context.closed:
+            return
         self._socket.disable_monitor()
         self._context.destroy(1000 if self._down_since is None else 0)  # the last acknowledgement must get out

@@ -48,6 +48,28 @@ def ipc_path(endpoint: str) -> str:
     return endpoint.removeprefix("ipc://") if endpoint.startswith("ipc://") else ""
 
 
+def to_connect(endpoint: str) -> str:
+    """Where to connect to a publisher on this machine that binds `endpoint`."""
+    return re.sub(r"^tcp://(\*|0\.0\.0\.0):", "tcp://127.0.0.1:", endpoint)
+
+
+def is_listening(endpoint: str) -> bool:
+    """Whether some program accepts connections at a resolved endpoint."""
+    host, _, port = to_connect(endpoint).removeprefix("tcp://").rpartition(":")
+    try:
+        if path := ipc_path(endpoint):
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.setblocking(False)
+                probe.connect(path)
+        else:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=1).close()
+    except (ConnectionRefusedError, FileNotFoundError, socket.gaierror, TimeoutError):
+        return False
+    except BlockingIOError:  # alive, with a full backlog
+        pass
+    return True
+
+
 def _is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
@@ -63,16 +85,9 @@ def listen_privately(path: str) -> int:
     if os.path.lexists(path):
         if not stat.S_ISSOCK(os.lstat(path).st_mode):
             raise StreamMinerError(f"ipc://{path}: a file is there: choose another endpoint")
-        with socket.socket(socket.AF_UNIX) as probe:
-            probe.setblocking(False)
-            try:
-                probe.connect(path)
-            except ConnectionRefusedError:
-                Path(path).unlink()
-            except BlockingIOError:
-                pass  # alive, with a full backlog
-    if os.path.lexists(path):
-        raise StreamMinerError(f"ipc://{path}: another program is listening there: choose another endpoint")
+        if is_listening(f"ipc://{path}"):
+            raise StreamMinerError(f"ipc://{path}: another program is listening there: choose another endpoint")
+        Path(path).unlink()
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(path)
         Path(path).chmod(0o600)  # before listen, so nobody slips in

@@ -1,11 +1,12 @@
-"""The msgpack maps that the wire and recordings share, checked field by field as they are read."""
+"""The msgpack maps and raw columns that the wire and recordings share, checked field by field as they are read."""
 
 from typing import Any, TypeVar
 
 import msgpack
+import numpy as np
 
 from streamminer.errors import StreamMinerError
-from streamminer.events import MAX_TYPES, Source, Status
+from streamminer.events import COLUMNS, MAX_TYPES, Source, Status
 
 MAX_NAME_BYTES = 1024
 MAX_LIST_ITEMS = 1 << 20
@@ -65,6 +66,22 @@ def checked_names(names: list[Any]) -> tuple[str, ...]:
     if any(len(name.encode(errors="backslashreplace")) > MAX_NAME_BYTES for name in names):
         raise MalformedError(f"a type name is longer than {MAX_NAME_BYTES:,} bytes")
     return tuple(names)
+
+
+def narrowest(column: np.ndarray) -> np.dtype:
+    """The smallest little-endian unsigned type that holds all of a column."""
+    return np.min_scalar_type(column.max()).newbyteorder("<")
+
+
+def raw_column(name: str, data: bytes, events: int) -> np.ndarray:
+    """A column as it was sent or stored, whose width follows from its length."""
+    width, rest = divmod(len(data), events)
+    if rest or width not in ((8,) if name == "instructions" else (1, 2, 4, 8)) or width > COLUMNS[name].itemsize:
+        raise MalformedError(f'"{name}" has {len(data):,} bytes for {events:,} events')
+    column = np.frombuffer(data, COLUMNS[name] if name == "instructions" else f"<u{width}")
+    if name == "instructions" and not 0 <= column.min() <= column.max() < 2.0**63:
+        raise MalformedError('"instructions" holds a negative number, or one that is not finite')
+    return column
 
 
 def source_fields(source: Source) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamminer.events import COLUMNS, Batch
-from streamminer.wire.fields import MalformedError, count, field, pack, unpack
+from streamminer.wire.fields import MalformedError, count, field, narrowest, pack, raw_column, unpack
 
 VERSION = 1
 BATCH_EVENTS = 1 << 15
@@ -44,11 +44,6 @@ def decode(frame: bytes | memoryview) -> dict[str, Any]:
 def acknowledgement(mark: bytes, position: int, topic: bytes, run_id: str) -> bytes:
     """Fixed in layout, so that a publisher needs no msgpack reader."""
     return mark + position.to_bytes(8, "little") + topic + run_id.encode()
-
-
-def narrowest(column: np.ndarray) -> np.dtype:
-    """The smallest little-endian unsigned type that holds all of a column."""
-    return np.min_scalar_type(column.max()).newbyteorder("<")
 
 
 def encode_batch(batch: Batch, run_id: str, position: int) -> bytes:
@@ -92,17 +87,6 @@ class Packet:
         skipped = columns["times"][0]
         columns["times"] = columns["times"] - skipped
         return Packet(self.position + rows, self.named, self.first_cycle + int(skipped), self.last_cycle, columns)
-
-
-def raw_column(name: str, data: bytes, events: int) -> np.ndarray:
-    """A column as it was sent or stored, whose width follows from its length."""
-    width, rest = divmod(len(data), events)
-    if rest or width not in ((8,) if name == "instructions" else (1, 2, 4, 8)) or width > COLUMNS[name].itemsize:
-        raise MalformedError(f'"{name}" has {len(data):,} bytes for {events:,} events')
-    column = np.frombuffer(data, COLUMNS[name] if name == "instructions" else f"<u{width}")
-    if name == "instructions" and not 0 <= column.min() <= column.max() < 2.0**63:
-        raise MalformedError('"instructions" holds a negative number, or one that is not finite')
-    return column
 
 
 def decode_batch(fields: dict[str, Any]) -> Packet:

@@ -1,6 +1,7 @@
 """The miner's end of a run: checks what arrives, yields it once and in order, and acknowledges it."""
 
 import secrets
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -78,7 +79,8 @@ class Subscriber:
         self._error: StreamMinerError | None = None
         self._unacknowledged = 0
         self._acknowledged_at = self._heard_at = time.monotonic()
-        self.stream = Stream(self._batches(), self._source, self._status)
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self.stream = Stream(self._until_closed(self._batches()), self._source, self._status)
 
     def __enter__(self) -> Self:
         return self
@@ -87,7 +89,18 @@ class Subscriber:
         self.close()
 
     def close(self) -> None:
-        self._connection.close()
+        """End the stream, even if another thread is iterating it."""
+        self._closed.set()
+        with self._lock:
+            self._connection.close()
+
+    def _until_closed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        while True:
+            with self._lock:
+                batch = None if self._closed.is_set() else next(batches, None)
+            if batch is None:
+                return
+            yield batch
 
     def _batches(self) -> Iterator[Batch]:
         try:
@@ -117,6 +130,9 @@ class Subscriber:
             raise StreamMinerError(f"{journal.name}: its event types are not this run's: record to another file")
         self._names = max(self._names, journal.names, key=len)
         if journal.finished:  # the last acknowledgement may have been lost
+            while not (self._greeted or self._error or self._down_seconds()):
+                self._receive(_POLL_MILLISECONDS)
+                yield Batch.empty(self._names)
             self._send(frames.DONE)
             self._status.state = "finished"
 
@@ -154,13 +170,15 @@ class Subscriber:
         attached = bool(self._source.run_id)
         if silent_seconds > _SILENT_SECONDS:
             self._status.state = "disconnected" if attached and down_seconds else "waiting"
-        gone = (attached and down_seconds > _GRACE_SECONDS) or (silent_seconds > 0.5 and self._exited())
+        gone = (attached and down_seconds > _GRACE_SECONDS) or (
+            min(silent_seconds, down_seconds) > 0.3 and self._exited()
+        )
         if gone and not self._receive(_POLL_MILLISECONDS) and not self._error:
             cause = f"went away after {self._coverage.position:,} events, without ending its run"
             self._error = StreamMinerError(
                 f"{self.endpoint}: the simulator {cause}: the results are incomplete"
                 if attached
-                else "the simulator ended without publishing: it must open a publisher on STREAMMINER_ENDPOINT"
+                else "the simulator ended without publishing any events: see docs/live.md for how to publish"
             )
 
     def _refusal(self, error: MalformedError) -> StreamMinerError:
