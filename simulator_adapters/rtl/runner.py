@@ -21,15 +21,27 @@ class Core:
     Args:
         endpoint: where it publishes; empty for the default, None to publish nothing.
         output, errors: files for what the program prints and for the harness's messages; by default our own.
+        keys: the folder from `streamminer keys`; by default `STREAMMINER_KEYS`.
     """
 
     def __init__(
-        self, program: Program, endpoint: str | None, output: IO[bytes] | None = None, errors: IO[bytes] | None = None
+        self,
+        program: Program,
+        endpoint: str | None,
+        output: IO[bytes] | None = None,
+        errors: IO[bytes] | None = None,
+        keys: str | None = None,
     ) -> None:
         core = executable()
         self._folder = tempfile.TemporaryDirectory(prefix="streamminer-")
         self._totals = Path(self._folder.name, "totals.json")
-        command = [str(core), Path(program.name).name, "none" if endpoint is None else endpoint, str(self._totals)]
+        command = [
+            str(core),
+            Path(program.name).name,
+            "none" if endpoint is None else endpoint,
+            keys or "",
+            str(self._totals),
+        ]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=errors)
         assert self.process.stdin
         self._program, self._lifeline = program, self.process.stdin

@@ -1,6 +1,6 @@
 // Runs one program on VexRiscv_Full and publishes its events. runner.py starts it as
 //
-//     vexriscv NAME ENDPOINT TOTALS_FILE
+//     vexriscv NAME ENDPOINT KEYS TOTALS_FILE
 //
 // where an ENDPOINT of "none" publishes nothing. Standard input brings the numbers that `load_job` reads, a line for
 // each function, and the memory's bytes. The run ends when standard input does, so it never outlives its starter.
@@ -95,12 +95,13 @@ static int64_t run(System &system, Observer &observer, uint64_t most_instruction
 }
 
 int main(int count, char **words) {
-    if (count != 4) return fputs("start this through `streamminer simulate --machine vexriscv`\n", stderr), 2;
+    if (count != 5) return fputs("start this through `streamminer simulate --machine vexriscv`\n", stderr), 2;
     signal(SIGINT, SIG_IGN);  // the starter gets it too, and ends the run in good order
     Observer observer;
     if (std::string(words[2]) != "none") {
         streamminer_options options = {};
-        options.types = TYPE_NAMES, options.name = words[1], options.machine = "vexriscv", options.endpoint = words[2];
+        options.types = TYPE_NAMES, options.name = words[1], options.machine = "vexriscv";
+        options.endpoint = words[2], options.keys = words[3];
         if (!(observer.miner = streamminer_open(&options))) return 1;
     }
     System system;
@@ -108,7 +109,7 @@ int main(int count, char **words) {
     std::thread(await_starter).detach();
     int64_t cycles = run(system, observer, most_instructions);
 
-    std::ofstream totals(words[3]);
+    std::ofstream totals(words[4]);
     totals << "{\"cycles\": " << cycles;
     for (int type = 0; type < TYPES; type++) totals << ", \"" << TYPE_NAMES[type] << "\": " << observer.totals[type];
     totals << "}" << std::endl;

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from simulator_adapters.builtin.catalogue import MACHINES, WORKLOADS
+from streamminer.cli.link import endpoint_option, keys_option
+from streamminer.cli.stopping import stopping
 from streamminer.errors import StreamMinerError, UsageError
 
 if TYPE_CHECKING:
@@ -31,9 +32,14 @@ WORKLOAD_LIST = "\b\nWorkloads:\n" + "\n".join(f"  {name:10} {about.description}
 @click.option("--scale", default=1, show_default=True, help="Multiplies the work in each round.")
 @click.option("--max-instructions", type=int, help="End the run after this many instructions.")
 @click.option("--rate", type=float, help="Run at most this many instructions per second (built-in machines).")
-@click.option("--endpoint", help="Where to publish.  [default: $STREAMMINER_ENDPOINT, else this user's socket]")
-@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write a recording instead.")
-def command(machine: str, rate: float | None, endpoint: str | None, output: Path | None, **program: Any) -> int:
+@endpoint_option
+@keys_option
+@click.option(
+    "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write a recording instead of publishing."
+)
+def command(
+    machine: str, rate: float | None, endpoint: str | None, keys: str | None, output: Path | None, **program: Any
+) -> int:
     """Run a shipped workload, or a bare RV32IM ELF file, and publish or record its events.
 
     \b
@@ -56,22 +62,22 @@ def command(machine: str, rate: float | None, endpoint: str | None, output: Path
 
         stream = rtl.simulate(console=console, **program)
     else:
-        return _publish_rtl(endpoint, program)
+        return _publish_rtl(endpoint, keys, program)
     if output:
         _record(stream, output)
     else:
         from streamminer.wire.publisher import publish
 
-        publish(stream, endpoint)
+        publish(stream, endpoint, keys=keys)
     return 0
 
 
-def _publish_rtl(endpoint: str | None, program: dict[str, Any]) -> int:
+def _publish_rtl(endpoint: str | None, keys: str | None, program: dict[str, Any]) -> int:
     """The harness publishes through the C header and reports its own failures."""
     from simulator_adapters.builtin.program import load_program
     from simulator_adapters.rtl import Core
 
-    with Core(load_program(**program), endpoint or "") as core:
+    with Core(load_program(**program), endpoint or "", keys=keys) as core:
         core.start()
         if (status := core.process.wait()) < 0:
             raise StreamMinerError(f"VexRiscv's process was ended by signal {-status}")
@@ -83,25 +89,18 @@ def _record(stream: Stream, output: Path) -> None:
     from replay_tools.recording import write_recording
     from streamminer.cli.present import with_progress
 
-    failures: list[StreamMinerError] = []
+    faults: list[StreamMinerError] = []
 
-    def batches() -> Iterator[Batch]:
+    def until_fault() -> Iterator[Batch]:
         try:
-            for batch in stream:
-                yield batch
-                if failures:
-                    break
+            yield from stream
         except StreamMinerError as error:
-            failures.append(error)
-        if failures:
+            faults.append(error)
             stream.status.complete = False
-            stream.status.notes.append(str(failures[0]))
+            stream.status.notes.append(str(error))
 
-    previous = signal.signal(signal.SIGINT, lambda *_: failures.append(StreamMinerError("interrupted")))
-    try:
-        events = write_recording(with_progress(replace(stream, batches=batches())), output)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    if not stream.status.complete:
-        raise StreamMinerError(f"{failures[0]}; {output} holds the {events:,} events before that")
-    click.echo(f"streamminer: wrote {events:,} events to {output}", err=True)
+    with stopping() as stoppable:
+        events = write_recording(with_progress(stoppable(replace(stream, batches=until_fault()))), output)
+        if faults:
+            raise StreamMinerError(f"{faults[0]}; {output} holds the {events:,} events before that")
+        click.echo(f"streamminer: wrote {events:,} events to {output}", err=True)

@@ -78,7 +78,7 @@ def run_watched(program):
 
 
 def vexriscv_rows():
-    program = load_program("mixed", repeat=2)
+    program = load_program("mixed")
     runs = [(run_core(program, None)[1], run_watched(program)) for _ in range(3)]
     for clock, name in enumerate(("wall time", "CPU time")):
         alone, watched = (min((run[side][clock] for run in runs), key=lambda timing: timing.seconds) for side in (0, 1))

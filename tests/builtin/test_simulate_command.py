@@ -46,7 +46,7 @@ def test_ctrl_c_leaves_a_valid_recording(tmp_path):
         assert "interrupted" in process.stderr.read()
     recorded = read_recording(tmp_path / "run.smr")
     assert sum(map(len, recorded)) > 0
-    assert (process.returncode, recorded.status.notes) == (1, ["interrupted"])
+    assert (process.returncode, recorded.status.complete) == (1, False)
 
 
 @pytest.mark.parametrize(

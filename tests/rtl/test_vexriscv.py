@@ -125,11 +125,11 @@ def test_a_fault_comes_after_the_events_before_it(verilator, need, tmp_path, tex
 def test_the_core_ends_with_the_command_and_tells_the_miner(verilator, tmp_path, stop):
     endpoint = f"ipc://{tmp_path}/events"
     command = ["streamminer", "simulate", "crc", "--machine", "vexriscv", "--repeat", "400", "--endpoint", endpoint]
+    started = False
     with (
         subprocess.Popen(command, stderr=subprocess.PIPE) as process,
         Subscriber(endpoint, exited=lambda: process.poll() is not None and not started) as miner,
     ):
-        started = False
         with pytest.raises(StreamMinerError, match="interrupted"):
             for batch in miner.stream:
                 if len(batch) and not started:
@@ -149,3 +149,15 @@ def test_without_the_verilog_the_message_names_the_extra(monkeypatch, capfd):
     monkeypatch.setattr(build, "find_spec", lambda name: None)
     assert main(["simulate", "sort", "--machine", "vexriscv"]) == 1
     assert "streamminer[rtl]" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("machine", ["narrow", "vexriscv"])
+def test_either_simulator_publishes_with_keys(verilator, tmp_path, machine):
+    endpoint, keys = f"ipc://{tmp_path}/events", str(tmp_path / "keys")
+    assert main(["keys", keys]) == 0
+    command = ["streamminer", "simulate", "crc", "--machine", machine, "--max-instructions", "500"]
+    with (
+        subprocess.Popen([*command, "--endpoint", endpoint, "--keys", keys]) as process,
+        Subscriber(endpoint, keys=keys, exited=lambda: process.poll() is not None) as miner,
+    ):
+        assert count(whole(miner.stream), "commit") == 500
