@@ -1,5 +1,6 @@
 """Loads a bare RV32IM ELF file into the memory that the interpreter and the RTL core both start from."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,12 @@ class Program:
     @property
     def stack(self) -> int:
         return self.base + len(self.memory) - 16
+
+    def run_id(self, machine: object) -> str:
+        """The same for the same program, input and machine, so a run may replace its own recording and no other."""
+        digest = hashlib.sha256(repr((self.base, self.entry, self.arguments, self.max_instructions, machine)).encode())
+        digest.update(self.memory[:-FREE_BYTES].data)
+        return digest.hexdigest()[:32]
 
 
 def load_program(

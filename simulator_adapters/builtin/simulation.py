@@ -1,13 +1,13 @@
 """Joins the interpreter to the timing model."""
 
 import time
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.interpreter import CHUNK_INSTRUCTIONS, Interpreter
+from simulator_adapters.builtin.machine import load_machine
 from simulator_adapters.builtin.program import load_program
 from simulator_adapters.builtin.timing import TimingModel
 from streamminer.errors import UsageError
@@ -44,7 +44,8 @@ def simulate(
     program = load_program(workload, seed, repeat, scale, max_instructions)
     interpreter = Interpreter(program, console)
     pieces = interpreter.run() if rate is None else _paced(interpreter, rate)
-    source = Source(Path(workload).name, uuid.uuid4().hex, Path(machine).stem, functions=program.functions)
+    run_id = program.run_id(load_machine(machine))
+    source = Source(Path(workload).name, run_id, Path(machine).stem, functions=program.functions)
     return Stream(TimingModel(machine).run(pieces), source)
 
 

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, BinaryIO, Self
 
@@ -100,7 +101,7 @@ def simulate(
             raise StreamMinerError(
                 f"VexRiscv did not start: {errors.read().decode(errors='replace').strip()}"
             ) from error
-        source.functions = program.functions
+        source = replace(source, run_id=program.run_id("vexriscv"), functions=program.functions)
         running = stack.pop_all()
 
     def batches() -> Iterator[Batch]:

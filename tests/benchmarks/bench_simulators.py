@@ -41,7 +41,8 @@ def built_in_rows():
     for count in (5_000_000, 50_000_000):
         command = [STREAMMINER, "simulate", "mixed", "--repeat", "100", "--max-instructions", str(count)]
         title = f"mixed, {count // 10**6}M instructions"
-        recording = timed_command([*command, "--output", scratch() / "simulated.smr"], count, repeats=1)
+        with tempfile.TemporaryDirectory() as folder:
+            recording = timed_command([*command, "--output", f"{folder}/run.smr"], count, repeats=1)
         yield row("command", f"{title}, recorded", recording, target=1 if count > 10**7 else None)
     with tempfile.TemporaryDirectory() as folder, Subscriber(endpoint := f"ipc://{folder}/events") as miner:
         start = time.perf_counter()

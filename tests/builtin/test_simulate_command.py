@@ -21,6 +21,12 @@ def test_a_recording_holds_the_run_and_the_program_prints_its_result(tmp_path, c
     assert (recorded.source.machine, recorded.source.functions) == ("wide", expected.source.functions)
 
 
+def test_a_run_may_replace_only_its_own_recording(tmp_path):
+    command = ["simulate", "crc", "--max-instructions", "100", "--output", str(tmp_path / "run.smr")]
+    changes = [], [], ["--seed", "2"], ["--machine", "wide"]
+    assert [main([*command, *change]) for change in changes] == [0, 0, 1, 1]
+
+
 def test_a_paced_run_goes_to_the_endpoint_in_the_environment_unchanged(tmp_path, monkeypatch):
     monkeypatch.setenv("STREAMMINER_ENDPOINT", f"ipc://{tmp_path}/events")
     command = ["streamminer", "simulate", "sort", "--max-instructions", "40000", "--rate", "200000"]

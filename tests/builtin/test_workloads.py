@@ -73,9 +73,9 @@ def test_mixed_visits_its_five_phases_in_every_round():
     assert [name for name, before in zip(names, [None, *names], strict=False) if name != before] == 2 * phases
 
 
-def test_equal_settings_give_equal_events_under_a_new_run_id():
+def test_equal_settings_give_equal_events_and_the_same_run_id():
     first, second = (simulate("sort", "wide", 3, max_instructions=50_001) for _ in range(2))
-    assert first.source.run_id != second.source.run_id
+    assert first.source.run_id == second.source.run_id != simulate("sort", "wide", 3).source.run_id
     assert (first.source.name, first.source.machine) == ("sort", "wide")
     assert_same(events := whole(first), whole(second))
     assert count(events, "commit") == 50_001
