@@ -141,6 +141,17 @@ def test_a_counter_started_late_says_what_it_covers():
     assert "since cycle 600k" in User(results=(late,)).screen()
 
 
+def test_the_chart_follows_the_time_range():
+    recent = replace(fakes.snapshot().results[0], span="recent", first_cycle=875_000)
+    screen = User(results=(recent,)).screen()
+    assert "cycles 875k to 1.00M" in screen and "phase 1" + "━" * 71 in screen
+
+
+def test_short_phases_do_not_read_as_one_number():
+    run = fakes.snapshot()
+    assert timeline.phase_strip(run.phases, run, timeline.MARGIN + 9).plain[timeline.MARGIN :] == "•" * 8
+
+
 def test_a_phase_stands_under_its_ipc():
     run = fakes.snapshot()
     width = timeline.MARGIN + 17

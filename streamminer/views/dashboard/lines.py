@@ -68,12 +68,15 @@ def table(
     return lines
 
 
-def titled(lines: list[Text]) -> list[Text]:
+def titled_table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], width: int, cursor: int | None = None
+) -> list[Text]:
     """A table whose header doubles as a heading, which saves a line."""
-    title, _, rest = lines[0].plain.strip().partition("  ")
-    columns = rest.lstrip()
-    start = len(lines[0].plain.rstrip()) - len(columns)
-    return [Text.assemble(heading(title, start - 1), " ", (columns, "dim")), *lines[1:]]
+    first, *lines = table(header, rows, width, cursor)
+    text = first.plain.rstrip()
+    columns = text.lstrip().partition("  ")[2].lstrip()
+    left = Text.assemble(heading(header[0], len(text) - len(columns) - 1), (f" {columns} ", "dim"))
+    return [apart(left, Text(), width, "─"), *lines]
 
 
 def visible(page: Page, rows: int, height: int, cursor: int | None = None) -> slice:

@@ -1,6 +1,7 @@
 """The first page: IPC and phases over time, the top episodes, and their rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -15,7 +16,7 @@ from streamminer.views.dashboard.lines import (
     heading,
     padded,
     table,
-    titled,
+    titled_table,
     visible,
     wrapped,
 )
@@ -30,7 +31,7 @@ def overview(view: View, width: int, height: int) -> list[Text]:
     run, mined = view.listed, view.mined
     if not run.events:
         return [Text(), *wrapped(_why_no_events(view.live), width)]
-    top = over_time(run, width, min(height // 6, 6)) if height >= 12 else []
+    top = over_time(view, width, min(height // 6, 6)) if height >= 12 else []
     named = pattern_table(view, width)[: height // 5] if height >= 16 else []
     room = height - len(top) - len(named)
     rules = rule_table(mined.rules[: max(room // 4, room - 3 - max(len(mined.episodes), 1))], mined.measure, run, width)
@@ -39,8 +40,11 @@ def overview(view: View, width: int, height: int) -> list[Text]:
     return [*top, *padded(_episodes(view, width, room - len(rules)), room - len(rules)), *named, *rules]
 
 
-def over_time(run: Snapshot, width: int, chart_height: int) -> list[Text]:
-    lines = []
+def over_time(view: View, width: int, chart_height: int) -> list[Text]:
+    """IPC and phases over the chosen time range."""
+    run, mined, lines = view.listed, view.mined, []
+    if mined.span != "run" and mined.first_cycle is not None:
+        run = replace(run, first_cycle=mined.first_cycle, last_cycle=mined.last_cycle)
     if run.ipc_history:
         remark = f"{wording.decimal(run.ipc)} overall"
         if not run.final:
@@ -65,7 +69,7 @@ def rule_table(
         )
         for rule in rules
     ]
-    return titled(table(("Rules", "confidence", "lift", "count"), rows, width, cursor))
+    return titled_table(("Rules", "confidence", "lift", "count"), rows, width, cursor)
 
 
 def scope(run: Snapshot, mined: Mined) -> str:
@@ -118,15 +122,13 @@ def pattern_table(view: View, width: int) -> list[Text]:
         (f"{wording.named_rule(rule)}: {wording.percent(rule.confidence)}", wording.compact(rule.count), "")
         for rule in view.mined.pattern_rules
     ]
-    return titled(table(("Named patterns", "count", "windows"), rows, width)) if rows else []
+    return titled_table(("Named patterns", "count", "windows"), rows, width) if rows else []
 
 
 def _why_no_events(run: Snapshot) -> str:
     if run.final:
         return "The run ended without any events."
-    return (
-        "Waiting for the first events. The first run after installing also compiles its kernels, which takes a while."
-    )
+    return "Waiting for the first events."
 
 
 def _why_no_episodes(view: View) -> str:

@@ -10,7 +10,7 @@ from streamminer.snapshots.run import Snapshot
 from streamminer.views import wording
 from streamminer.views.dashboard import timeline
 from streamminer.views.dashboard.keys import KEYS
-from streamminer.views.dashboard.lines import heading, share_bar, table, titled, visible, wrapped
+from streamminer.views.dashboard.lines import heading, share_bar, titled_table, visible, wrapped
 from streamminer.views.dashboard.overview import over_time, pattern_table, rule_table, scope
 from streamminer.views.dashboard.view import View
 from streamminer.views.safe import printable
@@ -60,7 +60,7 @@ def _detail(detail: Detail, run: Snapshot, width: int, height: int) -> list[Text
 
 def _shares(title: str, shares: Sequence[tuple[str, float]], width: int) -> list[Text]:
     rows = [(name, wording.percent(share), share_bar(share, 16)) for name, share in shares]
-    return titled(table((title, "share", ""), rows, width)) if rows else []
+    return titled_table((title, "share", ""), rows, width) if rows else []
 
 
 def rules(view: View, width: int, height: int) -> list[Text]:
@@ -84,7 +84,7 @@ def phases(view: View, width: int, height: int) -> list[Text]:
             "--model. Without one, browse and --phases find them once the run ends, if it is long enough."
         )
         return [heading("Phases", width), Text(), *wrapped(advice, width)]
-    lines = over_time(run, width, min(height // 6, 6)) if height >= 12 else []
+    lines = over_time(view, width, min(height // 6, 6)) if height >= 12 else []
     lines += wrapped(" · ".join(timeline.outlook(run.phases)), width)
     cursor = view.cursor()
     part = visible(view.page, len(run.phases.phases), height - len(lines) - 1, cursor)
@@ -97,7 +97,7 @@ def phases(view: View, width: int, height: int) -> list[Text]:
         )
         for phase in run.phases.phases[part]
     ]
-    return lines + titled(table(("Phases", "share", "IPC", "mean intervals"), rows, width, cursor - part.start))
+    return lines + titled_table(("Phases", "share", "IPC", "mean intervals"), rows, width, cursor - part.start)
 
 
 def phase(view: View, width: int, height: int) -> list[Text]:
@@ -142,7 +142,7 @@ def events(view: View, width: int, height: int) -> list[Text]:
         )
         for name, total in totals[visible(view.page, len(totals), height - 1)]
     ]
-    return titled(table(("Events", "total", "share", "per 1,000 instructions"), rows, width))
+    return titled_table(("Events", "total", "share", "per 1,000 instructions"), rows, width)
 
 
 def alerts(view: View, width: int, height: int) -> list[Text]:

@@ -36,7 +36,7 @@ def chart(history: Sequence[tuple[int, float]], run: Snapshot, width: int, heigh
 
 
 def phase_strip(phases: Phases, run: Snapshot, width: int, only: int | None = None) -> Text:
-    """The commonest phase of each column. Each stretch opens with its number, so it reads without colour."""
+    """The commonest phase of each column. Each stretch with room opens with its number, to read without colour."""
     columns = _columns([(first, last + 1, phase) for first, last, phase in phases.timeline], run, width)
     line = Text.assemble(("phase ".rjust(MARGIN), "dim"))
     for phase, group in groupby(int(column.most_common(1)[0][0]) if column else None for column in columns):
@@ -45,7 +45,7 @@ def phase_strip(phases: Phases, run: Snapshot, width: int, only: int | None = No
             line.append((" " if phase is None else "·") * cells, "dim")
         else:
             label = "?" if phase == UNKNOWN else str(phase)
-            line.append((label if len(label) <= cells else "+").ljust(cells, "━"), phase_style(phase))
+            line.append(label.ljust(cells, "━") if len(label) < cells else "•" * cells, phase_style(phase))
     return line
 
 
@@ -62,7 +62,7 @@ def forecast_line(phases: Phases, width: int) -> Text:
     coming = phases.forecast
     if coming is None:
         return Text.assemble((" " * MARGIN + "no forecast until the first interval ends", "dim"))
-    line = Text(" " * MARGIN + wording.forecast(coming))
+    line = Text("now ".rjust(MARGIN) + wording.forecast(coming).removeprefix("now "))
     hits = "" if phases.hit_rate is None else f"  hit rate {wording.percent(phases.hit_rate)} "
     for extra in outlook(phases):
         if line.cell_len + len(extra) + 3 + len(hits) <= width:
