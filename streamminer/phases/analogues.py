@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamminer.jit import kernel_with
-from streamminer.phases.labelling import Seen
 from streamminer.phases.model import MEMORY_INTERVALS, Encoder
 from streamminer.phases.recognition import products
 
-DECAYS = np.array([0.1, 0.5, 0.85], np.float32)  # how much of the distance one step back still counts
 VOTERS = 16
-_SKETCH_AXES = 16
+_BLOCK = 32
 _FAR = 1e30
 
 
@@ -22,7 +20,7 @@ class Matches:
     Attributes:
         points: the intervals, on the axes that were searched.
         own: the slot of each interval; -1 if it was not stored.
-        slots: (intervals, DECAYS, neighbours); what followed each analogue, nearest first; -1 where there are too few.
+        slots: (intervals, decays, neighbours); what followed each analogue, nearest first; -1 where there are too few.
         distances: squared, from each analogue's history to the present one.
         pulls: weights that fall with distance and sum to 1 over the `VOTERS` nearest.
     """
@@ -35,25 +33,27 @@ class Matches:
 
 
 class Analogues:
-    """Searches the last `MEMORY_INTERVALS` intervals, at a fixed cost for each interval."""
+    """Searches the last `MEMORY_INTERVALS` intervals, on a multiple of four axes, at a fixed cost for each."""
 
-    def __init__(self, encoder: Encoder, neighbours: int) -> None:
-        self.axes = (len(encoder.axes) + _SKETCH_AXES) // 4 * 4
+    def __init__(self, encoder: Encoder, axes: int, neighbours: int, decays: tuple[float, ...]) -> None:
+        """Each of `decays` is one search: how much of the distance one step back still counts."""
+        leading = encoder.axes[: axes * 2 // 3]
         # Code that training never saw lies off the principal axes, so the rest is searched too, in a random sketch.
-        sketch = np.random.default_rng(0).normal(size=(self.axes - len(encoder.axes), len(encoder.mean)))
-        self._sketch = (sketch - sketch @ encoder.axes.T @ encoder.axes) / np.sqrt(len(sketch))
+        sketch = np.random.RandomState(0).normal(size=(axes - len(leading), len(encoder.mean)))
+        self._directions = np.vstack([leading, (sketch - sketch @ leading.T @ leading) / np.sqrt(len(sketch))])
+        self.decays = np.array(decays, np.float32)
         self._neighbours = neighbours
-        self._points = np.zeros((self.axes, MEMORY_INTERVALS), np.float32)
-        self._histories = np.zeros((2, len(DECAYS), MEMORY_INTERVALS), np.float32)
+        self._points = np.zeros((axes, MEMORY_INTERVALS), np.float32)
+        self._histories = np.zeros((2, len(self.decays), MEMORY_INTERVALS), np.float32)
         self._clock = np.zeros(2, np.int64)  # intervals stored, and seen
 
-    def update(self, seen: Seen, learn: bool) -> Matches:
-        points = np.hstack([seen.coordinates, products(seen.roots, self._sketch)]).astype(np.float32)
-        shape = (len(points), len(DECAYS), self._neighbours)
+    def update(self, roots: np.ndarray, learn: bool) -> Matches:
+        points = products(roots, self._directions).astype(np.float32)
+        shape = (len(points), len(self.decays), self._neighbours)
         slots, distances = np.full(shape, -1, np.int64), np.full(shape, _FAR, np.float32)
         own = (self._clock[0] + np.arange(len(points))) % MEMORY_INTERVALS if learn else np.full(len(points), -1)
         scratch = np.empty(MEMORY_INTERVALS, np.float32)
-        _search(points, learn, DECAYS, self._points, self._histories, self._clock, scratch, slots, distances)
+        _search(points, learn, self.decays, self._points, self._histories, self._clock, scratch, slots, distances)
         closeness, pulls = (distances[:, :, :VOTERS].astype(np.float64) + 1e-6) ** -2, np.zeros(shape)
         pulls[:, :, :VOTERS] = closeness / closeness.sum(axis=2, keepdims=True)
         return Matches(points, own, slots, distances, pulls)
@@ -95,13 +95,19 @@ def _search(
                 new[slot + 1] = rest * gaps[slot + 1] + decay * old[slot] + np.float32(1e-12)
             found, nearest = slots[step, kind], distances[step, kind]
             limit = nearest[-1]
-            for age in range(1, filled):
-                slot = newest - age if age <= newest else newest - age + size
-                if new[slot] < limit:
-                    rank = len(found) - 1
-                    while rank and nearest[rank - 1] > new[slot]:
-                        found[rank], nearest[rank] = found[rank - 1], nearest[rank - 1]
-                        rank -= 1
-                    found[rank], nearest[rank] = (slot + 1) % size, new[slot]
-                    limit = nearest[-1]
+            kept, new[newest] = new[newest], np.float32(_FAR)  # nothing has followed the newest yet
+            blocks = -(-filled // _BLOCK)
+            for back in range(blocks):  # recent moments are often near, which soon tightens the limit
+                start, nearer = (newest // _BLOCK - back) % blocks * _BLOCK, 0
+                for offset in range(_BLOCK):
+                    nearer += new[np.uint64(start + offset)] < limit
+                for slot in range(min(start + _BLOCK, filled) - 1 if nearer else -1, start - 1, -1):
+                    if new[slot] < limit:
+                        rank = len(found) - 1
+                        while rank and nearest[rank - 1] > new[slot]:
+                            found[rank], nearest[rank] = found[rank - 1], nearest[rank - 1]
+                            rank -= 1
+                        found[rank], nearest[rank] = (slot + 1) % size, new[slot]
+                        limit = nearest[-1]
+            new[newest] = kept
         clock[1] += 1

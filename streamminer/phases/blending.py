@@ -206,6 +206,20 @@ def _blend(
                     past = memory[(slot - back) % MEMORY_INTERVALS]
                     for at in range(width):
                         offset[at] += pull * (past[at] - row[at])
+        # Frozen weights cannot learn that this run has no good analogues, so those that miss the present by more
+        # than the series has lately moved are faded out.
+        movement = np.float32(1e-12)
+        for guess in range(_LAGS):
+            for at in range(width):
+                movement += offsets[guess, at] * offsets[guess, at]
+        for guess in range(guesses if learn else first_analogue, guesses, 2):
+            miss = np.float32(0.0)
+            for at in range(width):
+                miss += offsets[guess + 1, at] * offsets[guess + 1, at]
+            trust = np.float32(min(1.0, movement / (_LAGS * miss + 1e-12)))
+            for at in range(width):
+                offsets[guess, at] *= trust
+                offsets[guess + 1, at] *= trust
         for at in range(width):
             forecasts[step, at] = row[at]
         for band in range(pooled):

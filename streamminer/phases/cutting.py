@@ -40,6 +40,7 @@ class Cutter:
             UNITS.index(features.unit),
             {"blocks": _BLOCKS, "branches": _BRANCHES}.get(features.kind, _NO_ADDRESSES),
         )
+        self._tally = np.zeros((4, WIDTH), np.uint64)
         self._started = False
         rows, addresses = PIECES_AT_ONCE + 1, WIDTH * features.by_address
         snippet = 0 if source.series else SNIPPET_EVENTS
@@ -80,7 +81,7 @@ class Cutter:
         done = 0
         while done < len(batch):
             row, start = int(place["row"]), done
-            done = _cut(*inputs, start, row + 1 if self._episodes else PIECES_AT_ONCE, *tables)
+            done = _cut(*inputs, start, row + 1 if self._episodes else PIECES_AT_ONCE, *tables, self._tally)
             if self._episodes:
                 self._episodes.update(batch[start:done])
                 if place["row"] > row:
@@ -111,7 +112,7 @@ class Cutter:
         place, table = self._place[0], self._open
         if not place["events"]:
             return self.take(), 0.0
-        lacking = place["length"] - place["progress"] - self._source.series
+        lacking = place["length"] - place["progress"]
         if self._episodes:
             table.counts[place["row"]] = self._episodes.take()
         finished = self.take()
@@ -126,6 +127,13 @@ class Cutter:
         self._place["next_length"] *= 2
         self._features = replace(self._features, window=2 * self._features.window, skip=2 * self._features.skip)
         return self._features
+
+
+@kernel
+def _slot(key: np.uint64) -> np.uint64:
+    """The column of an address. Models are stored in these columns, so this must never change."""
+    key *= np.uint64(0x9E3779B97F4A7C15)
+    return ((key ^ (key >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(56)
 
 
 @kernel
@@ -149,58 +157,69 @@ def _cut(
     snippet_types: np.ndarray,
     cycle_edges: np.ndarray,
     instruction_edges: np.ndarray,
+    tally: np.ndarray,
 ) -> int:
     """Count events from `start` on, until they run out or `last_row` opens. Gives the first event not counted.
 
     A full piece is closed only by the event that moves the clock again, so that an instruction keeps its events.
     """
     place = places[0]
-    row, events, cycle, last_pc, block = place.row, place.events, place.cycle, place.pc, place.block
-    progress, length, total = place.progress, place.length, place.instructions
-    event = start
-    while event < len(times):
-        time, role, column = times[event], roles[types[event]], columns[types[event]]
-        retired = 1.0 if role == _COMMIT else 0.0
-        if len(instructions):
-            retired = instructions[event] if 0.0 < instructions[event] < 1e18 else 0.0
-        weight = 1.0
-        if unit == _ROWS:
-            progress += 1.0 if time != cycle and events else 0.0
-            weight = float(values[event]) if len(values) else 1.0
-        if progress >= length and (retired > 0.0 or unit != _INSTRUCTIONS):
-            progress -= length
-            length, place.next_length = place.next_length, length
-            if progress >= length:  # one event may account for many pieces' worth of instructions
-                progress = 0.0
-            row, events = row + 1, 0
-            cycle_edges[row] = cycle if unit == _ROWS else time
-            instruction_edges[row] = total
-            if row == last_row:
+    while start < len(times) and place.row < last_row:
+        row, stop = place.row, np.uint64(start)
+        progress, length, cycle, total = place.progress, place.length, place.cycle, place.instructions
+        while stop < np.uint64(len(times)):
+            retired = np.float64(roles[types[stop]] == _COMMIT)
+            if len(instructions):
+                retired = instructions[stop] if 0.0 < instructions[stop] < 1e18 else 0.0
+            step = retired if unit == _INSTRUCTIONS else 1.0
+            if unit == _ROWS:
+                step, cycle = np.float64(times[stop] != cycle or progress == 0.0), times[stop]
+            if progress >= length and step > 0.0:
                 break
-        if unit != _ROWS:
-            progress += retired if unit == _INSTRUCTIONS else 1.0
-        total += retired
-        type_counts[row, column] += weight
-        if events < snippet_cycles.shape[1] and 0 <= time - cycle_edges[row] < 65_535:
-            snippet_cycles[row, events] = time - cycle_edges[row] + 1
-            snippet_types[row, events] = column
-        if kind != _NO_ADDRESSES and len(pcs):
-            address = key = pcs[event]
-            counted = unit == _ROWS
-            if kind == _BRANCHES:
-                counted, key = role >= _TAKEN, ~address if role == _NOT_TAKEN else address
-            elif role == _COMMIT and not counted:
-                if address - last_pc > np.uint64(_LONGEST_INSTRUCTION_BYTES):
-                    block = address
-                counted, last_pc = True, address
-                address = key = block
-            if counted:
-                key *= np.uint64(0x9E3779B97F4A7C15)
-                slot = ((key ^ (key >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(56)
-                counts[row, slot] += weight
-                if unit != _ROWS or 2.0 * weight >= counts[row, slot]:
-                    addresses[row, slot] = address
-        cycle, events, event = time, events + 1, event + 1
-    place.row, place.events, place.cycle, place.pc, place.block = row, events, cycle, last_pc, block
-    place.progress, place.length, place.instructions = progress, length, total
-    return event
+            progress, total, stop = progress + step, total + retired, stop + np.uint64(1)
+        span, weighted = range(np.uint64(start), stop), unit == _ROWS and len(values) > 0
+        for event in span:
+            tally[event & np.uint64(3), columns[types[event]]] += values[event] if weighted else np.uint64(1)
+        for column in range(WIDTH):
+            for part in range(4):  # in four parts, so that an event need not wait for the one before it
+                type_counts[row, column] += tally[part, column]
+                tally[part, column] = 0
+        for offset in range(min(np.int64(stop) - start, snippet_cycles.shape[1] - place.events)):
+            delay = times[start + offset] - cycle_edges[row]
+            if delay >= 0 and delay < 65_535:
+                snippet_cycles[row, place.events + offset] = delay + 1
+                snippet_types[row, place.events + offset] = columns[types[start + offset]]
+        if len(pcs) and kind == _BLOCKS and unit != _ROWS:
+            last_pc, block, executed = place.pc, place.block, 0
+            for event in span:
+                commits, pc = roles[types[event]] == _COMMIT, pcs[event]
+                if commits & (pc - last_pc > np.uint64(_LONGEST_INSTRUCTION_BYTES)):
+                    if executed:
+                        counts[row, _slot(block)] += executed
+                        addresses[row, _slot(block)] = block
+                    block, executed = pc, 0
+                last_pc, executed = pc if commits else last_pc, executed + commits
+            if executed:
+                counts[row, _slot(block)] += executed
+                addresses[row, _slot(block)] = block
+            place.pc, place.block = last_pc, block
+        elif len(pcs) and kind != _NO_ADDRESSES:
+            for event in span:
+                role, pc, weight = roles[types[event]], pcs[event], float(values[event]) if weighted else 1.0
+                if unit == _ROWS or role >= _TAKEN:
+                    slot = _slot(~pc if role == _NOT_TAKEN else pc)
+                    if unit != _ROWS or weight > counts[row, slot]:
+                        addresses[row, slot] = pc
+                    counts[row, slot] += weight
+        if stop > start:
+            place.cycle = times[np.int64(stop) - 1]
+        place.events += np.int64(stop) - start
+        place.progress, place.instructions, start = progress, total, np.int64(stop)
+        if start < len(times):
+            place.length, place.next_length = place.next_length, length
+            # One event may account for many pieces' worth of instructions, and then it fills only one.
+            place.progress = progress - length if progress - length < place.length else 0.0
+            place.row, place.events = row + 1, 0
+            cycle_edges[row + 1] = place.cycle if unit == _ROWS else times[start]
+            instruction_edges[row + 1] = total
+    return start

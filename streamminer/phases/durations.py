@@ -4,6 +4,9 @@ import numpy as np
 
 from streamminer.jit import kernel
 
+# Lengths vary with where the cuts fall and with the input, so each is blurred by a logistic curve. Its width is
+# given in intervals, plus a share of the length: one row for clockwork programs and one for the others.
+BLURS = np.array([[0.15, 0.001], [0.3, 0.04]])
 _VISITS = 32
 _LENGTH, _FOLLOWER, _ORIGIN, _ORIGIN_LENGTH, _LAST_LENGTH = range(5)
 
@@ -22,11 +25,11 @@ class Durations:
         self._present[:] = -1, 0, -1, 0
 
     def update(self, phases: np.ndarray, learn: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each interval: the probability of each next phase, the intervals until a change, and the phase then."""
-        chances = np.zeros((len(phases), len(self._counts)))
+        """For each interval: the chance of each next phase under each blur, the wait for a change, and its phase."""
+        chances = np.zeros((len(phases), len(BLURS), len(self._counts)))
         remaining, followers = np.empty(len(phases)), np.empty(len(phases), np.int64)
         state = (self._visits, self._counts, self._last_lengths, self._present, np.empty(_VISITS))
-        _forecast(phases, learn, *state, chances, remaining, followers)
+        _forecast(phases, learn, BLURS, *state, chances, remaining, followers)
         return chances, remaining, followers
 
 
@@ -34,6 +37,7 @@ class Durations:
 def _forecast(
     phases: np.ndarray,
     learn: bool,
+    blurs: np.ndarray,
     visits: np.ndarray,
     counts: np.ndarray,
     last_lengths: np.ndarray,
@@ -56,25 +60,28 @@ def _forecast(
             phase, age, origin, origin_length = phases[step], 0, phase, age
         age += 1
         known, past = min(counts[phase], _VISITS), visits[phase]
-        lasting, outlasting, recency = 1e-3, 0.0, 1.0
+        outlasting, recency = 0.0, 1.0
         for back in range(known):
             at = (counts[phase] - 1 - back) % _VISITS
             weight, recency = recency * (1.0 if past[at, _ORIGIN] == origin else 0.1), recency * 0.92
             for then, now in ((past[at, _ORIGIN_LENGTH], origin_length), (past[at, _LAST_LENGTH], last_lengths[phase])):
                 weight *= 0.1 + ((min(then, now) + 1.0) / (max(then, now) + 1.0)) ** 4
-            # Lengths vary by an interval or so with where the cuts fall, so each is blurred by a logistic curve.
-            blur = 0.2 + 0.02 * past[at, _LENGTH]
-            reaches = weight / (1.0 + np.exp(min((age - 0.5 - past[at, _LENGTH]) / blur, 50.0)))
-            passes = weight / (1.0 + np.exp(min((age + 0.5 - past[at, _LENGTH]) / blur, 50.0)))
-            lasting += reaches
-            chances[step, past[at, _FOLLOWER]] += reaches - passes
-            weights[at] = weight * (1.0 if past[at, _LENGTH] >= age else 1e-9)
+            weights[at] = weight
+        for blur in range(len(blurs)):
+            lasting, staying, chance = 1e-3, 1.0, chances[step, blur]
+            for at in range(known):
+                width = blurs[blur, 0] + blurs[blur, 1] * past[at, _LENGTH]
+                reaches = weights[at] / (1.0 + np.exp(min((age - 0.5 - past[at, _LENGTH]) / width, 50.0)))
+                passes = weights[at] / (1.0 + np.exp(min((age + 0.5 - past[at, _LENGTH]) / width, 50.0)))
+                lasting += reaches
+                chance[past[at, _FOLLOWER]] += reaches - passes
+            for other in range(len(chance)):
+                chance[other] /= lasting
+                staying -= chance[other]
+            chance[phase] = staying
+        for at in range(known):
+            weights[at] *= 1.0 if past[at, _LENGTH] >= age else 1e-9
             outlasting += weights[at]
-        staying = 1.0
-        for other in range(chances.shape[1]):
-            chances[step, other] /= lasting
-            staying -= chances[step, other]
-        chances[step, phase] = staying
         # The weighted median of the visits that lasted this long. Past them all, expect half as long again.
         median, followers[step], most = -1, phase, 0.0
         for at in range(known):

@@ -71,7 +71,7 @@ def distinguishing_episodes(vectors: Vectors, labels: np.ndarray, phase: int) ->
     chosen: list[Episode] = []
     for row in np.lexsort((*found.episodes.T, -scores)):
         episode = _spelled(found.episodes[row].tolist(), vectors.type_labels)
-        if lifts[row] >= _LEAST_LIFT and all(set(episode) != set(other) for other in chosen):
+        if lifts[row] >= _LEAST_LIFT and not set(episode) <= set().union(*chosen):
             chosen.append(episode)
         if len(chosen) == _LISTED:
             break

@@ -7,18 +7,18 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from streamminer.phases.analogues import DECAYS, VOTERS, Analogues
+from streamminer.phases.analogues import VOTERS, Analogues
 from streamminer.phases.blending import Blend
 from streamminer.phases.durations import Durations
 from streamminer.phases.labelling import Labeller, Seen
 from streamminer.phases.model import PhaseModel
-from streamminer.phases.next_phase import NextPhase
+from streamminer.phases.next_phase import DECAYS, NextPhase
 from streamminer.phases.next_vector import NextVector
 from streamminer.phases.vectors import root_shares
 from streamminer.snapshots.phases import UNKNOWN
 
 _ROWS_AT_ONCE = 512
-_FITTED_ANALOGUES = 32
+_SEARCHED_AXES = 16
 _STRANGERS = 64  # kinds of unknown code that are remembered
 
 
@@ -72,11 +72,11 @@ class Forecaster:
 
     def __init__(self, model: PhaseModel, level: str = "fine", frozen: bool = False, vectors: bool = True) -> None:
         self._labeller, self._known = Labeller(model, level), model.phase_count(level)
-        self._analogues = Analogues(model.encoder, _FITTED_ANALOGUES if vectors else VOTERS)
+        self._analogues = Analogues(model.encoder, _SEARCHED_AXES, VOTERS, DECAYS)
         self._durations = Durations(self._known + 1)
-        self._next_phase = NextPhase(len(model.centres), self._known + 1)
-        self._next_ipc = Blend([0, 1], len(model.centres), len(DECAYS))
-        self._next_vector = NextVector(model, self._analogues.axes) if vectors else None
+        self._next_phase = NextPhase(len(model.hmm.start), self._known + 1)
+        self._next_ipc = Blend([0, 1], len(model.hmm.start), len(DECAYS))
+        self._next_vector = NextVector(model) if vectors else None
         self._strangers, self._strangeness_limit = np.zeros((_STRANGERS, model.features.width)), model.strangeness_limit
         self._width = model.features.width if vectors else 0
         self._met = np.zeros(self._known + 1, bool)
@@ -113,7 +113,7 @@ class Forecaster:
 
     def _forecast(self, roots: np.ndarray, ipc: np.ndarray) -> Forecasts:
         seen, learn = self._labeller.update(roots), self._learn
-        matches = self._analogues.update(seen, learn)
+        matches = self._analogues.update(roots, learn)
         by_duration, remaining, followers = self._durations.update(seen.phases, learn)
         next_ipc = self._next_ipc.update(ipc[:, None], seen.states, matches.own, matches.slots, matches.pulls, learn)
         return Forecasts(
@@ -122,7 +122,7 @@ class Forecaster:
             remaining,
             _with_unknown(followers, self._known),
             np.where(ipc > 0, np.maximum(next_ipc[:, 0], 0.05 * ipc), 0.0),
-            self._next_vector.update(seen, matches, learn) if self._next_vector else roots[:, :0].copy(),
+            self._next_vector.update(seen, learn) if self._next_vector else roots[:, :0].copy(),
             self._first_meetings(seen),
         )
 

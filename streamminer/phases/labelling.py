@@ -6,7 +6,7 @@ import numpy as np
 
 from streamminer.phases.hmm import Filter
 from streamminer.phases.model import PhaseModel
-from streamminer.phases.recognition import products, strangeness
+from streamminer.phases.recognition import Repertoire, products
 from streamminer.phases.settings import LEVELS, check_choice
 from streamminer.phases.vectors import root_shares
 from streamminer.snapshots.phases import UNKNOWN
@@ -35,6 +35,7 @@ class Labeller:
     def __init__(self, model: PhaseModel, level: str) -> None:
         check_choice("level", level, LEVELS)
         self._model, self._filter = model, Filter(model.hmm)
+        self._repertoire = Repertoire(model.exemplars)
         self._members = np.eye(model.phase_count(level) + 1)[model.groups[level]].T
         self._arrivals = products(self._members, model.hmm.transitions)
 
@@ -42,9 +43,9 @@ class Labeller:
         model = self._model
         coordinates = model.encoder.coordinates(roots)
         beliefs = self._filter.update(model.encoder.observations(coordinates))
-        strange = strangeness(roots, model.centres) > model.strangeness_limit
+        strange = self._repertoire.strangeness(roots) > model.strangeness_limit
         phases = np.where(strange, len(self._members) - 1, products(beliefs, self._members).argmax(axis=1))
-        states = np.where(strange, len(model.centres), beliefs.argmax(axis=1))
+        states = np.where(strange, len(model.hmm.start), beliefs.argmax(axis=1))
         return Seen(roots, coordinates, phases, states, products(beliefs, self._arrivals))
 
 
@@ -61,5 +62,5 @@ def hindsight_labels(model: PhaseModel, counts: np.ndarray, level: str = "fine",
     roots = roots[filled]
     labels = model.groups[level][model.hmm.viterbi(model.encoder.observations(model.encoder.coordinates(roots)))]
     if not known:
-        labels[strangeness(roots, model.centres) > model.strangeness_limit] = UNKNOWN
+        labels[Repertoire(model.exemplars).strangeness(roots) > model.strangeness_limit] = UNKNOWN
     return labels[np.maximum(np.cumsum(filled) - 1, 0)]

@@ -47,7 +47,7 @@ class PhaseModel:
     """Names the phases of one program. Tracking a run never changes it.
 
     Attributes:
-        centres: the mean root shares of each state.
+        exemplars: root shares that between them explain every interval of training.
         strangeness_limit: intervals stranger than this are in no known phase.
         groups: for each level, the phase of each state.
         remembered_roots, remembered_ipc: the last intervals of training, on which a forecaster warms up.
@@ -59,7 +59,7 @@ class PhaseModel:
     features: Features
     encoder: Encoder
     hmm: HiddenMarkovModel
-    centres: np.ndarray
+    exemplars: np.ndarray
     strangeness_limit: float
     groups: dict[str, np.ndarray]
     remembered_roots: np.ndarray

@@ -1,18 +1,25 @@
 """Forecasts the next phase by pooling several opinions, with weights learned online under log loss.
 
-Log loss is least when probabilities are true, which is what keeps them calibrated.
+Log loss is least when probabilities are true. A last correction, by how recent forecasts of about the same
+confidence fared, keeps them calibrated while the weights catch up with a change in the program.
 """
 
 import numpy as np
 
 from streamminer.jit import kernel
-from streamminer.phases.analogues import DECAYS, Matches
+from streamminer.phases.analogues import Matches
+from streamminer.phases.durations import BLURS
 from streamminer.phases.labelling import Seen
 from streamminer.phases.model import MEMORY_INTERVALS
 
-_MODEL, _DURATIONS, _COUNTED, _ANALOGUES = range(4)
+DECAYS = (0.1, 0.5, 0.85)
+_MODEL, _COUNTED, _DURATIONS = range(3)
+_ANALOGUES = _DURATIONS + len(BLURS)
 _OPINIONS = _ANALOGUES + len(DECAYS)
-_STEP_SIZE = 0.02
+_STEP_SIZE = 0.01
+_BINS = 8
+_KEEP_IN_BIN = 0.99
+_TRUSTED_FORECASTS = 20.0  # the weight of the uncorrected probability in its bin
 
 
 class NextPhase:
@@ -25,7 +32,8 @@ class NextPhase:
         self._squares = np.full(len(self._weights), 0.1)
         self._clues = np.zeros((phases, len(self._weights)))
         self._chances = np.zeros(phases)
-        self._state = np.full(1, -1, np.int64)
+        self._record = np.zeros((_BINS, 2))  # forecasts, and their hits less their stated probability
+        self._state = np.full(3, -1, np.int64)  # the last state, the phase then forecast, and its bin
 
     def restart(self) -> None:
         self._state[0] = -1
@@ -33,10 +41,29 @@ class NextPhase:
     def update(self, seen: Seen, by_duration: np.ndarray, matches: Matches, learn: bool) -> np.ndarray:
         """The probability of each phase in the interval after each of `seen`."""
         opinions = np.zeros((len(by_duration), _OPINIONS, len(self._chances)))
-        opinions[:, _MODEL], opinions[:, _DURATIONS] = seen.expected, by_duration
-        chances = np.empty_like(by_duration)
-        learned = (self._moves, self._remembered, self._weights, self._squares, self._clues, self._chances, self._state)
-        _pool(seen.phases, seen.states, matches.own, matches.slots, matches.pulls, opinions, learn, *learned, chances)
+        opinions[:, _MODEL], opinions[:, _DURATIONS:_ANALOGUES] = seen.expected, by_duration
+        chances = np.empty_like(seen.expected)
+        learned = (
+            self._moves,
+            self._remembered,
+            self._weights,
+            self._squares,
+            self._clues,
+            self._chances,
+            self._record,
+        )
+        _pool(
+            seen.phases,
+            seen.states,
+            matches.own,
+            matches.slots,
+            matches.pulls,
+            opinions,
+            learn,
+            *learned,
+            self._state,
+            chances,
+        )
         return chances
 
 
@@ -55,7 +82,8 @@ def _pool(
     squares: np.ndarray,
     clues: np.ndarray,
     chances: np.ndarray,
-    last_state: np.ndarray,
+    record: np.ndarray,
+    last: np.ndarray,
     forecasts: np.ndarray,
 ) -> None:
     count = len(chances)
@@ -63,16 +91,18 @@ def _pool(
         phase, state = phases[step], states[step]
         if learn:
             remembered[own[step]] = phase
-        if learn and last_state[0] >= 0:
+        if learn and last[0] >= 0:
             for other in range(count):
-                moves[last_state[0], other] = 0.99 * moves[last_state[0], other] + (1.0 if other == phase else 1e-30)
+                moves[last[0], other] = 0.99 * moves[last[0], other] + (1.0 if other == phase else 1e-30)
+            record[last[2], 0] = _KEEP_IN_BIN * record[last[2], 0] + 1.0
+            record[last[2], 1] = _KEEP_IN_BIN * record[last[2], 1] + (phase == last[1]) - chances[last[1]]
             for clue in range(len(weights)):
                 slope = clues[phase, clue]
                 for other in range(count):
                     slope -= chances[other] * clues[other, clue]
                 squares[clue] = 0.998 * squares[clue] + 0.002 * slope * slope + 1e-9
-                weights[clue] += _STEP_SIZE * slope / np.sqrt(squares[clue] + slope * slope)
-        last_state[0] = state
+                weights[clue] += _STEP_SIZE * slope / np.sqrt(squares[clue] + 0.1 * slope * slope)
+        last[0] = state
         total = 0.5
         for other in range(count):
             total += moves[state, other]
@@ -95,8 +125,18 @@ def _pool(
             highest = max(highest, chances[other])
         total = 0.0
         for other in range(count):
-            chances[other] = np.exp(max(chances[other] - highest, -30.0))
+            chances[other] = np.exp(max(chances[other] - highest, -20.0))
             total += chances[other]
+        best, second = 0, 0.0
         for other in range(count):
             chances[other] /= total
-            forecasts[step, other] = chances[other]
+            best = other if chances[other] > chances[best] else best
+        for other in range(count):
+            second = max(second, chances[other] if other != best else 0.0)
+        stated = chances[best]
+        last[1], last[2] = best, min(int(_BINS * np.sqrt(1.0 - stated)), _BINS - 1)
+        corrected = stated + record[last[2], 1] / (record[last[2], 0] + _TRUSTED_FORECASTS)
+        # The correction never changes which phase is the likeliest, and never reaches certainty.
+        corrected = min(max(corrected, 1.001 * second / (1.0 - stated + second)), 0.75 + 0.25 * stated)
+        for other in range(count):
+            forecasts[step, other] = corrected if other == best else chances[other] * (1.0 - corrected) / (1.0 - stated)

@@ -88,7 +88,9 @@ def _check(model: PhaseModel) -> None:
     _require(_shaped(encoder.codebook, len(encoder.codebook), used), "the codebook")
     _require(_are_probabilities(hmm.start, states) and _are_probabilities(hmm.transitions, states, states), "a move")
     _check_emissions(hmm.emissions, states, len(encoder.codebook), used)
-    _require(_shaped(model.centres, states, width) and 0 <= model.strangeness_limit <= 1, "a centre")
+    exemplars = len(model.exemplars)
+    _require(1 <= exemplars <= 2 * LIMITS["states"] and _shaped(model.exemplars, exemplars, width), "an exemplar")
+    _require(0 <= model.strangeness_limit <= 1, "the limit of strangeness")
     remembered = len(model.remembered_ipc)
     _require(
         remembered <= MEMORY_INTERVALS and _shaped(model.remembered_roots, remembered, width, dtype="<u2"), "a row"

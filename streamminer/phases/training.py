@@ -15,7 +15,7 @@ from streamminer.phases.emissions import Mixtures, Symbols, normalised
 from streamminer.phases.grouping import group_states, move_counts
 from streamminer.phases.hmm import HiddenMarkovModel, baum_welch
 from streamminer.phases.model import MEMORY_INTERVALS, ROOT_SCALE, Encoder, PhaseModel
-from streamminer.phases.recognition import strangeness
+from streamminer.phases.recognition import choose_exemplars
 from streamminer.phases.settings import MIN_INTERVALS, Settings
 from streamminer.phases.vectors import Vectors, root_shares
 
@@ -24,6 +24,7 @@ _COMPONENTS = 12
 _MIXTURES = 2
 _STATE_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
 _INTERVALS_A_STATE = 6
+_STRANGE_CODE, _STRANGE_MIX = 0.45, 0.12  # any two programs share most event types, but no addresses
 _FEWEST_LONG_INTERVALS = 128
 
 
@@ -102,8 +103,7 @@ def fit(vectors: Sequence[Vectors], settings: Settings) -> PhaseModel:
         vectors[0].features,
         encoder,
         hmm,
-        centres,
-        float(np.clip(3 * np.quantile(strangeness(roots, centres), 0.99), 0.25, 0.6)),
+        *choose_exemplars(roots, centres, _STRANGE_MIX if vectors[0].features.labels else _STRANGE_CODE),
         group_states(move_counts(paths, states), np.bincount(path).astype(np.float64), centres),
         np.round(roots[-MEMORY_INTERVALS:] * ROOT_SCALE).astype(np.uint16),
         ipc[-MEMORY_INTERVALS:],

@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+
+from streamminer.errors import StreamMinerError, UsageError
+from streamminer.phases import evaluate, paper, train
+from streamminer.phases.baselines import history_table, run_length_markov
+from streamminer.phases.label_files import read_in_phase, read_phase_names
+from streamminer.phases.oracle import Oracle
+from streamminer.phases.settings import Reference
+from tests.phases.programs import cycle, cyclic_model, matrix, simulated, stream_of
+
+
+class Program:
+    """Writes the events of loops and calls, one instruction a cycle."""
+
+    def __init__(self):
+        self.events, self.time = [], 0
+
+    def run(self, pc, name=None, target=0):
+        self.events += [(self.time, "commit", pc, 0)] + [(self.time, name, pc, target)] * bool(name)
+        self.time += 1
+
+    def straight(self, length):
+        for offset in range(length):
+            self.run(0x9000 + 4 * offset)
+
+    def loop(self, pc, iterations, body=lambda: None):
+        for left in reversed(range(iterations)):
+            self.run(pc)
+            body()
+            self.run(pc + 4, "branch_backward" if left else "branch_not_taken", pc * bool(left))
+
+    def call(self, target, body):
+        self.run(0x10, "call", target)
+        body()
+        self.run(target, "return", 0x14)
+
+    def recurse(self, depth):
+        self.call(0x700, lambda: self.recurse(depth - 1) if depth else None)
+
+    def oracle(self, min_phase=100, seed=None):
+        oracle = Oracle(min_phase, "instructions")
+        for batch in stream_of(self.events, seed):
+            oracle.update(batch)
+        return oracle
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+def test_the_oracle_takes_long_loops_repeated_calls_and_recursion(seed):
+    program = Program()
+    program.straight(50)
+    program.loop(0x100, 100)  # 50 to 250
+    program.loop(0x200, 20)  # too short
+    program.call(0x500, lambda: program.straight(200))  # long, but only once
+    for _ in range(10):  # 492 to 612
+        program.call(0x600, lambda: program.straight(10))
+    program.straight(50)
+    program.recurse(79)  # 662 to 822
+    assert program.oracle(seed=seed).phases() == [(50, 250), (493, 612), (663, 822)]
+    assert np.flatnonzero(program.oracle().in_phase(16, 50, 50)).tolist() == [2, 3, 4, 11, 14, 15]
+
+
+def test_the_oracle_prefers_inner_loops_that_fill_the_outer():
+    program = Program()
+    program.loop(0x100, 2, lambda: (program.loop(0x200, 100), program.straight(30)))
+    assert program.oracle().phases() == [(1, 201), (233, 433)]
+    assert program.oracle(min_phase=250).phases() == [(0, 464)]
+
+
+def test_the_tables_learn_a_pattern_and_fall_back_on_last_value():
+    symbols = cycle([2, 7, 1], 4)
+    by_history, by_length = symbols[history_table(symbols)], symbols[run_length_markov(symbols)]
+    assert by_history[:10].tolist() == by_length[:10].tolist() == symbols[:10].tolist()
+    assert by_length[10:-1].tolist() == symbols[11:].tolist()
+    # Four symbols of history cannot see the end of a run of seven, and then expect it too early.
+    assert np.flatnonzero(by_history[20:30] != symbols[21:31]).tolist() == [5, 8]
+
+
+def test_error_reduction_is_relative_to_the_commoner_label():
+    in_phase = np.array([0, 1, 1, 1, 0, 0, 1, 1, 0, 1, 0], bool)
+    found = paper.detection("x", np.array([0, 0, 0, 0, 1, 2, 2, 2, 2, 2, 3]), in_phase)
+    assert paper.prior_detection(in_phase).accuracy == pytest.approx(0.6)
+    assert (found.accuracy, found.error_reduction) == pytest.approx((0.9, 0.75))
+    assert paper.detection("x", np.arange(5), np.ones(5, bool)).error_reduction is None
+
+
+def test_every_predictor_is_scored_against_the_same_labels():
+    found = evaluate([matrix(cycle([12, 20, 8], 5), 1)], cyclic_model())
+    scores = {score.predictor: score for score in found.scores}
+    assert (found.intervals, found.changes, len(scores)) == (200, 14, 9)
+    last, ours = scores["last value"], scores["streamminer"]
+    assert (last.accuracy, last.change_accuracy, last.false_alarms) == (185 / 199, 0, 0)
+    assert last.vector_error == pytest.approx(1)
+    assert scores["prior model"].accuracy == 100 / 199
+    assert (ours.accuracy, ours.change_accuracy, ours.wait_error, scores["run-length Markov"].accuracy) == (1, 1, 0, 1)
+
+
+def test_one_phase_cannot_game_the_users_labels(tmp_path):
+    labels = cycle([12, 20, 8], 5)
+    np.savetxt(tmp_path / "labels", labels, fmt="%d")
+    found = evaluate([matrix(labels)], train(matrix(labels), states=1), reference=Reference(None, tmp_path / "labels"))
+    assert found.scores[-1].accuracy <= 0.85
+    found = evaluate([matrix(labels)], cyclic_model(), reference=Reference(None, tmp_path / "labels"))
+    assert (found.scores[-1].accuracy, found.detections[-1].error_reduction) == (1, 1)
+
+
+def test_a_trace_is_scored_against_the_oracle_or_split():
+    found = evaluate([simulated(), simulated(seed=2)])
+    assert [row.method for row in found.detections] == ["prior model", "k-means", "VQ-HMM", "CD-HMM", "streamminer"]
+    assert found.scores[-1].ipc_error < found.scores[0].ipc_error
+    split = evaluate([simulated(seed=2)], reference=Reference(split=0.75))
+    assert split.intervals == pytest.approx(found.intervals / 4, rel=0.2)
+    assert "second run is the sounder test" in split.notes[0]
+    with pytest.raises(UsageError, match="--split"):
+        evaluate([simulated()])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "P\nT\np\nP\n",
+        "\ufeffP\r\n\r\nT\r\nP\r\nP",
+        "1 0 1 1",
+        "My labels\ninterval;in_phase\n0;1\n1;0\n2;1\n3;1\n",
+        'interval,Phase\n0,"TRUE"\n1,"FALSE"\n2,"TRUE"\n3,"TRUE"\n',
+        "# made by a script\n0\tP\n1\tT\n2\tP\n3\tP\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_label_files_as_users_save_them(tmp_path, text, encoding):
+    (tmp_path / "labels").write_bytes((text.lstrip("\ufeff") if encoding == "utf-16" else text).encode(encoding))
+    assert read_in_phase(tmp_path / "labels", 4).tolist() == [True, False, True, True]
+    assert read_phase_names(tmp_path / "labels", 4).tolist() == [0, 1, 0, 0]
+
+
+def test_bad_label_files_name_the_cause(tmp_path):
+    (tmp_path / "labels").write_text("P\nT\nsort\n")
+    with pytest.raises(StreamMinerError, match=r"labels:3: 'sort' is neither"):
+        read_in_phase(tmp_path / "labels", 3)
+    with pytest.raises(StreamMinerError, match="has 3 labels for 5 intervals"):
+        read_phase_names(tmp_path / "labels", 5)
