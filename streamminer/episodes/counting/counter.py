@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamminer.episodes.counting.bounds import Bounds
-from streamminer.episodes.counting.digest import Digest
+from streamminer.episodes.counting.digest import NOVEL_SHARE, Digest
 from streamminer.episodes.counting.parts import Chain, Listing, Part, mine_part, tally_parts
 from streamminer.episodes.counting.pieces import NO_EVENTS, Cutter, Events, Piece
 from streamminer.episodes.counting.rows import padded
@@ -46,7 +46,7 @@ class EpisodeCounter:
     def update(self, times: np.ndarray, types: np.ndarray) -> None:
         """Take events, as int64 times that never decrease and uint16 type ids. The arrays are not kept."""
         for piece in self._cutter.add(times, types):
-            self._count(self._digest.add(piece))
+            self._take(piece)
 
     def finish(self) -> None:
         """End the stream. From here on every count is exact."""
@@ -96,8 +96,11 @@ class EpisodeCounter:
 
     def _flush(self, whole: bool) -> None:
         for piece in self._cutter.cut(whole):
-            self._count(self._digest.add(piece))
+            self._take(piece)
         self._count(self._digest.drain())
+
+    def _take(self, piece: Piece) -> None:
+        self._count(self._digest.add(piece, NOVEL_SHARE if self._table is None else self._table.novel_share()))
 
     def _count(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:

@@ -16,8 +16,8 @@ import numpy as np
 from numba import uint64
 
 from streamminer.episodes.counting.lanes import LANES, equal_bits, load, lowest_bit
-from streamminer.episodes.counting.pieces import Piece, side_by_side
-from streamminer.jit import kernel, kernel_with
+from streamminer.episodes.counting.pieces import NEVER, Piece, side_by_side
+from streamminer.jit import kernel_with
 from streamminer.snapshots.episodes import Measure
 
 # An event is one int32: its type, whether it ends its cycle, and the gap before it, up to the window.
@@ -31,19 +31,22 @@ JUMP_BITS = 17
 MAX_EVENTS_HELD = 1 << 24
 MIN_PIECE_EVENTS = 1024
 MAX_REST_PIECES = 32
+NOVEL_SHARE = 0.7
+MAX_CREDIT_EVENTS = 600_000
+NOISE_EVENTS = 256
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 Store = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """Events; their times; the change in repeats at each; a hash table of windows; and the cache of jumps."""
 
 
-@kernel_with(inline="always")
+@kernel_with(_nrt=False, forceinline=True)
 def _gap(times: np.ndarray, earlier: int, later: int, window: int) -> int:
     """The cycles between two events, up to the window. The full difference may not fit an int64."""
     return np.int64(min(uint64(times[uint64(later)] - times[uint64(earlier)]), uint64(window)))
 
 
-@kernel
+@kernel_with(_nrt=False)
 def _encode(times: np.ndarray, types: np.ndarray, window: int, codes: np.ndarray) -> None:
     last = len(times) - 1
     for event in range(1, last):
@@ -55,11 +58,17 @@ def _encode(times: np.ndarray, types: np.ndarray, window: int, codes: np.ndarray
     codes[last + 1] = -1  # equal to nothing stored
 
 
-@kernel
+@kernel_with(_nrt=False)
 def _absorb(
-    times: np.ndarray, codes: np.ndarray, lead: int, window: int, powers: np.ndarray, store: Store, used: int
-) -> tuple[int, int]:
-    """Find or store the window that ends at each event after `lead`. Returns the size stored and the new windows."""
+    events: tuple[np.ndarray, np.ndarray, int], limits: tuple[int, int], powers: np.ndarray, store: Store, used: int
+) -> tuple[int, int, int]:
+    """Find or store the window that ends at each event after the context, giving up between cycles if too many are new.
+
+    Returns:
+        The first event not taken, the size of the store, and the number of new windows.
+    """
+    times, codes, lead = events
+    window, most_novel = limits
     stored, clock, changes, windows, jumps = store
     event, place, novel, copied = lead, 0, 0, -2
     low, hashed, rolling = 0, 0, uint64(0)  # `rolling` is the hash of the events after `low`, up to `hashed`
@@ -73,7 +82,7 @@ def _absorb(
             changes[uint64(place)] += 1
             changes[uint64(origin + 1)] -= 1
             if event == len(times):
-                return used, novel
+                return event, used, novel
         code = codes[uint64(event)]
         jump = uint64(origin << 32 | code) * MULTIPLIER >> uint64(64 - JUMP_BITS)
         place = jumps[jump] & 0xFFFFFFFF
@@ -114,12 +123,14 @@ def _absorb(
             stored[place], windows[slot] = code, tag << PLACE_BITS | place
         jumps[jump] = origin << 32 | place
         event += 1
+        if code & ENDS_CYCLE and (novel > most_novel or novel > NOISE_EVENTS + 0.95 * (event - lead)):
+            break
     changes[place] += 1
     changes[place + 1] -= 1
-    return used, novel
+    return event, used, novel
 
 
-@kernel
+@kernel_with(_nrt=False)
 def _gather(store: Store, used: int, window: int, times: np.ndarray, types: np.ndarray, repeats: np.ndarray) -> int:
     """Fill the ends of the arrays with the windows that came since the last call. Returns where they start."""
     stored, clock, changes, _, _ = store
@@ -151,12 +162,16 @@ class Digest:
         self._store: Store | None = None
         self._powers = np.empty(0, np.uint64)
         self._used = 1
+        self._credit = float("inf")
         self._context: Piece | None = None
-        self._events = self._rest = self._next_rest = 0
+        self._events, self._rest, self._next_rest = 0, 0, 0
 
-    def add(self, piece: Piece) -> Iterator[Piece]:
-        """Take a piece, and yield those that cannot be held back."""
-        if not self._window or self._rest or not MIN_PIECE_EVENTS <= len(piece) < STORED_EVENTS // 2:
+    def add(self, piece: Piece, novel_share: float = NOVEL_SHARE) -> Iterator[Piece]:
+        """Take a piece, and yield those that cannot be held back.
+
+        `novel_share` is the share of new windows above which counting every event is quicker.
+        """
+        if not self._window or not novel_share or self._rest or not MIN_PIECE_EVENTS <= len(piece) < STORED_EVENTS // 2:
             self._rest = max(self._rest - 1, 0)
             yield from self.drain()
             yield piece
@@ -170,12 +185,19 @@ class Digest:
             self._context = Piece(piece.times[: piece.lead].copy(), piece.types[: piece.lead].copy(), piece.lead, 0)
         codes = np.empty(len(piece) + LANES, np.int32)
         _encode(piece.times, piece.types, self._window, codes)
-        self._used, novel = _absorb(piece.times, codes, piece.lead, self._window, self._powers, self._store, self._used)
-        self._events += piece.events
-        if novel > 0.7 * piece.events:
+        # New windows are an investment, since a new loop starts with nothing else. Earlier savings pay for some.
+        self._credit = min(self._credit, novel_share * MAX_CREDIT_EVENTS) + novel_share * piece.events
+        events, limits = (piece.times, codes, piece.lead), (self._window, int(self._credit))
+        stop, self._used, novel = _absorb(events, limits, self._powers, self._store, self._used)
+        self._events += stop - piece.lead
+        self._credit = max(self._credit - novel, 0)
+        if stop < len(piece):
             self._rest, self._next_rest = self._next_rest, min(2 * self._next_rest + 1, MAX_REST_PIECES)
-        else:
-            self._next_rest = 0
+            yield from self.drain()
+            first = int(np.searchsorted(piece.times, max(int(piece.times[stop]) - self._window, NEVER)))
+            yield Piece(piece.times[first:], piece.types[first:], stop - first, len(piece) - stop)
+            return
+        self._next_rest = 0
         if self._events >= MAX_EVENTS_HELD:
             yield from self.drain()
 

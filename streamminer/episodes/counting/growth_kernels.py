@@ -57,7 +57,7 @@ def link_events(
     return links, twins, roots[:cycles]
 
 
-@kernel_with(inline="always")
+@kernel_with(_nrt=False, forceinline=True)
 def _offer(offers: np.ndarray, made: int, marks: np.ndarray, kind: int, start: int, end: int, usable: bool) -> int:
     """Append an occurrence if it starts later than the last one of its type, and so is minimal. No branches."""
     mark = marks[uint64(kind)]
@@ -67,7 +67,7 @@ def _offer(offers: np.ndarray, made: int, marks: np.ndarray, kind: int, start: i
     return made + minimal
 
 
-@kernel
+@kernel_with(_nrt=False)
 def _scan_serial(
     types: np.ndarray, links: np.ndarray, occurrences: np.ndarray, marks: np.ndarray, offers: np.ndarray
 ) -> tuple[int, int]:
@@ -83,7 +83,7 @@ def _scan_serial(
     return made, steps
 
 
-@kernel
+@kernel_with(_nrt=False)
 def _scan_parallel(
     types: np.ndarray,
     links: np.ndarray,
@@ -121,7 +121,7 @@ def _scan_parallel(
     return made, steps
 
 
-@kernel
+@kernel_with(_nrt=False)
 def _tally(
     times: np.ndarray, links: np.ndarray, offers: np.ndarray, count: int, window: int, tallies: np.ndarray
 ) -> int:
@@ -147,7 +147,7 @@ def _tally(
     return kinds
 
 
-@kernel
+@kernel_with(_nrt=False)
 def extend(
     events: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     settings: tuple[int, int, bool, int, bool],

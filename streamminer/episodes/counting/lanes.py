@@ -100,6 +100,11 @@ greater_bits, equal_bits = _mask(">"), _mask("==")
 
 
 @intrinsic
+def bit_count(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest set bit of a number that is not zero."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(1))

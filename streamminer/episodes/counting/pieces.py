@@ -80,9 +80,13 @@ def join(pieces: Sequence[Piece], measure: Measure) -> Piece:
 
 def side_by_side(pieces: Sequence[Piece], window: int) -> Piece:
     """Pieces as one, a whole window apart on a clock of their own."""
-    gaps = np.concatenate([np.diff(piece.times, prepend=piece.times[:1] - window) for piece in pieces])
+    gaps, first = np.full(sum(map(len, pieces)), window, np.int64), 0
+    for piece in pieces:
+        np.subtract(piece.times[1:], piece.times[:-1], out=gaps[first + 1 : first + len(piece)])
+        first += len(piece)
+    np.minimum(gaps.view(np.uint64), window, out=gaps.view(np.uint64))
     return Piece(
-        np.cumsum(np.minimum(gaps.view(np.uint64), window).view(np.int64)),
+        np.cumsum(gaps, out=gaps),
         np.concatenate([piece.types for piece in pieces]),
         pieces[0].lead,
         sum(piece.events for piece in pieces),

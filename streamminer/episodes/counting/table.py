@@ -7,16 +7,20 @@ from functools import lru_cache
 
 import numpy as np
 
+from streamminer.episodes.counting import sweep
 from streamminer.episodes.counting import table_kernels as kernels
+from streamminer.episodes.counting.digest import NOVEL_SHARE
 from streamminer.episodes.counting.lanes import LANES
 from streamminer.episodes.counting.parts import Listing
 from streamminer.episodes.counting.pieces import NEVER, NO_WINDOW, Piece
+from streamminer.episodes.counting.profiles import add_windows
 from streamminer.episodes.counting.rows import look_up, padded, sorted_rows
 from streamminer.episodes.counting.search import Counts
 from streamminer.snapshots.episodes import COUNTS, MAX_WINDOW, Measure
 
 MAX_TYPES = 64
 MAX_CELLS = 1_200_000
+SWEPT_NOVEL_SHARE = 0.15
 MAX_SPAN = 2**63 - 2 * MAX_WINDOW
 
 
@@ -59,7 +63,7 @@ def _layout(type_count: int, kind: str, max_length: int) -> tuple[np.ndarray, np
 
 def _aligned_zeros(size: int, dtype: type) -> np.ndarray:
     """Zeros whose rows do not straddle cache lines."""
-    spare = np.zeros(size + LANES, dtype)
+    spare = np.zeros(size + 64, dtype)
     return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size]
 
 
@@ -68,6 +72,7 @@ class Table:
 
     def __init__(self, measure: Measure, max_length: int) -> None:
         self._measure, self._max_length = measure, max_length
+        self._by_profile = (measure.count, measure.kind) == ("winepi", "parallel")
         self._types = np.empty(0, np.int32)
         self._numbers = np.full(1 << 16, -1, np.int8)
         self._episodes, self._longer = np.full((1, max_length), -1, np.int32), np.zeros(LANES, np.int32)
@@ -78,7 +83,7 @@ class Table:
         """Make room for the piece's types, if that is possible."""
         if int(piece.times[-1]) - int(piece.times[0]) >= MAX_SPAN:
             return False
-        new = self._numbers.take(piece.types) < 0
+        new = self._numbered(piece.types) < 0
         if not new.any():
             return True
         types = np.union1d(self._types, np.flatnonzero(np.bincount(piece.types[new]))).astype(np.int32)
@@ -119,7 +124,26 @@ class Table:
         found = Counts(self._episodes.take(seen, axis=0), counts[seen])
         return Listing(found, ends[seen] if self._measure.count == "nonoverlap" else None, events)
 
+    def novel_share(self) -> float:
+        """The share of new windows up to which a digest saves this table time."""
+        if self._by_profile:
+            return 0
+        return SWEPT_NOVEL_SHARE if self._can_sweep() else NOVEL_SHARE
+
+    def _can_sweep(self) -> bool:
+        steps = len(self._longer) // LANES // max(len(self._types), 1)
+        short = (self._measure.window or NO_WINDOW) <= sweep.MAX_WINDOW
+        return self._measure.kind == "serial" and short and steps <= sweep.MAX_STEPS_PER_EVENT
+
     def _count(self, piece: Piece, totals: np.ndarray, ends: np.ndarray) -> None:
+        types = self._numbered(piece.types)
+        if self._by_profile:
+            longer = self._longer.reshape(-1, _width(len(self._types)))
+            add_windows((piece.times, types, piece.lead), self._measure.window or 0, self._max_length, longer, totals)
+        else:
+            self._count_occurrences(piece, types, totals, ends)
+
+    def _count_occurrences(self, piece: Piece, types: np.ndarray, totals: np.ndarray, ends: np.ndarray) -> None:
         count, serial, width = self._measure.count, self._measure.kind == "serial", _width(len(self._types))
         span = int(piece.times[-1]) - int(piece.times[0]) + 1
         window = self._measure.window or NO_WINDOW
@@ -129,23 +153,37 @@ class Table:
         times = np.empty(len(piece), dtype)
         np.subtract(piece.times, piece.times[0], out=times, casting="unsafe")
         times += first_time
-        events = times, self._numbers.take(piece.types), piece.weights()
 
-        by_cell = serial or count != "nonoverlap"
-        owners = self._longer if by_cell else np.arange(len(totals), dtype=np.int32)
+        owners = self._longer if serial or count != "nonoverlap" else np.arange(len(totals), dtype=np.int32)
         tally, own_ends = _aligned_zeros(len(owners), dtype), _aligned_zeros(len(owners), dtype)
         if count == "nonoverlap":
             recent = (ends >= piece.times[0]) & (ends != NEVER)
             own_ends[:] = np.where(recent, ends - piece.times[0] + 1, 0).take(owners)
-        rows = min(window, len(piece)) + 3 if serial else 2 * self._max_length
-        queue = np.zeros(4 * len(self._longer) // width + 8, np.int64)
-        rings = _aligned_zeros(rows * width, dtype), _aligned_zeros(rows * width, dtype)
-        scratch = *rings, np.arange(width, dtype=dtype), queue
         settings = COUNTS.index(count), window, self._max_length, width
-        advance, event = kernels.count_serial if serial else kernels.count_parallel, 0
-        while event < len(piece):
-            event = advance(events, settings, (tally, self._longer, own_ends), scratch, event)
+        if piece.repeats is None and self._can_sweep() and span <= sweep.MAX_MEAN_GAP * len(piece):
+            narrow = *(_aligned_zeros(len(tally), np.int16) for _ in range(3)), np.arange(width, dtype=np.int16)
+            levels = np.cumsum([0, *(width * len(self._types) ** length for length in range(self._max_length))])
+            sweep.sweep_serial(
+                (times, types, piece.lead), settings, (tally, own_ends), narrow, len(self._types), levels
+            )
+        else:
+            rows = min(window, len(piece)) + 3 if serial else 2 * self._max_length
+            rings = _aligned_zeros(rows * width, dtype), _aligned_zeros(rows * width, dtype)
+            scratch = *rings, np.arange(width, dtype=dtype), np.zeros(4 * len(self._longer) // width + 8, np.int64)
+            events, advance = (
+                (times, types, piece.weights()),
+                kernels.count_serial if serial else kernels.count_parallel,
+            )
+            event = 0
+            while event < len(piece):
+                event = advance(events, settings, (tally, self._longer, own_ends), scratch, event)
         kernels.collect(tally, owners, totals)
         if count == "nonoverlap":
             counted = np.flatnonzero(tally)
-            ends[owners[counted]] = own_ends[counted] + np.int64(-1) + piece.times[0]
+            ends[owners[counted]] = (own_ends[counted] - 1) + piece.times[0]
+
+    def _numbered(self, types: np.ndarray) -> np.ndarray:
+        """Each event's place in the table's alphabet, as int8; -1 for a new type."""
+        numbers = np.empty(len(types), np.int8)
+        kernels.translate(types, self._numbers, numbers)
+        return numbers

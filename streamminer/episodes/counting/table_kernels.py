@@ -26,12 +26,12 @@ from streamminer.episodes.counting.lanes import (
     store,
     subtract,
 )
-from streamminer.jit import kernel, kernel_with
+from streamminer.jit import kernel_with
 
 STEPS_PER_CALL = 1 << 24
 
 
-@kernel
+@kernel_with(_nrt=False)
 def count_serial(
     events: tuple[np.ndarray, np.ndarray, np.ndarray],
     settings: tuple[int, int, int, int],
@@ -76,8 +76,9 @@ def count_serial(
         queue[2] = origin[uint64(here + kind)] if previous > floor else blank
         head, tail = 1, 4
         for length in range(2, max_length + 1):
-            for place in range(head, tail, 3):
-                new, old, row = queue[uint64(place)], queue[uint64(place + 1)], queue[uint64(place + 2)] * width
+            level_end = tail
+            while head < level_end:
+                new, old, row = queue[uint64(head)], queue[uint64(head + 1)], queue[uint64(head + 2)] * width
                 lane = 0
                 while True:
                     starts, before = load(latest, new + lane), maximum(load(latest, old + lane), floor)
@@ -107,14 +108,14 @@ def count_serial(
     return len(times)
 
 
-@kernel_with(inline="always")
+@kernel_with(_nrt=False, forceinline=True)
 def _count_disjoint(tally: np.ndarray, ends: np.ndarray, episode: int, start: int, time: int) -> None:
     ended = ends[uint64(episode)]
     tally[uint64(episode)] += start > ended
     ends[uint64(episode)] = time if start > ended else ended
 
 
-@kernel
+@kernel_with(_nrt=False)
 def count_parallel(
     events: tuple[np.ndarray, np.ndarray, np.ndarray],
     settings: tuple[int, int, int, int],
@@ -122,7 +123,7 @@ def count_parallel(
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     first: int,
 ) -> int:
-    """Count from event `first`, which starts a cycle, for a while. Returns the event to go on from.
+    """Count from event `first`, which starts a cycle, for a while. Returns the event to go on from. Not for winepi.
 
     Row m of `new` holds each type's (m + 1)-th latest time, and `old` the same before this cycle. An episode's start
     moves only if its oldest element's does, so it is visited from that element, with ties going to the lower type.
@@ -163,7 +164,7 @@ def count_parallel(
                 if count == NONOVERLAP:
                     _count_disjoint(tally, ends, episode, start, time)
                 else:
-                    tally[uint64(cell)] += weight * (start - before if count == WINEPI else 1)
+                    tally[uint64(cell)] += weight
                 for lane in range(0, width, LANES):
                     number = load(numbers, lane)
                     needed = if_equal(number, kind, time, if_greater(number, kind, before - 1, before))
@@ -173,18 +174,16 @@ def count_parallel(
                 queue[0], queue[1], queue[2], queue[3] = episode, start, 0, 0
                 head, tail = 0, 4
                 for length in range(copies + 1, max_length + 1):
-                    for place in range(head, tail, 4):
-                        row, start = queue[uint64(place)] * width, queue[uint64(place + 1)]
-                        last, repeats = queue[uint64(place + 2)], queue[uint64(place + 3)]
+                    level_end = tail
+                    while head < level_end:
+                        row, start = queue[uint64(head)] * width, queue[uint64(head + 1)]
+                        last, repeats = queue[uint64(head + 2)], queue[uint64(head + 3)]
                         lane = last & -LANES
                         while True:
                             number = load(numbers, lane)
                             again = if_equal(number, last, load(old, usable + repeats + lane), 0)
                             starts = minimum(if_greater(number, last, load(old, usable + lane), again), start)
-                            if count == WINEPI:
-                                gains = multiply(subtract(maximum(starts, before), before), weight)
-                                store(tally, row + lane, add(load(tally, row + lane), gains))
-                            elif count == MINEPI:
+                            if count == MINEPI:
                                 gains = if_greater(starts, before, weight, 0)
                                 store(tally, row + lane, add(load(tally, row + lane), gains))
                             moved = greater_bits(starts, before) if length < max_length or count == NONOVERLAP else 0
@@ -210,8 +209,15 @@ def count_parallel(
     return event
 
 
-@kernel
+@kernel_with(_nrt=False)
 def collect(tally: np.ndarray, episodes: np.ndarray, totals: np.ndarray) -> None:
     """Add each cell of `tally` to the total of its episode."""
     for cell in range(len(episodes)):
         totals[uint64(episodes[cell])] += tally[cell]
+
+
+@kernel_with(_nrt=False)
+def translate(types: np.ndarray, numbers: np.ndarray, translated: np.ndarray) -> None:
+    """`numbers[types]`, without numpy's detour through 64-bit indexes."""
+    for event in range(len(types)):
+        translated[event] = numbers[types[event]]

@@ -1,0 +1,86 @@
+"""Serial counts by the plain recurrence, in 16 bits: an event updates every episode that ends in its type.
+
+With few short episodes this beats visiting only those that change, because no branch depends on the events.
+The table is laid out as in `table_kernels`.
+"""
+
+import numpy as np
+from numba import uint64
+
+from streamminer.episodes.counting.growth_kernels import MINEPI, WINEPI
+from streamminer.episodes.counting.lanes import LANES, add, if_equal, if_greater, load, maximum, store, subtract
+from streamminer.jit import kernel_with
+
+LAST_TIME = 2**15 - 1
+MAX_WINDOW = 2**14
+MAX_STEPS_PER_EVENT = 80
+MAX_MEAN_GAP = 128
+
+
+@kernel_with(_nrt=False)
+def sweep_serial(
+    events: tuple[np.ndarray, np.ndarray, int],
+    settings: tuple[int, int, int, int],
+    table: tuple[np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    type_count: int,
+    levels: np.ndarray,
+) -> None:
+    """Add the gains of the events after `lead` to `tally`, and update the non-overlapped `ends`.
+
+    `starts`, `gains` and `ended` are 16-bit, relative to a base that moves on whenever a time would not fit.
+    `levels[k]` is the first cell of the episodes of k + 1 events.
+    """
+    times, types, lead = events
+    count, window, max_length, width = settings
+    tally, ends = table
+    starts, gains, ended, numbers = scratch
+    first = base = 0
+    while first < len(times):
+        shift = max(times[first] - window - base, 0)
+        base += shift
+        for cell in range(len(starts)):
+            starts[cell] = max(starts[cell] - shift, 0)
+            ended[cell] = max(ends[cell] - base, 0) if first >= lead else LAST_TIME
+            gains[cell] = 0
+        counting, limit = first >= lead, len(times) if first >= lead else lead
+        while first < limit and times[first] - base <= LAST_TIME:
+            stop, time = first + 1, times[first] - base
+            while stop < limit and times[uint64(stop)] == times[uint64(first)]:
+                stop += 1
+            floor = max(time - window, 0)
+            for length in range(max_length - 1, 0, -1):  # long first, so each reads its prefix from before the cycle
+                level, shorter = levels[length], levels[length - 1]
+                for event in range(first, stop):
+                    lane = 0
+                    while lane < width:
+                        source, cell = shorter + lane, level + types[uint64(event)] * width + lane
+                        while source < level:
+                            _offer(starts, gains, ended, cell, load(starts, source), count, time, floor)
+                            source, cell = source + width, cell + type_count * width
+                        lane += LANES
+            for event in range(first, stop):
+                lane = types[event] & -LANES
+                offered = if_equal(load(numbers, lane), types[event], time, load(starts, lane))
+                _offer(starts, gains, ended, lane, offered, count, time, floor)
+            first = stop
+        for cell in range(len(starts) if counting else 0):
+            tally[cell] += gains[cell]
+            ends[cell] = ended[cell] + base
+
+
+@kernel_with(_nrt=False, forceinline=True)
+def _offer(
+    starts: np.ndarray, gains: np.ndarray, ended: np.ndarray, cell: int, new: object, count: int, time: int, floor: int
+) -> None:
+    before = maximum(load(starts, cell), floor)
+    if count == WINEPI:
+        gained = subtract(maximum(new, before), before)
+    elif count == MINEPI:
+        gained = if_greater(new, before, 1, 0)
+    else:
+        before = maximum(load(ended, cell), before)
+        gained = if_greater(new, before, 1, 0)
+        store(ended, cell, if_greater(new, before, time, load(ended, cell)))
+    store(gains, cell, add(load(gains, cell), gained))
+    store(starts, cell, new)
