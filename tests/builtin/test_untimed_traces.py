@@ -261,7 +261,8 @@ def test_block_edges_change_no_event(opened, monkeypatch, name):
     data = SAMPLES[name] * (100_000 // len(SAMPLES[name]))
     events = whole(opened(data))
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 101)
-    assert len(batches := list(opened(data))) > 100
+    batches = list(opened(data))
+    assert len(batches) > 100
     assert_same(whole(batches), events)
 
 
