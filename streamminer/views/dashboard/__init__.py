@@ -12,8 +12,8 @@ def available() -> bool:
 
 def show(feed: Feed) -> None:
     """Run the dashboard until the user quits, then restore the terminal. The user's keys change `feed.query`."""
-    from streamminer.views.dashboard.app import Dashboard
+    from streamminer.views.dashboard.app import run
 
     for name in ("COLUMNS", "LINES"):  # exported by some shells, they would pin the size
         os.environ.pop(name, None)
-    Dashboard(feed).run(mouse=False)  # the mouse stays the terminal's, so that a PC can be copied
+    run(feed)

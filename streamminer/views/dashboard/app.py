@@ -17,6 +17,16 @@ from streamminer.views.dashboard.keys import press
 from streamminer.views.dashboard.view import View
 
 POLL_SECONDS = 0.1
+QUITTING_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def run(feed: Feed) -> None:
+    handlers = {number: signal.getsignal(number) for number in QUITTING_SIGNALS}
+    try:
+        asyncio.run(Dashboard(feed).run_async(mouse=False))  # the mouse stays the terminal's, so a PC can be copied
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 class Sheet(Widget):
@@ -58,7 +68,7 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.set_interval(POLL_SECONDS, self._poll)
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in QUITTING_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self.exit)
 
     def on_key(self, event: events.Key) -> None:

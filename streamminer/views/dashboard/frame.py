@@ -35,7 +35,7 @@ HINTS = {
 def draw(view: View, width: int, height: int) -> list[Text]:
     """Exactly `height` lines of at most `width` cells."""
     top = [_title(view, width), _figures(view, width)]
-    bottom = _notices(view.live, width)
+    bottom = [] if view.page.name == "alerts" else _notices(view.live, width)
     room, name, more = max(height - len(top) - len(bottom) - 1, 0), view.page.name, False
     if name in SCROLLING_THEMSELVES:
         body = SCROLLING_THEMSELVES[name](view, width, room)
