@@ -1,14 +1,14 @@
 """The heartbeat lines of ChampSim's output, as a series of retired instructions."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
+from simulator_adapters.scanning import Spans
 from simulator_adapters.trace import Trace
 from streamminer.events import Batch
 
-_HEARTBEAT = re.compile(rb"Heartbeat CPU +(\d{1,4}) +instructions: +(\d{1,18}) +cycles: +(\d{1,18})\s")
+_CORES = 1 << 16
 
 
 def read(trace: Trace) -> Iterator[Batch]:
@@ -16,17 +16,23 @@ def read(trace: Trace) -> Iterator[Batch]:
     totals: dict[int, int] = {}
     latest = 0
     for block in trace.lines(whole=rb".*(IPC.*|sec\))"):
-        rows, failure = [], None
-        for match in _HEARTBEAT.finditer(block.data):
-            core, total, cycle = map(int, match.groups())
-            if cycle < latest or total < totals.get(core, 0):
-                failure = trace.error("the totals go back: keep each run in its own file", block.line_at(match.start()))
-                break
-            rows.append((cycle, total - totals.get(core, 0), core))
-            totals[core], latest = total, cycle
-        cycles, counts, cores = np.array(rows, np.int64).reshape(-1, 3).T
-        yield Batch(cycles, np.zeros(len(rows)), ("commit",), None, counts, cores if any(totals) else None, counts)
-        if failure:
-            raise failure
+        lines = Spans.lines(block.data).after(b"Heartbeat CPU")
+        rows = np.flatnonzero(lines.lengths > 0)
+        lines = lines[rows]
+        cores, retired, cycles = (lines.after(label).integers() for label in (b" ", b"instructions:", b"cycles:"))
+        counts = np.empty_like(retired)
+        for core in np.unique(cores).tolist():
+            own = retired[cores == core]
+            counts[cores == core], totals[core] = np.diff(own, prepend=totals.get(core, 0)), own[-1]
+        is_garbled = ~lines.contains(b"cycles:") | (cores < 0) | (cores >= _CORES)
+        sound = int(np.append(is_garbled | (counts < 0) | (np.diff(cycles, prepend=latest) < 0), True).argmax())
+        batch = Batch(cycles, np.zeros(len(rows)), ("commit",), None, counts, cores if any(totals) else None, counts)
+        yield batch[:sound]
+        if sound < len(rows):
+            cause = (
+                "a garbled heartbeat: remove it" if is_garbled[sound] else "the totals go back: give one run to a file"
+            )
+            raise trace.error(cause, block.first_line + int(rows[sound]))
+        latest = cycles.max(initial=latest)
     if not totals:
         raise trace.error("no `Heartbeat CPU` line: run ChampSim for longer, and without --hide-heartbeat")

@@ -8,8 +8,8 @@ import numpy as np
 from simulator_adapters.outlet import INSTRUCTION_TYPES, Outlet
 from simulator_adapters.scanning import Spans, Vocabulary
 
-LOAD, STORE, CALL, RETURN, JUMP, CONDITIONAL, SYSTEM_CALL, COMPRESSED, X86, SKIPS_FOUR, GUESSED = (
-    1 << bit for bit in range(11)
+LOAD, STORE, CALL, RETURN, JUMP, CONDITIONAL, SYSTEM_CALL, COMPRESSED, X86, SKIPS_FOUR, GUESSED, MAY_FAULT = (
+    1 << bit for bit in range(12)
 )
 CONTROL = CALL | RETURN | JUMP | CONDITIONAL
 ENCODING = COMPRESSED | X86 | SKIPS_FOUR
@@ -93,6 +93,9 @@ class Retirement:
     def update(self, retired: np.ndarray, final: bool = False) -> None:
         rows = np.concatenate([self._held, retired, np.zeros(int(final), RETIRED)])
         rows["traits"][1:] |= rows["traits"][:-1] & SKIPS_FOUR * (rows["micro"][1:] > 0)
+        if (may_fault := rows["traits"][:-1] & MAY_FAULT != 0).any():  # after a page fault it is logged again
+            is_retried = may_fault & (rows["pc"][:-1] == rows["pc"][1:]) & (np.diff(rows["micro"]) == 0)
+            rows = rows.compress(~np.append(is_retried, False))
         self._held = rows[len(rows) - (not final) :].copy()
         rows, following = rows[:-1], rows[1:]
         if not len(rows):

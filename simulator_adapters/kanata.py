@@ -71,7 +71,7 @@ class _Pipeline:
         yield self._outlet.release()
         if failure:
             raise failure
-        if not self._outlet.events and self._trace.status.complete:
+        if not self._outlet.events:
             raise self._trace.error("no instruction retires, and no label matches: log for longer, or give --label")
 
     def _parse(self, block: Lines) -> None:

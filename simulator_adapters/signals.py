@@ -44,9 +44,11 @@ class Condition:
 
 
 class SignalMap:
-    """Attributes:
-    codes: the signals to sample; the clock is the first.
-    active_level: the clock's value after its sampling edge.
+    """The entries of a map, bound to the signals of one waveform.
+
+    Attributes:
+        codes: the signals to sample; the clock is the first.
+        active_level: the clock's value after its sampling edge.
     """
 
     def __init__(self, entries: Sequence[str], declared: Declared) -> None:

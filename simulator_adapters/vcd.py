@@ -86,7 +86,7 @@ def _events(trace: Trace, signals: SignalMap, blocks: Iterator[Lines]) -> Iterat
                 raise trace.error(f"{cause}: mend or remove the line", block.line_at(position))
             if is_bad or position == len(data):
                 break
-    if not cycle and trace.status.complete:
+    if not cycle:
         raise trace.error("the clock has no edge: give another with --signal clock=SIGNAL")
 
 

@@ -12,7 +12,7 @@ from simulator_adapters.gem5.misses import Misses
 from simulator_adapters.gem5.pipeview import PipeView
 from simulator_adapters.gem5.predictor import Corrections, add_branches
 from simulator_adapters.gem5.records import RECORD, Kind, Records
-from simulator_adapters.instructions import HORIZON_CYCLES, RETIRED, SYSTEM_CALL, Retirement
+from simulator_adapters.instructions import HORIZON_CYCLES, LOAD, MAY_FAULT, RETIRED, STORE, SYSTEM_CALL, Retirement
 from simulator_adapters.outlet import Outlet
 from simulator_adapters.trace import Trace
 from streamminer.errors import StreamMinerError
@@ -58,7 +58,7 @@ class _Log:
         yield self._outlet.release()
         if failure:
             raise failure
-        if not self._outlet.events and self._trace.status.complete:
+        if not self._outlet.events:
             raise self._trace.error(f"no line of this gem5 log gives an event: {_ADVICE}")
 
     def _usable(self, records: np.ndarray) -> int:
@@ -108,6 +108,7 @@ class _Log:
         retired = records.take(rows[keep])  # many times faster than indexing, for structured arrays
         retired["tick"], retired["kind"] = records["tick"][leaders[keep]], kinds[leaders[keep]]
         is_alone = retired["kind"] != Kind.COMMIT
+        retired["traits"] |= MAY_FAULT * (is_alone & (retired["traits"] & (LOAD | STORE) != 0) & (retired["pc"] != 0))
         return retired.compress(~(is_alone & self._faulted(retired, is_alone))) if is_alone.any() else retired
 
     def _faulted(self, retired: np.ndarray, is_alone: np.ndarray) -> np.ndarray:
@@ -164,6 +165,6 @@ class _Log:
         if self._seen[Kind.EXEC]:  # a core that has only missed so far may be about to log an earlier instruction
             ticks += [tick for core, tick in self._first_ticks.items() if (core, 0) not in self._threads]
         if (fetched := self._pipeview.settled_tick) is not None:
-            now = min(now, fetched)  # the records that wait for their turn lag behind the rest of the log
+            now = fetched  # the records that wait for their turn lag behind the rest of the log
         oldest = now - HORIZON_CYCLES * self._outlet.ticks_per_cycle
         return max(oldest, min([now, *(tick for tick in ticks if tick is not None)]))

@@ -11,8 +11,10 @@ WAITING_RECORDS = 16_384
 
 
 class PipeView:
-    """Attributes:
-    infers_mispredictions: a retired branch followed by a squashed record is taken for a misprediction.
+    """Holds each record until `WAITING_RECORDS` later ones have come.
+
+    Attributes:
+        infers_mispredictions: a retired branch followed by a squashed record is taken for a misprediction.
     """
 
     def __init__(self, trace: Trace, outlet: Outlet) -> None:

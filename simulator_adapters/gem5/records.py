@@ -192,7 +192,7 @@ class Records:
         columns, rest = {}, lines.skip(len(b"O3PipeView:fetch"))
         for field in ("stamp", "pc", "micro", "sequence"):
             columns[field], rest = rest.skip(1).leading_number()
-        return columns | {"traits": self._by_disassembly(rest.skip(1))}
+        return columns | {"tick": columns["stamp"], "traits": self._by_disassembly(rest.skip(1))}
 
 
 def _commit(lines: Spans) -> dict[str, np.ndarray]:

@@ -15,6 +15,7 @@ from streamminer.tabular.columns import ROLES
 from streamminer.tabular.rows import NEVER, Rows
 
 _POINT = ord(".")
+_DATE_BYTES = 19
 
 
 def read(trace: Trace) -> Iterator[Batch]:
@@ -38,6 +39,7 @@ class _Parser:
         self._places = np.full(max(layout.columns.values()) + 2, len(self._roles))
         for role, index in layout.columns.items():
             self._places[index] = self._roles.index(role)
+        self._bounds = np.empty((3, 0, 0), np.int64)
         self._types = Vocabulary()
         self._names: list[str] = []
 
@@ -60,8 +62,10 @@ class _Parser:
     def _parse(self, block: Lines) -> tuple[Rows, int]:
         data = np.frombuffer(block.data, np.uint8)
         most = int(np.count_nonzero(data == ord("\n"))) + 1
-        starts, ends = np.empty((2, len(self._roles) + 1, most), np.int64)
-        offsets, widths = details = np.empty((2, most), np.int64)
+        if most > self._bounds.shape[2]:  # kept between blocks, since fresh memory is slow to touch
+            self._bounds = np.empty((3, len(self._roles) + 1, most + most // 8), np.int64)
+        starts, ends, details = self._bounds
+        offsets, widths = details[:2]
         count, used = table_fields(data, self._separator, self._places, starts, ends, details)
         fields = {role: Spans(data, starts[at, :count], ends[at, :count]) for at, role in enumerate(self._roles)}
 
@@ -121,6 +125,10 @@ class _Parser:
             floats = whole[rows] + fraction[rows] / 10.0 ** (rest.lengths[rows] - 1)
             values[rows], bad[rows] = cells.from_numbers(kind, floats, period)
             odd[rows] = odd[is_decimal & (fraction == 0)] = False
+        if kind == "time" and (dated := _plain_dates(spans)):
+            rows, dates = dated
+            values[rows], odd[rows] = cells.from_numbers(kind, dates, period)
+            bad[rows] = False
         rows = np.flatnonzero(odd)
         spellings = Vocabulary()
         ids = spellings.ids(spans[rows])
@@ -130,6 +138,22 @@ class _Parser:
         spelled, unreadable = cells.from_texts(kind, texts, period, hexadecimal)
         values[rows], bad[rows] = spelled[ids], unreadable[ids]
         return values, bad
+
+
+def _plain_dates(spans: Spans) -> tuple[np.ndarray, np.ndarray] | None:
+    """The rows written as `2024-01-31 23:59:59`, perhaps with a fraction or a `Z`, and their dates."""
+    lengths = spans.lengths - (spans.data[spans.ends - 1] == ord("Z"))
+    rows = np.flatnonzero((lengths >= _DATE_BYTES) & (lengths <= _DATE_BYTES + 7) & (spans.letters(4) == ord("-")))
+    if not len(rows):
+        return None
+    offsets = np.arange(lengths[rows].max())
+    letters = spans.data.take(spans.starts[rows, None] + offsets, mode="clip") * (offsets < lengths[rows, None])
+    if np.isin(letters[:, 10:], list(b"+-Z")).any():  # numpy knows no time zones
+        return None
+    try:
+        return rows, letters.view(f"S{len(offsets)}").ravel().astype("M8[us]")
+    except ValueError:
+        return None
 
 
 def _from_line(block: Lines, number: int) -> Lines:

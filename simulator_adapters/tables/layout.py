@@ -25,14 +25,16 @@ class LayoutError(StreamMinerError):
 
 @dataclass
 class Layout:
-    """Attributes:
-    separator: one character; `BLANKS` is any run of blanks and tabs.
-    first_line: the first line after the header, from 1.
-    columns: the field of each role.
-    width: the number of fields in the header; None without one.
-    hexadecimal: the roles written in base 16 without `0x`.
-    guessed: the roles that nobody asked for and that results can do without.
-    title_lines: lines of other text that were skipped although no header follows them.
+    """How a text table is written.
+
+    Attributes:
+        separator: one character; `BLANKS` is any run of blanks and tabs.
+        first_line: the first line after the header, from 1.
+        columns: the field of each role.
+        width: the number of fields in the header; None without one.
+        hexadecimal: the roles written in base 16 without `0x`.
+        guessed: the roles that nobody asked for and that results can do without.
+        title_lines: lines of other text that were skipped although no header follows them.
     """
 
     separator: str
@@ -61,13 +63,14 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
     choices = choices_of(options)
     body: dict[int, str] = {}
     comments: dict[int, str] = {}
+    begun = 0  # the line on which the latest row starts; a quoted field may carry it further
     for number, line in enumerate(head.decode(errors="backslashreplace").split("\n"), 1):
-        if body and (last := body[begun := next(reversed(body))]).count('"') % 2 and _OPEN_QUOTE.search(last):
+        if begun in body and body[begun].count('"') % 2 and _OPEN_QUOTE.search(body[begun]):
             body[begun] += " " + line.rstrip("\r")
         elif _COMMENT.match(line):
             comments[number] = line.strip()[1:]
         elif line.strip(' \t\r,;|"'):
-            body[number] = line.rstrip("\r")
+            body[number], begun = line.rstrip("\r"), number
         if len(body) == _SAMPLE_LINES or number > 25 * _SAMPLE_LINES:
             break
     if not body:
@@ -83,6 +86,8 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
 
 
 def _split(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split() if separator == BLANKS else [cell.strip() for cell in line.split(separator)]
     if separator == BLANKS:
         return [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', line)]
     short = line[: csv.field_size_limit()].replace("\r", " ").replace("\0", " ")

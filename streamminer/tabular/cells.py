@@ -88,8 +88,9 @@ def from_numbers(role: str, values: np.ndarray, period: float | None = None) -> 
 
 def _from_dates(values: np.ndarray, period: float | None) -> tuple[np.ndarray, np.ndarray]:
     nanoseconds = values.astype(f"{values.dtype.kind}8[ns]").view(np.int64)
+    is_too_far = np.abs(values.astype(f"{values.dtype.kind}8[s]").view(np.int64)) > _LARGEST["time"] // 10**9
     cycles, rest = np.divmod(nanoseconds, min(max(1, round((period or 1) * 1e9)), _LARGEST["time"]))
-    return cycles, np.isnat(values) | ((rest != 0) & (period is None))
+    return cycles, np.isnat(values) | is_too_far | ((rest != 0) & (period is None))
 
 
 def _divided(values: np.ndarray, period: float) -> np.ndarray:

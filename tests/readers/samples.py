@@ -120,7 +120,8 @@ KANATA = (
     "I\t0\t4\t0\nS\t0\t0\tF\nL\t0\t1\ti-cache-miss\\n\nL\t0\t2\ti-cache-miss\\n\nC\t3\n"
     "I\t1\t5\t0\nI\t2\t6\t0\nI\t3\t7\t0\nL\t0\t0\t00001000: lw a0, 0x0(a5)\n"
     "L\t1\t0\t00001004: bne a0, zero, 0x10\n"
-    "C\t  2\t\nR\t0\t0\t0\nL\t1\t1\tBr-pred-miss-ex\nC\t1\nR\t2\t1\t1\nR\t3\t1\t1\nL\t2\t0\t00001008: nop\nR\t1\t1\t0\nC\t1\n"
+    "C\t  2\t\nR\t0\t0\t0\nL\t1\t1\tBr-pred-miss-ex\nC\t1\nR\t2\t1\t1\nR\t3\t1\t1\nL\t2\t0\t00001008: nop\n"
+    "R\t1\t1\t0\nC\t1\n"
     "I\t4\t8\t0\nI\t5\t9\t0\nC\t2\nR\t4\t2\t0\nL\t4\t0\t00001014: add a0, a0, a1\nW\t5\t4\t0\n"
 )
 

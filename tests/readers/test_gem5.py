@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from simulator_adapters import open_trace
 from simulator_adapters.gem5 import pipeview as pipeview_module
 from simulator_adapters.gem5.launch import gem5_log, is_gem5
 from simulator_adapters.gem5.units import Units
@@ -14,6 +15,7 @@ from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch
 from tests.readers import naive
 from tests.readers.samples import events, gem5_o3, load, loop_totals, pipeview, totals, until_refused
+from tests.running import last_json
 
 O3_RUNS = [f"{program}.{core}" for program in ("mixed", "second", "third") for core in ("narrow", "wide")]
 
@@ -118,6 +120,14 @@ def test_a_macro_op_commits_once_and_x86_branches_fall_through_by_their_length(s
     assert totals(batch)["commit"] == 4
 
 
+def test_an_access_that_faults_and_is_retried_counts_once(saved):
+    store = ("0x10   ", "sd a6, 0(a3)", "MemWrite :  A=0x737a0")
+    assert totals(load(saved(exec_lines(store, store, ("0x14   ", "nop", "IntAlu : "))))[1]) == {
+        "commit": 2,
+        "store": 1,
+    }
+
+
 def test_a_compressed_branch_over_one_short_instruction_is_taken(saved):
     rows = [
         (f"{pc:#x}   ", text, "IntAlu : ") for pc, text in ((16, "c_beqz a0, 4"), (20, "beq a0, a1, 8"), (24, "nop"))
@@ -159,6 +169,19 @@ def test_a_record_too_late_to_reorder_is_counted_and_named(saved, tiny_blocks, m
     lines = pipeview(shuffle=0).splitlines(keepends=True)
     stream, batch = load(saved("".join(lines[:7] + lines[14:] + lines[7:14])))
     assert totals(batch)["commit"] == 280 and "too late" in stream.status.notes[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [gem5_o3(300), only(gem5_o3(300), "T0|access"), only(gem5_o3(1500), "access"), pipeview(300)],
+    ids=["O3", "Exec", "Cache", "O3PipeView"],
+)
+def test_events_leave_as_the_log_goes_on(saved, tiny_blocks, monkeypatch, text):
+    monkeypatch.setattr(pipeview_module, "WAITING_RECORDS", 50)
+    tiny_blocks(10_000)
+    stream = open_trace(saved(text))
+    sizes = [len(batch) for batch in stream]
+    assert max(sizes) < sum(sizes) / 4 and not any("too late" in note for note in stream.status.notes)
 
 
 def test_logs_that_cannot_be_used_name_the_flags_to_add(saved):
@@ -224,6 +247,7 @@ def test_three_cpus_show_the_same_program(shared):
 )
 def test_public_logs_of_other_versions_and_instruction_sets(shared, name, commits):
     text = lzma.decompress((shared / "traces" / name).read_bytes()).decode(errors="replace")
+    text = re.sub(r"(?m)^ *\d+(: .*IsStore.*\n)(?= *\d+\1)", "", text)  # stores logged again after a page fault
     assert totals(load(shared / "traces" / name)[1])["commit"] == len(re.findall(commits, text))
 
 
@@ -236,16 +260,26 @@ if sys.argv[-1] != "nothing":
 """
 
 
-def launched(saved, argument):
+def stand_in(saved):
     program = saved(f"#!{sys.executable}{STAND_IN}", "gem5.opt")
     program.chmod(0o700)
-    with gem5_log([str(program), "config.py", str(argument)]) as log, subprocess.Popen(log.command) as process:
+    return str(program)
+
+
+def launched(saved, argument):
+    with gem5_log([stand_in(saved), "config.py", str(argument)]) as log, subprocess.Popen(log.command) as process:
         return Batch.join(list(log.stream(lambda: process.poll() is not None)))
 
 
 def test_a_launched_process_logs_through_the_fifo(saved):
     path = saved(gem5_o3(400))
     assert events(launched(saved, path), "pcs", "values") == events(load(path)[1], "pcs", "values")
+
+
+def test_watch_starts_gem5_and_mines_a_real_log(shared, saved):
+    log = saved(lzma.decompress((shared / "traces/gem5/minor.log.xz").read_bytes()))
+    result = last_json("watch", "--max-length", 1, "--", stand_in(saved), "config.py", log)
+    assert result["final"] and result["totals"] == totals(load(log)[1])
 
 
 def test_a_process_that_never_logs_ends_the_stream(saved):

@@ -90,6 +90,9 @@ def test_fractions_and_dates(saved):
     assert load(saved("time,type\n0.003,a\n0.0049,a\n2,a\n"), clock_period=0.001)[1].times.tolist() == [3, 4, 2000]
     dated = saved("date,event\n1970-01-02 00:00:01,a\n1970-01-02T02:01:00+02:00,b\n")
     assert load(dated)[1].times.tolist() == [86_401, 86_460]
+    dated = saved("date,event\n1970-01-01 00:00:01,a\n1970-01-01T00:00:01.25Z,b\n2500-01-01 00:00:00,c\n")
+    assert load(dated, clock_period=0.25)[1].times.tolist() == [4, 5, 4 * 16_725_225_600]
+    assert ":3: the time '1970-01-01T00:00:01.25Z' is not a whole cycle" in until_refused(dated)[1]
 
 
 @pytest.mark.parametrize(
