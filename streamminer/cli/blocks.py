@@ -104,6 +104,10 @@ def _read_into(table: BlockTable, stream: Stream, settings: Settings, boundaries
 
     checker = Miner(settings, source=stream.source, max_length=1)
     for batch in stream:
+        if stream.source.series:
+            raise StreamMinerError(
+                f"{stream.source.name}: interval counts have no order of events to split into blocks"
+            )
         checker.update(batch)
         on_core = batch if settings.core is None or batch.cores is None else batch[batch.cores == settings.core]
         table.update(on_core.between(settings.start, settings.end))

@@ -1,6 +1,5 @@
 """`streamminer compare`"""
 
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,7 +12,6 @@ from streamminer.cli.reading import Reading, trace_options
 from streamminer.cli.some_mining import SEARCH, phase_model_option, some_mining_options
 from streamminer.cli.stopping import STOPPED, stopping
 from streamminer.errors import UsageError
-from streamminer.snapshots.episodes import COUNTS
 from streamminer.views.safe import printable
 
 TEXT_ROWS = 8
@@ -33,8 +31,7 @@ TEXT_ROWS = 8
     help="Maden's list of blocks, one for each pair; BEFORE and AFTER then hold `<block number> <IPC>` lines.",
 )
 @phase_model_option
-@click.option("--count", "counter", type=click.Choice(COUNTS), default="minepi", help="What a rate counts (minepi).")
-@some_mining_options(*SEARCH, "min_count", "min_frequency", "min_confidence")
+@some_mining_options(*SEARCH, "count", "min_count", "min_frequency", "min_confidence", count="minepi")
 @trace_options
 @json_option
 def command(
@@ -45,7 +42,6 @@ def command(
     instructions: int | None,
     block_files: tuple[str, ...],
     phase_model: str | None,
-    counter: str,
     mining: Mining,
     reading: Reading,
     as_json: bool,
@@ -77,7 +73,7 @@ def command(
 
     top = TEXT_ROWS if rows is None and not as_json else rows
     comparer = Comparer(
-        replace(mining.settings, count=counter),
+        mining.settings,
         top=top,
         level_width=level_width,
         phase_model=load_model(phase_model) if phase_model else None,

@@ -11,8 +11,11 @@ from streamminer.cli.mining import mining_options
 SEARCH = ("kind", "window", "max_length", "keep", "ignore", "core")
 
 
-def some_mining_options(*names: str) -> Callable[[Command], Command]:
-    """Like `mining_options`, but only these are offered. The others keep their defaults."""
+def some_mining_options(*names: str, count: str = "winepi") -> Callable[[Command], Command]:
+    """Like `mining_options`, but only these are offered. The others keep their defaults.
+
+    One counter and one core are mined; `count` is the default counter.
+    """
     every = click.command()(mining_options(lambda mining: None)).make_context("", []).params
     defaults = {name: value for name, value in every.items() if name not in names}
 
@@ -20,6 +23,11 @@ def some_mining_options(*names: str) -> Callable[[Command], Command]:
         grouped = mining_options(command)
         offered = grouped.__click_params__  # type: ignore[attr-defined]
         offered[:] = [option for option in offered if option.name not in defaults]
+        for option in offered:
+            if option.name == "count":
+                option.default, option.help = [count], f"winepi, minepi or nonoverlap ({count})."
+            elif option.name == "core":
+                option.metavar, option.help = "N", "Use only this core's events."
         return functools.wraps(grouped)(lambda **values: grouped(**defaults, **values))
 
     return decorate

@@ -23,7 +23,10 @@ def episode_changes(before: Miner, after: Miner, instructions: float, top: int |
     snapshots = [miner.snapshot(show="surprising") for miner in (before, after)]
     totals = [snapshot.totals for snapshot in snapshots]
     types = sorted(totals[0] | totals[1], key=lambda name: -abs(totals[1].get(name, 0) - totals[0].get(name, 0)))
-    lists = [[(name,) for name in types], *([row.episode for row in own.episodes] for own in snapshots)]
+    lists: list[list[Episode]] = [
+        [(name,) for name in types],
+        *([row.episode for row in own.episodes] for own in snapshots),
+    ]
     telling = ([episode for episode in own if not _PROGRAM_TYPES.issuperset(episode)][:most] for own in lists)
     candidates = list(dict.fromkeys(chain.from_iterable(telling)))
     examined = [{row.episode: row for row in miner.examine(candidates)} for miner in (before, after)]

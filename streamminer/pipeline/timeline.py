@@ -74,7 +74,7 @@ def lay_out(
         for row in snapshot.episodes
         if all(name and '"' not in name for name in row.episode)
     }
-    tracks = _tracks(open_run, replace(settings, patterns=(*settings.patterns, *quoted), max_length=0), titles | quoted)
+    tracks = _tracks(open_run, settings, (*settings.patterns, *quoted), titles | quoted)
     analysis = analyse(collector.finish(), phase_model)
     phases = analysis.phases if analysis else Phases(notes=("too short to find phases in",))
     notes = [*snapshot.notes, *phases.notes, *["cycles and IPC are modelled"] * snapshot.modelled_time]
@@ -93,9 +93,12 @@ def lay_out(
     return Timeline(title, snapshot.first_cycle, snapshot.last_cycle, snapshot.ipc_history, spans, tracks, tuple(notes))
 
 
-def _tracks(open_run: Callable[[], Stream], settings: Settings, titles: dict[str, str]) -> tuple[Track, ...]:
+def _tracks(
+    open_run: Callable[[], Stream], settings: Settings, patterns: tuple[str, ...], titles: dict[str, str]
+) -> tuple[Track, ...]:
     if not titles:
         return ()
+    settings = replace(settings, patterns=patterns, max_length=0)
     stream, slices = open_run(), {name: Slices() for name in titles}
     miner = Miner(settings, source=stream.source, on_occurrences=lambda name, found: slices[name].update(found))
     for batch in stream:

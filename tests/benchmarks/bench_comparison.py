@@ -33,7 +33,7 @@ def split_in_python(batches):
 
 
 def split(batches):
-    table = BlockTable()
+    table = BlockTable(gap_cycles=2**62)
     for batch in batches:
         table.update(batch)
     table.finish()
@@ -74,14 +74,16 @@ def rows_for(workload, instructions, model, model_file):
     yield Row("blocks", "live", one, with_blocks, "watch", timed_command(watch, events, repeats=1))
 
 
-def rows():
+def splitting_row():
     batches = list(read_recording(recording("graph", "narrow", 2_000_000)))
     events = sum(map(len, batches))
     assert {block.events: block.runs for block in split(batches).snapshot().blocks} == split_in_python(batches)
     ours, python = timed(lambda: split(batches), events), timed(lambda: split_in_python(batches), events, repeats=1)
-    yield Row("split into blocks", "API", f"graph, {events / 1e6:.0f}M events", ours, "a Python dictionary", python)
-    del batches
+    return Row("split into blocks", "API", f"graph, {events / 1e6:.0f}M events", ours, "a Python dictionary", python)
 
+
+def rows():
+    yield splitting_row()
     training = (
         [read_recording(recording(own, machine, 500_000)) for machine in MACHINES] for own in ("hash", "matmul")
     )

@@ -7,6 +7,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
+from replay_tools.recording import write_recording
 from streamminer import Miner
 from streamminer.cli.main import main
 from streamminer.episodes import block_rules
@@ -133,6 +134,12 @@ def test_the_command_saves_names_as_text(tmp_path, capsys):
 def test_mistakes_get_one_line(tmp_path, capsys, options, status, words):
     assert main(["blocks", str(write_trace(tmp_path / "run.txt", [(1, "end")])), *options]) == status
     assert words in capsys.readouterr().err
+
+
+def test_a_series_is_refused(tmp_path, capsys):
+    write_recording(runs.series([(1000, 500)]), tmp_path / "run.smr")
+    assert main(["blocks", str(tmp_path / "run.smr")]) == 1
+    assert "no order of events" in capsys.readouterr().err
 
 
 def test_an_empty_trace_has_no_blocks(tmp_path, capsys):

@@ -204,7 +204,8 @@ def thesis(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("options", "changes"), [([], {"up", "down", "same"}), (["--level-width", "0.1"], {"+1", "-2", "0"})]
+    ("options", "changes"),
+    [([], {"up", "down", "same"}), (["--level-width", "0.1", "--window", "none"], {"+1", "-2", "0"})],
 )
 def test_the_thesis_files_give_rules_and_changes(thesis, capsys, options, changes):
     assert main([*thesis, "--json", *options]) == 0

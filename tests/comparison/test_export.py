@@ -92,6 +92,14 @@ def test_an_empty_trace_gives_an_empty_timeline(tmp_path):
     assert {event["ph"] for event in exported(tmp_path, write_trace(tmp_path / "run.txt", []))["traceEvents"]} == {"M"}
 
 
+def test_a_series_gives_ipc_without_episodes(tmp_path):
+    write_recording(runs.series([(1000, 500), (2000, 2000)]), tmp_path / "run.smr")
+    document = exported(tmp_path, tmp_path / "run.smr")
+    ipcs = [event["args"]["value"] for event in document["traceEvents"] if event["ph"] == "C"]
+    assert ipcs == pytest.approx([0.5, 2, 0], rel=0.01)
+    assert not occurrences(document)
+
+
 def test_the_trace_is_never_overwritten(tmp_path):
     trace = write_trace(tmp_path / "run.txt", [(1, "a")])
     assert main(["export", str(trace), "--output", str(trace)]) == 2
