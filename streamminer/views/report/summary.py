@@ -108,7 +108,7 @@ def of_pair(pair: Pair, measure: Measure) -> Iterator[Markup]:
     for row in (inside or costly)[:1]:
         yield _say(
             "The costliest episode {} is {}, with {} cycles at stake, against {} on {}.",
-            "that ends mostly in that function" if inside else f"on {after}",
+            "that ends most often there" if inside else f"on {after}",
             _code(wording.episode(row.episode, measure, {})),
             *(wording.cycles(row.after_cost), wording.cycles(row.before_cost), before),
         )
