@@ -69,7 +69,7 @@ class LocalFit:
 
 @_summing_kernel
 def _solve(system: np.ndarray, size: int) -> None:
-    """Cholesky's method in place. The lower triangle holds the matrix, and row `size` the right side, then the answer."""
+    """Cholesky's method in place, on a lower triangle. Row `size` holds the right side, and then the answer."""
     for row in range(size + 1):
         for column in range(min(row + 1, size)):
             rest = system[row, column]
@@ -87,7 +87,7 @@ def _solve(system: np.ndarray, size: int) -> None:
 
 
 @_summing_kernel
-def _multiply_rows(rows: np.ndarray, count: int, start: int, stop: int, products: np.ndarray) -> None:
+def _multiply_rows(rows: np.ndarray, count: int, start: np.int64, stop: int, products: np.ndarray) -> None:
     """The lower triangle of `rows @ rows.T`, over columns `start` to `stop`."""
     for row in range(count):
         for other in range(row + 1):
@@ -127,7 +127,7 @@ def _fit_locally(
                     for axis in range(axes):
                         gap[axis] = scale * (memory[slot, axis] - recent[lag, axis])
                 found += 1
-            _multiply_rows(gaps, found, np.int64(0), gaps.shape[1], system)
+            _multiply_rows(gaps, found, np.int64(0), gaps.shape[1], system)  # a literal 0 would compile it again
             for rank in range(found):
                 distance = distances[step, kind, rank] + 1e-6
                 system[rank, rank] += _SMOOTHING * distance * distance / (distances[step, kind, 0] + 1e-6)
@@ -216,7 +216,7 @@ def _blend(
             miss = np.float32(0.0)
             for at in range(width):
                 miss += offsets[guess + 1, at] * offsets[guess + 1, at]
-            trust = np.float32(min(1.0, movement / (_LAGS * miss + 1e-12)))
+            trust = np.float32(movement / np.maximum(_LAGS * miss, movement))
             for at in range(width):
                 offsets[guess, at] *= trust
                 offsets[guess + 1, at] *= trust

@@ -57,7 +57,7 @@ def kmeans(points: np.ndarray, centres: np.ndarray, iterations: int = 30) -> tup
 
 def random_centres(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """A start for k-means by Arthur and Vassilvitskii's k-means++; fewer than `count` if the points run out."""
-    chosen = [random.integers(len(points))]
+    chosen = [int(random.integers(len(points)))]
     distances = np.full(len(points), np.inf)
     while len(chosen) < count:
         distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(axis=1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _PLACE = np.dtype(
     + [(name, np.uint64) for name in ("pc", "block")]
     + [(name, np.float64) for name in ("progress", "length", "next_length", "instructions")]
 )
-_ABSENT = Batch(*[np.empty(0)] * 2, (), pcs=np.empty(0), values=np.empty(0), instructions=np.empty(0))
+_ABSENT = Batch(np.empty(0), np.empty(0), (), pcs=np.empty(0), values=np.empty(0), instructions=np.empty(0))
 
 
 class Cutter:
@@ -76,12 +77,13 @@ class Cutter:
             getattr(_ABSENT if getattr(batch, name) is None else batch, name)
             for name in ("pcs", "values", "instructions")
         ]
-        tables = [getattr(into, name) for name in (*ROW_FIELDS, "cycle_edges", "instruction_edges")]
+        tables = [getattr(into, name) for name in (*ROW_FIELDS, "cycle_edges", "instruction_edges")] + [self._tally]
         inputs = (batch.times, batch.types, *optional, self._roles, self._columns, *self._modes, self._place)
         done = 0
         while done < len(batch):
             row, start = int(place["row"]), done
-            done = _cut(*inputs, start, row + 1 if self._episodes else PIECES_AT_ONCE, *tables, self._tally)
+            arguments: list[Any] = [*inputs, start, row + 1 if self._episodes else PIECES_AT_ONCE, *tables]
+            done = _cut(*arguments)
             if self._episodes:
                 self._episodes.update(batch[start:done])
                 if place["row"] > row:
@@ -168,12 +170,12 @@ def _cut(
         row, stop = place.row, np.uint64(start)
         progress, length, cycle, total = place.progress, place.length, place.cycle, place.instructions
         while stop < np.uint64(len(times)):
-            retired = np.float64(roles[types[stop]] == _COMMIT)
+            retired = 1.0 * (roles[types[stop]] == _COMMIT)
             if len(instructions):
                 retired = instructions[stop] if 0.0 < instructions[stop] < 1e18 else 0.0
             step = retired if unit == _INSTRUCTIONS else 1.0
             if unit == _ROWS:
-                step, cycle = np.float64(times[stop] != cycle or progress == 0.0), times[stop]
+                step, cycle = 1.0 * (times[stop] != cycle or progress == 0.0), times[stop]
             if progress >= length and step > 0.0:
                 break
             progress, total, stop = progress + step, total + retired, stop + np.uint64(1)
@@ -214,7 +216,7 @@ def _cut(
         if stop > start:
             place.cycle = times[np.int64(stop) - 1]
         place.events += np.int64(stop) - start
-        place.progress, place.instructions, start = progress, total, np.int64(stop)
+        place.progress, place.instructions, start = progress, total, np.int64(stop)  # type: ignore[assignment]
         if start < len(times):
             place.length, place.next_length = place.next_length, length
             # One event may account for many pieces' worth of instructions, and then it fills only one.

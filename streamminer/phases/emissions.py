@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
 class Evidence:
     """`likelihoods[step, state] * exp(log_factors[step])` is P(observation | state).
 
-    `parts[step, state * mixtures + mixture]` is the share of each Gaussian in its state's likelihood.
+    `parts[step, state * mixtures + mixture]` is what each Gaussian adds to its state's likelihood.
     """
 
     likelihoods: np.ndarray
@@ -35,9 +36,13 @@ class Emissions(ABC):
     @abstractmethod
     def evidence(self, observations: np.ndarray) -> Evidence: ...
 
+    def likelihoods(self, observation: Any) -> np.ndarray:
+        """The likelihoods of one observation, of shape (1, states), not to be changed."""
+        return self.evidence(np.asarray(observation)[None]).likelihoods
+
     @abstractmethod
     def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Emissions:
-        """The M step. `posteriors[step, state]` is P(state | the whole run)."""
+        """The M step. `posteriors[step, state]` is P(state | the whole run). `evidence` is used up."""
 
     @abstractmethod
     def of_states(self, states: np.ndarray) -> Emissions:
@@ -55,11 +60,15 @@ class Symbols(Emissions):
 
     @cached_property
     def _by_symbol(self) -> np.ndarray:
-        return np.vstack([self.probabilities.T, np.ones(len(self.probabilities))])
+        return np.ascontiguousarray(np.vstack([self.probabilities.T, np.ones(len(self.probabilities))]))
 
     def evidence(self, observations: np.ndarray) -> Evidence:
         rows = np.minimum(observations.astype(np.uint64), self.probabilities.shape[1])
         return Evidence(self._by_symbol.take(rows, axis=0), np.zeros(len(rows)), np.empty((0, 0)))
+
+    def likelihoods(self, observation: Any) -> np.ndarray:
+        table = self._by_symbol
+        return table[observation : observation + 1] if 0 <= observation < len(table) else table[-1:]
 
     def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Symbols:
         counts = np.full(self.probabilities.T.shape, prior, np.float64)
@@ -99,8 +108,8 @@ class Mixtures(Emissions):
         return found
 
     def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Mixtures:
-        shares = evidence.parts * np.repeat(posteriors, self.weights.shape[1], axis=1)
-        counts = shares.sum(axis=0).reshape(self.weights.shape)
+        shares, counts = evidence.parts, np.zeros(self.weights.shape)
+        _share_out(posteriors, shares, counts)
         used = counts[:, :, None] > 1e-9
         divisors = np.where(used, counts[:, :, None], 1.0)
         means = (shares.T @ observations).reshape(self.means.shape) / divisors
@@ -134,6 +143,32 @@ def _tally(symbols: np.ndarray, posteriors: np.ndarray, counts: np.ndarray) -> N
                 counts[symbol, state] += posteriors[step, state]
 
 
+@kernel
+def _share_out(posteriors: np.ndarray, parts: np.ndarray, counts: np.ndarray) -> None:
+    """Scale each state's `parts` to sum to its posterior, and total them in `counts[state, mixture]`."""
+    states, mixtures = counts.shape
+    for step in range(len(parts)):
+        for state in range(states):
+            total = 1e-300
+            for mixture in range(mixtures):
+                total += parts[step, np.uint64(state * mixtures + mixture)]
+            factor = posteriors[step, state] / total
+            for mixture in range(mixtures):
+                parts[step, np.uint64(state * mixtures + mixture)] *= factor
+                counts[state, mixture] += parts[step, np.uint64(state * mixtures + mixture)]
+
+
+@kernel_with(fastmath={"contract"}, forceinline=True)
+def _exp(power: float) -> float:
+    """`exp` to 12 digits from -200 to 0, and 0 below. Unlike the C library's, it runs on vector instructions."""
+    small, value = max(power, -200.0) / 1024, 1.0
+    for term in range(11, 0, -1):
+        value = 1.0 + value * (small * (1.0 / term))
+    for _ in range(10):
+        value *= value
+    return value if power > -200.0 else 0.0
+
+
 @kernel_with(fastmath={"contract"})
 def _densities(
     points: np.ndarray,
@@ -159,13 +194,10 @@ def _densities(
         for gaussian in range(gaussians):
             highest = max(highest, parts[step, gaussian])
         log_factors[step] = highest
+        for gaussian in range(gaussians):
+            parts[step, gaussian] = _exp(parts[step, gaussian] - highest)
         for state in range(states):
-            total = 0.0
-            for gaussian in range(state * mixtures, (state + 1) * mixtures):
-                below = parts[step, gaussian] - highest
-                parts[step, gaussian] = np.exp(below) if below > -200.0 else 0.0
-                total += parts[step, gaussian]
+            total, own = 0.0, range(np.uint64(state * mixtures), np.uint64((state + 1) * mixtures))
+            for at in own:
+                total += parts[step, at]
             likelihoods[step, state] = total
-            if total > 0.0:
-                for gaussian in range(state * mixtures, (state + 1) * mixtures):
-                    parts[step, gaussian] /= total

@@ -85,8 +85,9 @@ class Forecaster:
         self.update(model.remembered_counts, model.remembered_ipc)
         self._labeller, self._last, self._learn = Labeller(model, level), self._blank(), not frozen
         self._met[:], self._strangers[:] = False, 0
-        for part in filter(None, (self._durations, self._next_phase, self._next_ipc, self._next_vector)):
-            part.restart()
+        for part in (self._durations, self._next_phase, self._next_ipc, self._next_vector):
+            if part is not None:
+                part.restart()
 
     def update(self, counts: np.ndarray, ipc: np.ndarray | None = None) -> Forecasts:
         """Take the next intervals, of shape (intervals, features). An empty one repeats the forecast before it."""

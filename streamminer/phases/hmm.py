@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,13 @@ class Filter:
         self._emissions = model.emissions
         self._arrivals = model.transitions.T.copy()
         self.predicted = model.start.copy()
+        self._belief, self._scale = np.empty((1, len(model.start))), np.empty(1)
+
+    def step(self, observation: Any) -> np.ndarray:
+        """The belief after one more symbol or point."""
+        likelihoods = self._emissions.likelihoods(observation)
+        recursions.forward(likelihoods, self._arrivals, self.predicted, self._belief, self._scale)
+        return self._belief[0].copy()
 
     def update(self, observations: np.ndarray) -> np.ndarray:
         """The belief after each observation, of shape (steps, states)."""
@@ -82,18 +90,17 @@ def baum_welch(
     """
     observations = np.concatenate(runs)
     spans = [slice(*edges) for edges in pairwise(np.cumsum([0, *(len(run) for run in runs if len(run))]))]
-    posteriors, later = np.empty((2, len(observations), len(model.start)))
+    posteriors, beliefs = np.empty((2, len(observations), len(model.start)))
     scales = np.empty(len(observations))
     history: list[float] = []
     for _ in range(iterations):
         evidence = model.emissions.evidence(observations)
         moves, arrivals = np.zeros_like(model.transitions), model.transitions.T.copy()
         for span in spans:
-            weights, filtered = evidence.likelihoods[span], posteriors[span]
+            weights, filtered = evidence.likelihoods[span], beliefs[span]
             recursions.forward(weights, arrivals, model.start.copy(), filtered, scales[span])
-            recursions.backward(weights, model.transitions, scales[span], later[span])
+            recursions.backward(weights, model.transitions, filtered, scales[span], posteriors[span])
             moves += filtered[:-1].T @ weights[1:]
-        posteriors *= later
         history.append(float(np.log(scales).sum() + evidence.log_factors.sum()))
         model = HiddenMarkovModel(
             normalised(posteriors[[span.start for span in spans]].sum(axis=0) + prior, model.start),

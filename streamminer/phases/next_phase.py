@@ -17,6 +17,7 @@ _MODEL, _COUNTED, _DURATIONS = range(3)
 _ANALOGUES = _DURATIONS + len(BLURS)
 _OPINIONS = _ANALOGUES + len(DECAYS)
 _STEP_SIZE = 0.01
+_INERTIA_STEP_SIZE = 0.05
 _BINS = 8
 _KEEP_IN_BIN = 0.99
 _TRUSTED_FORECASTS = 20.0  # the weight of the uncorrected probability in its bin
@@ -33,7 +34,8 @@ class NextPhase:
         self._clues = np.zeros((phases, len(self._weights)))
         self._chances = np.zeros(phases)
         self._record = np.zeros((_BINS, 2))  # forecasts, and their hits less their stated probability
-        self._state = np.full(3, -1, np.int64)  # the last state, the phase then forecast, and its bin
+        self._state = np.full(4, -1, np.int64)  # the last state, the phase then forecast, its bin, and the last phase
+        self._inertia = np.zeros(phases + 1)  # added to each phase's score for staying; then the last chance of staying
 
     def restart(self) -> None:
         self._state[0] = -1
@@ -43,27 +45,9 @@ class NextPhase:
         opinions = np.zeros((len(by_duration), _OPINIONS, len(self._chances)))
         opinions[:, _MODEL], opinions[:, _DURATIONS:_ANALOGUES] = seen.expected, by_duration
         chances = np.empty_like(seen.expected)
-        learned = (
-            self._moves,
-            self._remembered,
-            self._weights,
-            self._squares,
-            self._clues,
-            self._chances,
-            self._record,
-        )
-        _pool(
-            seen.phases,
-            seen.states,
-            matches.own,
-            matches.slots,
-            matches.pulls,
-            opinions,
-            learn,
-            *learned,
-            self._state,
-            chances,
-        )
+        pooling = (self._moves, self._remembered, self._weights, self._squares, self._clues, self._chances)
+        inputs = (seen.phases, seen.states, matches.own, matches.slots, matches.pulls, opinions, learn)
+        _pool(*inputs, *pooling, self._record, self._inertia, self._state, chances)
         return chances
 
 
@@ -83,9 +67,13 @@ def _pool(
     clues: np.ndarray,
     chances: np.ndarray,
     record: np.ndarray,
+    inertia: np.ndarray,
     last: np.ndarray,
     forecasts: np.ndarray,
 ) -> None:
+    """Learn from how the last forecast fared, then score each phase by a weighted sum of `clues`: each opinion's
+    chance and its logarithm, and whether it is the present phase. Steps are scaled as in RMSProp.
+    """
     count = len(chances)
     for step in range(len(phases)):
         phase, state = phases[step], states[step]
@@ -94,6 +82,7 @@ def _pool(
         if learn and last[0] >= 0:
             for other in range(count):
                 moves[last[0], other] = 0.99 * moves[last[0], other] + (1.0 if other == phase else 1e-30)
+            inertia[last[3]] += _INERTIA_STEP_SIZE * ((phase == last[3]) - inertia[-1])
             record[last[2], 0] = _KEEP_IN_BIN * record[last[2], 0] + 1.0
             record[last[2], 1] = _KEEP_IN_BIN * record[last[2], 1] + (phase == last[1]) - chances[last[1]]
             for clue in range(len(weights)):
@@ -102,7 +91,7 @@ def _pool(
                     slope -= chances[other] * clues[other, clue]
                 squares[clue] = 0.998 * squares[clue] + 0.002 * slope * slope + 1e-9
                 weights[clue] += _STEP_SIZE * slope / np.sqrt(squares[clue] + 0.1 * slope * slope)
-        last[0] = state
+        last[0], last[3] = state, phase
         total = 0.5
         for other in range(count):
             total += moves[state, other]
@@ -119,7 +108,7 @@ def _pool(
                 chance = opinions[step, opinion, other]
                 clues[other, 2 * opinion] = np.log1p(chance * 300.0) if chance > 1e-6 else 0.0
                 clues[other, 2 * opinion + 1] = 2.0 * chance
-            chances[other] = 0.0
+            chances[other] = inertia[phase] if other == phase else 0.0
             for clue in range(len(weights)):
                 chances[other] += weights[clue] * clues[other, clue]
             highest = max(highest, chances[other])
@@ -140,3 +129,4 @@ def _pool(
         corrected = min(max(corrected, 1.001 * second / (1.0 - stated + second)), 0.75 + 0.25 * stated)
         for other in range(count):
             forecasts[step, other] = corrected if other == best else chances[other] * (1.0 - corrected) / (1.0 - stated)
+        inertia[-1] = forecasts[step, phase]

@@ -1,6 +1,7 @@
 """The methods and the measure of Otte and Richardson, "An HMM Applied to Semi-Online Program Phase Analysis"."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def decode(method: str, runs: list[np.ndarray], test: np.ndarray, settings: Sett
         count = len(encoder.codebook)
         states, trained = (encoder.observations(encoder.coordinates(roots)) for roots in (test, np.concatenate(runs)))
         return Decoding(states, np.eye(count)[states], np.eye(count)[trained])
-    unused = {"clusters": None} if method == "cd" else {"mixtures": None}
+    unused: dict[str, Any] = {"clusters": None} if method == "cd" else {"mixtures": None}
     encoder, hmm = fit_hmm(runs, replace(settings, kind=method, **unused))
     *observed, tested = (encoder.observations(encoder.coordinates(roots)) for roots in (*runs, test))
     beliefs, trained = Filter(hmm).update(tested), np.concatenate([Filter(hmm).update(run) for run in observed])

@@ -12,6 +12,26 @@ _NEGLIGIBLE = 1e-140
 _summing_kernel = kernel_with(fastmath={"reassoc", "contract"})
 
 
+@kernel_with(fastmath={"reassoc", "contract"}, forceinline=True)
+def _four_sums(matrix: np.ndarray, block: int, rows: np.ndarray, row: np.uint64) -> tuple[tuple[np.uint64, float], ...]:
+    """Four entries of `matrix @ rows[row]` with their places, since one short sum leaves the processor idle.
+
+    Past the end of the matrix, the last entry is repeated.
+    """
+    first, last, one = np.uint64(4 * block), np.uint64(len(matrix) - 1), np.uint64(1)
+    second = min(first + one, last)
+    third = min(second + one, last)
+    fourth = min(third + one, last)
+    a = b = c = d = 0.0
+    for column in range(len(matrix)):
+        value = rows[row, column]
+        a += value * matrix[first, column]
+        b += value * matrix[second, column]
+        c += value * matrix[third, column]
+        d += value * matrix[fourth, column]
+    return (first, a), (second, b), (third, c), (fourth, d)
+
+
 @_summing_kernel
 def forward(
     likelihoods: np.ndarray, arrivals: np.ndarray, predicted: np.ndarray, filtered: np.ndarray, scales: np.ndarray
@@ -25,47 +45,42 @@ def forward(
     for step in range(steps):
         total = 0.0
         for state in range(states):
-            total += predicted[state] * likelihoods[step, state]
+            weight = predicted[state] * likelihoods[step, state]
+            filtered[step, state] = weight if weight > _NEGLIGIBLE * _NEGLIGIBLE else 0.0
+            total += weight
         scales[step] = max(total, _NEGLIGIBLE)
-        if total > _NEGLIGIBLE:
-            inverse = 1.0 / total
-            for state in range(states):
-                belief = predicted[state] * likelihoods[step, state] * inverse
-                filtered[step, state] = belief if belief > _NEGLIGIBLE else 0.0
-        else:
+        if total <= _NEGLIGIBLE:
+            total = 1.0
             for state in range(states):
                 filtered[step, state] = predicted[state]
+        inverse = 1.0 / total  # applied last, so that the sums need not wait for the division
+        for block in range((states + 3) // 4):
+            (i, a), (j, b), (k, c), (m, d) = _four_sums(arrivals, block, filtered, np.uint64(step))
+            predicted[i], predicted[j], predicted[k], predicted[m] = a * inverse, b * inverse, c * inverse, d * inverse
         for state in range(states):
-            total = 0.0
-            for before in range(states):
-                total += filtered[step, before] * arrivals[state, before]
-            predicted[state] = total
+            filtered[step, state] *= inverse
 
 
 @_summing_kernel
-def backward(likelihoods: np.ndarray, transitions: np.ndarray, scales: np.ndarray, later: np.ndarray) -> None:
-    """Fill `later` with the scaled P(later steps | state), and multiply `likelihoods` by it and by 1 / `scales`.
+def backward(
+    likelihoods: np.ndarray, transitions: np.ndarray, filtered: np.ndarray, scales: np.ndarray, posteriors: np.ndarray
+) -> None:
+    """Fill `posteriors` with P(state | all steps), and multiply `likelihoods` by the scaled P(later steps | state).
 
-    Then `filtered * later` is the posterior, and `transitions * (filtered[:-1].T @ likelihoods[1:])` holds the
-    expected transition counts.
+    Then `transitions * (filtered[:-1].T @ likelihoods[1:])` holds the expected transition counts.
     """
     steps, states = likelihoods.shape
-    for state in range(states):
-        later[steps - 1, state] = 1.0
-    for step in range(steps - 1, 0, -1):
-        inverse = 1.0 / scales[step]
-        if scales[step] > _NEGLIGIBLE:
-            for state in range(states):
-                weight = min(likelihoods[step, state] * later[step, state] * inverse, 1.0 / _NEGLIGIBLE)
-                likelihoods[step, state] = weight if weight > _NEGLIGIBLE else 0.0
-        else:
-            for state in range(states):
-                likelihoods[step, state] = later[step, state]
-        for before in range(states):
-            total = 0.0
-            for state in range(states):
-                total += transitions[before, state] * likelihoods[step, state]
-            later[step - 1, before] = total
+    later = np.ones(states)
+    for back in range(steps):
+        step = np.uint64(steps - 1 - back)
+        inverse, explained = 1.0 / scales[step], scales[step] > _NEGLIGIBLE
+        for state in range(states):
+            posteriors[step, state] = later[state] * filtered[step, state]
+            weight = later[state] * (likelihoods[step, state] * inverse if explained else 1.0)
+            likelihoods[step, state] = min(weight, 1.0 / _NEGLIGIBLE) if weight > _NEGLIGIBLE else 0.0
+        for block in range((states + 3) // 4):
+            (i, a), (j, b), (k, c), (m, d) = _four_sums(transitions, block, likelihoods, step)
+            later[i], later[j], later[k], later[m] = a, b, c, d
 
 
 @kernel

@@ -9,6 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import astuple, dataclass, fields, replace
 from itertools import islice, product
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -48,7 +49,7 @@ class Grid:
         points = {}
         for method, *values in product(self.methods, *axes):
             check_choice("kind", method, METHODS)
-            chosen = dict(zip(AXES, values, strict=True)) | dict.fromkeys(_UNUSED[method])
+            chosen: dict[str, Any] = dict(zip(AXES, values, strict=True)) | dict.fromkeys(_UNUSED[method])
             if method == "kmeans":
                 chosen |= {"clusters": chosen["clusters"] or chosen["states"], "states": None}
             settings = replace(self.base, kind="cd" if method == "cd" else "vq", **chosen)

@@ -92,7 +92,7 @@ class PhaseTracker:
         made = self._forecaster.update(vectors.trusted_counts(), vectors.ipc())
         if self._on_intervals:
             self._on_intervals(vectors, made)
-        scored = vectors.trusted_counts().any(axis=1)
+        scored = vectors.trusted_counts().sum(axis=1) > 0
         scored[0] &= self._forecast is not None
         promised = np.append(self._forecast.next if self._forecast else UNKNOWN, made.next[:-1])
         self._hits += int((scored & (promised == made.phases)).sum())

@@ -106,7 +106,8 @@ def timeline_lines(phases: Phases) -> Iterator[str]:
 
 def evaluation_lines(found: Evaluation) -> Iterator[str]:
     unknown = f", {percent(found.unknown_share)} unknown" * bool(found.unknown_share)
-    yield f"{plural(found.intervals, 'interval')}, {plural(found.phases, 'phase')}, {plural(found.changes, 'change')}{unknown}"
+    sizes = {"interval": found.intervals, "phase": found.phases, "change": found.changes}
+    yield ", ".join(plural(size, noun) for noun, size in sizes.items()) + unknown
     rows = [
         [
             *map(percent, (score.accuracy, score.change_accuracy, score.false_alarms)),
@@ -118,7 +119,7 @@ def evaluation_lines(found: Evaluation) -> Iterator[str]:
     ours = found.scores[-1]
     yield "Vector error is relative to last value."
     yield f"streamminer's probabilities are off by {percent(ours.calibration_error)} on average" + (
-        "." if ours.wait_error is None else f", and its median wait for a change by {ours.wait_error:g} intervals."
+        "." if ours.wait_error is None else f", and its waits for a change by a median of {ours.wait_error:g}."
     )
     if found.detections:
         yield f"\nIn phase or in transition, against {printable(found.reference)}"

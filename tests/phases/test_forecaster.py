@@ -63,7 +63,9 @@ def test_probabilities_are_calibrated():
     made = Forecaster(train(matrix(random_labels(2, 2000))), vectors=False).update(matrix(labels, 1))
     for phase in range(3):
         rows = np.flatnonzero(labels[:-1] == phase)
-        assert made.probabilities[rows, made.phases[rows]].mean() == pytest.approx(0.95 - 0.1 * phase, abs=0.03)
+        assert made.probabilities[rows, made.phases[rows]].mean() == pytest.approx(
+            (labels[rows + 1] == phase).mean(), abs=0.015
+        )
 
 
 def test_new_code_is_unknown_and_a_blend_of_known_code_is_not():

@@ -109,7 +109,7 @@ def test_the_filter_ignores_batches_and_the_future(kind):
     model = random_model(kind, 6, states=9)
     run, _ = model.sample(200)
     stepwise = Filter(model)
-    assert_array_equal(np.vstack([stepwise.update(run[at : at + 1]) for at in range(200)]), Filter(model).update(run))
+    assert_array_equal([stepwise.step(observation) for observation in run], Filter(model).update(run))
 
 
 def test_impossible_and_unseen_symbols_and_empty_states_give_no_nan():
