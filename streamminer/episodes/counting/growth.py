@@ -35,19 +35,18 @@ class _Growth:
     """Walks the tree of episodes depth first, a batch of siblings and cousins at a time."""
 
     def __init__(self, piece: Piece, measure: Measure, max_length: int, type_count: int, guide: GuideArrays) -> None:
-        window, self._parallel = measure.window or 0, measure.kind == "parallel"
+        window, parallel = measure.window or 0, measure.kind == "parallel"
         links, twins, self._roots = kernels.link_events(piece.times, piece.types, piece.weights(), window, type_count)
-        self._events = piece.times, piece.types, links, twins
-        self._settings = COUNTS.index(measure.count), window, self._parallel
+        self._events = piece.times, piece.types, links, twins if parallel else None
+        self._settings = COUNTS.index(measure.count), window
         self._max_length, self._guide = max_length, guide
-        tallies = np.zeros((6, type_count + 1), np.int64)
-        tallies[[kernels.MARK, kernels.PLACE]] = -1
-        tallies[kernels.LAST] = NEVER
+        tallies = np.zeros((type_count + 1, kernels.TALLY_FIELDS), np.int64)
+        tallies[:, kernels.MARK], tallies[:, kernels.LAST] = -1, NEVER
         # A parallel scan passes an event once for each occurrence over it, and once on each side.
-        offers = len(piece) * (max_length + 2 if self._parallel else 1) + 1
-        self._scratch = tallies, np.empty((offers, 3), np.int32)
+        offers = len(piece) * (max_length + 2 if parallel else 1)
+        self._scratch = tallies, tallies.ravel(), np.empty(type_count + 1, np.int64), offers
         self._nodes = min(BATCH_NODES, 8 * len(piece)) + type_count + 1
-        self._occurrences = min(BATCH_OCCURRENCES, 64 * len(piece)) + offers
+        self._occurrences = min(BATCH_OCCURRENCES, 64 * len(piece)) + offers + 1
         self.steps = 0
 
     def root(self) -> tuple[np.ndarray, np.ndarray]:

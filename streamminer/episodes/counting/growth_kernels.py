@@ -5,20 +5,29 @@ ends in. A list holds the minimal occurrences of one episode that fit the window
 Differences of times are unsigned, since they may not fit an int64.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import uint64
 
+from streamminer.episodes.counting.lanes import prefetch
 from streamminer.episodes.counting.pieces import NEVER
 from streamminer.jit import kernel, kernel_with
 
-WINEPI, MINEPI, NONOVERLAP = range(3)
+# What a scan does with the occurrences it finds.
+WINEPI, MINEPI, NONOVERLAP, WRITE_LISTS = range(4)
 
 # Columns of `links`, one row per event.
 HEAD, TAIL, REACH, WEIGHT = range(4)
 # Columns of `nodes`, one row per episode. Its list is `occurrences[FIRST:STOP]`; REPEATS counts the newest TYPE.
 FIRST, STOP, TYPE, REPEATS, GUIDE, PARENT, COUNT = range(7)
-# Rows of `tallies`, one column per type.
-MARK, SIZE, GAIN, LAST, PLACE, TOUCHED = range(6)
+# Columns of `tallies`, one row per type: the latest start as an event, the occurrences and count so far, the time
+# that the next gain is measured from, and where the next occurrence is written.
+MARK, SIZE, GAIN, LAST, PLACE, TALLY_FIELDS = range(6)
+
+Linked = tuple[np.ndarray, np.ndarray, np.ndarray, Any]
+Output = tuple[np.ndarray, np.ndarray, np.ndarray]
+Facts = tuple[int, int, int, int]
 
 STEPS_PER_CALL = 1 << 22
 
@@ -58,45 +67,88 @@ def link_events(
 
 
 @kernel_with(_nrt=False, forceinline=True)
-def _offer(offers: np.ndarray, made: int, marks: np.ndarray, kind: int, start: int, end: int, usable: bool) -> int:
-    """Append an occurrence if it starts later than the last one of its type, and so is minimal. No branches."""
-    mark = marks[uint64(kind)]
-    minimal = usable & (start > mark)
-    offers[uint64(made), 0], offers[uint64(made), 1], offers[uint64(made), 2] = start, end, kind
-    marks[uint64(kind)] = start if minimal else mark
-    return made + minimal
+def _offer(output: Output, job: int, kinds: int, kind: int, occurrence: tuple[int, int], facts: Facts) -> int:
+    """Take an occurrence of the child with this type, if it starts after the last one and so is minimal.
+
+    Whether it does is a coin toss, so nothing branches on it. Returns the number of types met so far.
+    """
+    tallies, touched, lists = output
+    start, end = occurrence
+    row = uint64(kind * TALLY_FIELDS)
+    mark = tallies[row + uint64(MARK)]
+    minimal = start > mark
+    tallies[row + uint64(MARK)] = max(start, mark)
+    if job == WRITE_LISTS:
+        place = tallies[row + uint64(PLACE)]
+        target = uint64(place * minimal)  # row 0 of the lists takes what is not wanted
+        lists[target, 0], lists[target, 1] = start, end
+        tallies[row + uint64(PLACE)] = place + (minimal & (place > 0))
+        return kinds
+    if mark < 0:
+        touched[uint64(kinds)] = kind
+        kinds += 1
+    tallies[row + uint64(SIZE)] += minimal
+    start_time, end_time, weight, window = facts
+    last = tallies[row + uint64(LAST)]
+    if job == MINEPI:
+        tallies[row + uint64(GAIN)] += weight * minimal
+    elif job == WINEPI:
+        moved = uint64(start_time - last) | uint64(mark >> 63)  # without limit for the first
+        gain = np.int64(min(moved, uint64(window - (end_time - start_time))))
+        tallies[row + uint64(GAIN)] += gain * (weight * minimal)
+        tallies[row + uint64(LAST)] = max(last, start_time)
+    else:
+        counted = minimal & (weight > 0) & ((start_time > last) | (last == NEVER))
+        tallies[row + uint64(GAIN)] += counted
+        tallies[row + uint64(LAST)] = last + counted * (end_time - last)
+    return kinds
+
+
+@kernel_with(_nrt=False, forceinline=True)
+def _fetch_ahead(events: Linked, occurrences: np.ndarray, row: int) -> None:
+    """The occurrences of a rare episode lie far apart, so each would wait for memory."""
+    times, types, links, _ = events
+    ahead = uint64(min(row + 8, len(occurrences) - 1))
+    before, end = occurrences[ahead, 0] - 1, occurrences[ahead, 1]
+    prefetch(types, before)
+    prefetch(times, before)
+    prefetch(times, end)
+    prefetch(links, before * links.shape[1])
+    prefetch(links, end * links.shape[1])
 
 
 @kernel_with(_nrt=False)
-def _scan_serial(
-    types: np.ndarray, links: np.ndarray, occurrences: np.ndarray, marks: np.ndarray, offers: np.ndarray
-) -> tuple[int, int]:
+def _scan_serial(events: Linked, window: int, occurrences: np.ndarray, job: int, output: Output) -> tuple[int, int]:
     """Offer each type before each occurrence. Events before the previous occurrence belong to that one."""
-    made = steps = earlier = 0
+    times, types, links, _ = events
+    kinds = steps = earlier = 0
     for row in range(len(occurrences)):
+        _fetch_ahead(events, occurrences, row)
         start, end = occurrences[row, 0], occurrences[row, 1]
-        first = max(earlier, links[uint64(end), REACH])
-        for event in range(start - 1, first - 1, -1):
-            made = _offer(offers, made, marks, types[uint64(event)], links[uint64(event), HEAD], end, True)
+        first, end_time, weight = (
+            max(earlier, links[uint64(end), REACH]),
+            times[uint64(end)],
+            links[uint64(end), WEIGHT],
+        )
+        event = start - 1
+        while event >= first:
+            facts = times[uint64(event)], end_time, weight, window
+            kinds = _offer(output, job, kinds, types[uint64(event)], (links[uint64(event), HEAD], end), facts)
+            event -= 1
         steps += start - first + 1
         earlier = start
-    return made, steps
+    return kinds, steps
 
 
 @kernel_with(_nrt=False)
 def _scan_parallel(
-    types: np.ndarray,
-    links: np.ndarray,
-    twins: np.ndarray,
-    occurrences: np.ndarray,
-    newest: int,
-    repeats: int,
-    marks: np.ndarray,
-    offers: np.ndarray,
+    events: Linked, window: int, occurrences: np.ndarray, job: int, output: Output, newest: int, repeats: int
 ) -> tuple[int, int]:
     """Offer each type from `newest` up, around each occurrence. The episode has `newest` `repeats` times."""
-    made = steps = earlier = 0
+    times, types, links, twins = events
+    kinds = steps = earlier = 0
     for row in range(len(occurrences)):
+        _fetch_ahead(events, occurrences, row)
         start, end = occurrences[row, 0], occurrences[row, 1]
         first = max(earlier, links[end, REACH])
         stop = links[occurrences[row + 1, 1], HEAD] if row + 1 < len(occurrences) else len(types)
@@ -107,78 +159,53 @@ def _scan_parallel(
             reach = links[uint64(last), REACH]
             if reach > start:
                 break
-            kind = types[uint64(event)]
-            if kind == newest:
-                if twins[event, 1]:
-                    continue
-                for _ in range(repeats):
-                    event = twins[event, 0] if event >= 0 else event
-                if event < reach:
-                    continue
-            made = _offer(offers, made, marks, kind, min(start, links[uint64(event), HEAD]), last, kind >= newest)
             steps += 1
+            kind = types[uint64(event)]
+            if kind < newest or (kind == newest and twins[event, 1]):
+                continue
+            for _ in range(repeats if kind == newest else 0):
+                event = twins[event, 0] if event >= 0 else event
+            if event >= reach:
+                begins = min(start, links[uint64(event), HEAD])
+                facts = times[uint64(begins)], times[uint64(last)], links[uint64(last), WEIGHT], window
+                kinds = _offer(output, job, kinds, kind, (begins, last), facts)
         earlier = start
-    return made, steps
-
-
-@kernel_with(_nrt=False)
-def _tally(
-    times: np.ndarray, links: np.ndarray, offers: np.ndarray, count: int, window: int, tallies: np.ndarray
-) -> int:
-    """Add up the offers by type. Returns how many types there were, which are listed in the row TOUCHED."""
-    sizes, gains, lasts, touched = tallies[SIZE], tallies[GAIN], tallies[LAST], tallies[TOUCHED]
-    kinds = 0
-    for row in range(len(offers)):
-        start, end, kind = uint64(offers[row, 0]), uint64(offers[row, 1]), uint64(offers[row, 2])
-        touched[uint64(kinds)] = kind
-        kinds += sizes[kind] == 0
-        sizes[kind] += 1
-        weight = links[end, WEIGHT]
-        if count == MINEPI:
-            gains[kind] += weight
-        elif count == WINEPI:
-            moved = uint64(times[start] - lasts[kind] if sizes[kind] > 1 else window)
-            gains[kind] += weight * np.int64(min(moved, uint64(window - (times[end] - times[start]))))
-            lasts[kind] = times[start]
-        else:
-            counted = (weight > 0) & ((times[start] > lasts[kind]) | (lasts[kind] == NEVER))
-            gains[kind] += counted
-            lasts[kind] = times[end] if counted else lasts[kind]
-    return kinds
+    return kinds, steps
 
 
 @kernel_with(_nrt=False)
 def extend(
-    events: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    settings: tuple[int, int, bool, int, bool],
+    events: Linked,
+    settings: tuple[int, int, int, bool],
     parents: tuple[np.ndarray, np.ndarray, int],
     guide: tuple[np.ndarray, np.ndarray, np.ndarray],
-    scratch: tuple[np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray, int],
     children: tuple[np.ndarray, np.ndarray],
 ) -> tuple[int, int, int]:
     """Find the children of some episodes, until the output is full or the call has run long enough.
 
     Args:
-        events: times, types, links and twins.
-        settings: the count, the window, whether parallel, the least count of a child, and whether to write lists.
+        events: times, types, links and twins; twins is None for serial episodes.
+        settings: the count, the window, the least count of a child, and whether to write lists.
         parents: nodes, their occurrences, and the node to start at.
         guide: a tree of the only episodes wanted, or empty arrays for all: where each guide node's children start,
             the type of each node, and where its last non-overlapped occurrence ended, which is updated.
-        scratch: tallies, which are left as they were found, and room for one node's offers.
+        scratch: tallies, which are left as they were found, and the same flat; room for a list of types; and the
+            most occurrences that one episode's children can have.
         children: room for nodes and their occurrences.
 
     Returns:
         The parent to go on from, the number of children, and the steps taken.
     """
-    times, types, links, twins = events
-    count, window, parallel, least, with_lists = settings
+    count, window, least, with_lists = settings
     nodes, occurrences, node = parents
     guide_starts, guide_types, guide_ends = guide
-    tallies, offers = scratch
+    tallies, flat_tallies, touched, most_listed = scratch
     found, lists = children
-    born = listed = steps = 0
+    output = flat_tallies, touched, lists
+    born, listed, steps = 0, 1, 0
     while node < len(nodes) and steps < STEPS_PER_CALL:
-        if born + tallies.shape[1] > len(found) or listed + len(offers) > len(lists):
+        if born + len(tallies) > len(found) or listed + most_listed > len(lists):
             break
         wanted = stop = 0
         if len(guide_starts):
@@ -188,44 +215,54 @@ def extend(
                 continue
         if count == NONOVERLAP:
             for child in range(wanted, stop):
-                tallies[LAST, guide_types[child]] = guide_ends[child]
+                tallies[guide_types[child], LAST] = guide_ends[child]
 
         own, newest, repeats = (
             occurrences[nodes[node, FIRST] : nodes[node, STOP]],
             nodes[node, TYPE],
             nodes[node, REPEATS],
         )
-        if parallel and repeats:
-            made, taken = _scan_parallel(types, links, twins, own, newest, repeats, tallies[MARK], offers)
-        else:
-            made, taken = _scan_serial(types, links, own, tallies[MARK], offers)
-        kinds = _tally(times, links, offers[:made], count, window, tallies)
+        kinds, taken = _scan(events, events[3], window, own, count, output, newest, repeats)
         steps += taken + stop - wanted
-
         listed_before = listed
         for choice in range(stop - wanted if stop else kinds):
-            kind = guide_types[wanted + choice] if stop else tallies[TOUCHED, choice]
-            if tallies[SIZE, kind] and tallies[GAIN, kind] >= least:
-                found[born, FIRST] = tallies[PLACE, kind] = listed
-                listed += tallies[SIZE, kind] * with_lists
+            kind = guide_types[wanted + choice] if stop else touched[choice]
+            if tallies[kind, SIZE] and tallies[kind, GAIN] >= least:
+                found[born, FIRST] = listed
+                if with_lists and (not stop or guide_starts[wanted + choice] < guide_starts[wanted + choice + 1]):
+                    tallies[kind, PLACE] = listed
+                    listed += tallies[kind, SIZE]
                 found[born, STOP], found[born, TYPE], found[born, GUIDE] = listed, kind, wanted + choice
                 found[born, REPEATS] = repeats + 1 if kind == newest else 1
-                found[born, PARENT], found[born, COUNT] = node, tallies[GAIN, kind]
+                found[born, PARENT], found[born, COUNT] = node, tallies[kind, GAIN]
                 born += 1
             if stop:
-                guide_ends[wanted + choice] = tallies[LAST, kind]
-                tallies[LAST, kind] = NEVER
+                guide_ends[wanted + choice], tallies[kind, LAST] = tallies[kind, LAST], NEVER
         if listed > listed_before:
-            places = tallies[PLACE]
-            for row in range(made):  # the offers of other types all go to the last row, which no list uses
-                place = places[uint64(offers[row, 2])]
-                target = uint64(place if place >= 0 else len(lists) - 1)
-                lists[target, 0], lists[target, 1] = offers[row, 0], offers[row, 1]
-                places[uint64(offers[row, 2])] = place + (place >= 0)
+            for choice in range(kinds):
+                tallies[touched[choice], MARK] = -1
+            _scan(events, events[3], window, own, np.int64(WRITE_LISTS), output, newest, repeats)
         for choice in range(kinds):
-            kind = tallies[TOUCHED, choice]
-            tallies[MARK, kind] = tallies[PLACE, kind] = -1
-            tallies[SIZE, kind] = tallies[GAIN, kind] = 0
-            tallies[LAST, kind] = NEVER
+            kind = touched[choice]
+            tallies[kind, MARK], tallies[kind, LAST] = -1, NEVER
+            tallies[kind, SIZE] = tallies[kind, GAIN] = tallies[kind, PLACE] = 0
         node += 1
     return node, born, steps
+
+
+@kernel_with(_nrt=False)
+def _scan(
+    events: Linked,
+    twins: np.ndarray | None,
+    window: int,
+    occurrences: np.ndarray,
+    job: int,
+    output: Output,
+    newest: int,
+    repeats: int,
+) -> tuple[int, int]:
+    """Do `job` on one episode's children. Returns the number of types met and the steps taken."""
+    if twins is not None:  # noqa: SIM102  (numba settles this test alone while compiling, and drops the other scan)
+        if repeats:
+            return _scan_parallel(events, window, occurrences, job, output, newest, repeats)
+    return _scan_serial(events, window, occurrences, job, output)

@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 16
@@ -60,6 +61,21 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=1)
 
     return types.void(array, index, Lanes(array.dtype)), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching `array.flat[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        function = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        address = builder.bitcast(_address(context, builder, signature, values), pointer)
+        for_reading, keep_near, is_data = flag(0), flag(3), flag(1)
+        declared = cgutils.get_or_insert_function(builder.module, function, "llvm.prefetch.p0")
+        builder.call(declared, [address, for_reading, keep_near, is_data])
+
+    return types.void(array, index), generate
 
 
 def _generator(emit: Callable[..., Any]) -> Callable[..., Any]:
