@@ -7,7 +7,7 @@ import numpy as np
 
 
 def history_table(symbols: np.ndarray, depth: int = 4) -> np.ndarray:
-    """Duesterwald, Cascaval and Dwarkadas (PACT 2003): expect what last followed the last `depth` symbols."""
+    """Duesterwald, Cascaval and Dwarkadas: expect what last followed the last `depth` symbols."""
     table: dict[tuple[int, ...], int] = {}
     history: tuple[int, ...] = ()
     expected = []
@@ -19,7 +19,7 @@ def history_table(symbols: np.ndarray, depth: int = 4) -> np.ndarray:
 
 
 def run_length_markov(symbols: np.ndarray) -> np.ndarray:
-    """Sherwood, Sair and Calder (ISCA 2003): expect the change that last ended a run of this symbol and length."""
+    """Sherwood, Sair and Calder: expect the change that last ended a run of this symbol and length."""
     table: dict[tuple[int | None, int], int] = {}
     last, length, expected = None, 0, []
     for step, symbol in enumerate(symbols.tolist()):

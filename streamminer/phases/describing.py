@@ -17,7 +17,9 @@ from streamminer.snapshots.episodes import Episode
 from streamminer.snapshots.phases import Phase, Phases
 
 _EMISSION_COLUMNS = 12
+_FAINTEST_EMISSION = 0.005
 _LANDMARKS = 8
+_FAINTEST_LANDMARK = 0.01
 _CLOCKS = {"matrix": "rows", "blocks": "instructions"}
 
 
@@ -41,7 +43,8 @@ def described(model: PhaseModel, runs: Sequence[Vectors]) -> PhaseModel:
             clock="cycles" if model.features.unit != "rows" else _CLOCKS.get(model.features.kind, "cycles"),
         )
         descriptions[level] = profile.snapshot(outline)
-    busiest = _leading(profile.function_counts[:, :-1].sum(axis=0), _LANDMARKS)
+    code = profile.function_counts.sum(axis=0)
+    busiest = _leading(code[:-1] - _FAINTEST_LANDMARK * code.sum(), _LANDMARKS)
     landmarks = tuple((int(profile.functions[slot][0]), profile.functions[slot][2]) for slot in busiest)
     return replace(model, descriptions=descriptions, landmarks=landmarks)
 
@@ -84,7 +87,7 @@ def _emission_table(
     if isinstance(model.hmm.emissions, Symbols):
         table = np.eye(phases)[model.groups[level]].T @ model.hmm.emissions.probabilities
         names = [f"symbol {symbol}" for symbol in range(table.shape[1])]
-    elif profile.function_counts[:, :-1].any():
+    elif profile.function_counts[:, :-1].sum() > profile.function_counts[:, -1].sum():
         table, names = profile.function_counts[:-1], [*(name for _, _, name in profile.functions), "(no function)"]
     else:
         table = np.stack([run.counts[labels == phase].sum(axis=0, dtype=np.float64) for phase in range(phases)])
@@ -92,7 +95,7 @@ def _emission_table(
         if run.pcs.size:
             names = [f"{pc:#x}" for pc in run.pcs[run.counts.argmax(axis=0), np.arange(features.width)].tolist()]
     table = normalised(table, 0 * table)
-    shown = _leading(table.max(axis=0), max(_EMISSION_COLUMNS, min(phases, 2 * _EMISSION_COLUMNS)))
+    shown = _leading(table.max(axis=0) - _FAINTEST_EMISSION, max(_EMISSION_COLUMNS, min(phases, 2 * _EMISSION_COLUMNS)))
     shown.sort(key=lambda column: table[:, column].argmax())
     return tuple(names[column] for column in shown), table[:, shown]
 

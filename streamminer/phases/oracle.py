@@ -1,6 +1,6 @@
 """A reference for which intervals are in phase, from the program's own loops and calls.
 
-This is our own reading of the baseline in Nagpurkar et al., "Online Phase Detection Algorithms" (CGO 2006):
+This is our own reading of the baseline of Nagpurkar et al.:
 complete loop executions, and runs of repeated or recursive calls, are phases if they are long enough.
 """
 

@@ -1,4 +1,4 @@
-"""The recursions of a hidden Markov model, with Rabiner's scaling (Proceedings of the IEEE, 1989).
+"""The recursions of a hidden Markov model, with Rabiner's scaling.
 
 They see `likelihoods` of shape (steps, states) and know nothing of its origin. Each row may carry any positive factor.
 """

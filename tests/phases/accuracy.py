@@ -43,21 +43,19 @@ def table(header, rows):
 
 
 def paper(folder):
-    def row(workload):
-        grid, runs = (
-            Grid({"window": [4096], "states": [8], "seed": range(10)}),
-            [simulate(workload, seed=n) for n in (1, 2)],
-        )
-        with open_executor() as executor:
-            rows = sweep(runs, grid, folder / f"{workload}.csv", executor, Reference())
-        means = {mean.point.method: mean for mean in summarise(rows)}
-        cells = [
-            "{:.0%}: {:+.0%} ± {:.0%}".format(means[m].accuracy[0], *means[m].reduction) for m in ("vq", "cd", "kmeans")
-        ]
-        ours = evaluate([simulate(workload, seed=n) for n in (1, 2)], settings=Settings(window=4096)).detections[-1]
-        return [workload, f"{rows[0].prior_accuracy:.0%}", *cells, f"{ours.accuracy:.0%}: {ours.error_reduction:+.0%}"]
+    def runs(workload):
+        return [simulate(workload, seed=seed) for seed in (1, 2)]
 
-    table(["Workload", "Prior model", "VQ-HMM", "CD-HMM", "k-means", "Merged phases"], map(row, PHASED))
+    def row(workload):
+        grid = Grid({"window": [4096], "states": [2, 4, 8], "seed": range(10)}, ("vq", "cd", "kmeans"))
+        with open_executor() as executor:
+            rows = sweep(runs(workload), grid, folder / f"{workload}.csv", executor, Reference())
+        best = {mean.point.method: mean for mean in sorted(summarise(rows), key=lambda mean: mean.accuracy)}
+        cells = ["{:.1%}; {:+.0%} ± {:.0%}".format(best[m].accuracy[0], *best[m].reduction) for m in grid.methods]
+        ours = evaluate(runs(workload), settings=Settings(window=4096)).detections[-1]
+        return [workload, f"{rows[0].prior_accuracy:.1%}", *cells, f"{ours.accuracy:.1%}; {ours.error_reduction:+.0%}"]
+
+    table(["Workload", "Prior model", "VQ-HMM", "CD-HMM", "k-means", "Our phases"], map(row, PHASED))
 
 
 def workloads(folder):
