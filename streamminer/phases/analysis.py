@@ -25,7 +25,10 @@ class Analysis:
 
 
 def analyse(run: Run, model: PhaseModel | None = None, level: str = "fine") -> Analysis | None:
-    """Label `run` with `model`, or else with one trained on `run` itself; None if it is too short for that."""
+    """Label `run` with `model`, or else with one trained on `run` itself; None if it is too short for that.
+
+    Vectors for a given model must have been collected with its `features`.
+    """
     trained_here = model is None
     if model is None:
         run = collect(run)

@@ -15,7 +15,7 @@ from streamminer.jit import kernel, kernel_with
 def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     """`counts` scaled to sum to 1 along the last axis, with the row of `fallback` wherever there are none."""
     totals = counts.sum(axis=-1, keepdims=True)
-    return np.divide(counts, totals, out=np.array(fallback, np.float64), where=totals > 1e-100)
+    return np.where(totals > 1e-100, counts / np.maximum(totals, 1e-100), fallback)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Symbols(Emissions):
 
     def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Symbols:
         counts = np.full(self.probabilities.T.shape, prior, np.float64)
-        _tally(observations.astype(np.int64), posteriors, counts)
+        _tally(observations.astype(np.int64, copy=False), posteriors, counts)
         return Symbols(normalised(counts.T, self.probabilities))
 
     def of_states(self, states: np.ndarray) -> Symbols:

@@ -32,6 +32,11 @@ def _four_sums(matrix: np.ndarray, block: int, rows: np.ndarray, row: np.uint64)
     return (first, a), (second, b), (third, c), (fourth, d)
 
 
+@kernel_with(forceinline=True)
+def _bounded(weight: float) -> float:
+    return min(weight, 1.0 / _NEGLIGIBLE) if weight > _NEGLIGIBLE else 0.0
+
+
 @_summing_kernel
 def forward(
     likelihoods: np.ndarray, arrivals: np.ndarray, predicted: np.ndarray, filtered: np.ndarray, scales: np.ndarray
@@ -70,17 +75,24 @@ def backward(
     Then `transitions * (filtered[:-1].T @ likelihoods[1:])` holds the expected transition counts.
     """
     steps, states = likelihoods.shape
-    later = np.ones(states)
     for back in range(steps):
         step = np.uint64(steps - 1 - back)
-        inverse, explained = 1.0 / scales[step], scales[step] > _NEGLIGIBLE
-        for state in range(states):
-            posteriors[step, state] = later[state] * filtered[step, state]
-            weight = later[state] * (likelihoods[step, state] * inverse if explained else 1.0)
-            likelihoods[step, state] = min(weight, 1.0 / _NEGLIGIBLE) if weight > _NEGLIGIBLE else 0.0
+        inverse = 1.0 / scales[step]
+        if scales[step] <= _NEGLIGIBLE:
+            inverse = 1.0
+            for state in range(states):
+                likelihoods[step, state] = 1.0
         for block in range((states + 3) // 4):
-            (i, a), (j, b), (k, c), (m, d) = _four_sums(transitions, block, likelihoods, step)
-            later[i], later[j], later[k], later[m] = a, b, c, d
+            later = step + np.uint64(back > 0)
+            (i, a), (j, b), (k, c), (m, d) = _four_sums(transitions, block, likelihoods, later)
+            if not back:  # nothing follows the last step
+                a = b = c = d = 1.0
+            posteriors[step, i], posteriors[step, j] = a * filtered[step, i], b * filtered[step, j]
+            posteriors[step, k], posteriors[step, m] = c * filtered[step, k], d * filtered[step, m]
+            a, b = a * likelihoods[step, i] * inverse, b * likelihoods[step, j] * inverse
+            c, d = c * likelihoods[step, k] * inverse, d * likelihoods[step, m] * inverse
+            likelihoods[step, i], likelihoods[step, j] = _bounded(a), _bounded(b)
+            likelihoods[step, k], likelihoods[step, m] = _bounded(c), _bounded(d)
 
 
 @kernel

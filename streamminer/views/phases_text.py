@@ -54,7 +54,7 @@ def forecast_lines(phases: Phases) -> Iterator[str]:
     target = "" if coming.after_change is None else f" to {phase(coming.after_change)}"
     yield f"Next change{target} in about {plural(round(coming.intervals_to_change or 1), 'interval')}"
     yield f"{percent(phases.hit_rate)} of the next-phase forecasts came true"
-    yield f"No new behaviour in the last {cycles(phases.cycles_since_new_behaviour)} {phases.clock}"
+    yield f"No new behaviour in the last {cycles(phases.cycles_since_new_behaviour)} {printable(phases.clock)}"
 
 
 def diagram_lines(phases: Phases) -> Iterator[str]:
@@ -99,7 +99,7 @@ def timeline_lines(phases: Phases) -> Iterator[str]:
             stretch = next(stretches)
         marks.append("?" if stretch[2] == UNKNOWN else (digits + ascii_letters)[stretch[2] : stretch[2] + 1] or "+")
     key = "; a is phase 10" * (len(phases.transitions) > 10) + "; ? is unknown" * ("?" in marks)
-    yield f"Timeline, by {phases.clock}{key}"
+    yield f"Timeline, by {printable(phases.clock)}{key}"
     for start in range(0, cells, _TIMELINE_COLUMNS):
         yield f"{compact(moments[start]):>6}  {''.join(marks[start : start + _TIMELINE_COLUMNS])}"
 

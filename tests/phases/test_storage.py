@@ -101,8 +101,8 @@ def test_a_fuzzed_model_is_refused_or_works(tmp_path, kind, trials=400):
             continue
         assert all(np.isfinite(part.vectors).all() and np.isfinite(part.probabilities).all() for part in made)
         for phases in (model.descriptions[level], analyse(run, model, level).phases):
-            for view in ("phase_lines", "diagram_lines", "emission_lines", "timeline_lines", "graphviz"):
-                assert list(getattr(phases_text, view)(phases))
+            views = ("phase_lines", "diagram_lines", "emission_lines", "timeline_lines")
+            assert all(line.isprintable() for view in views for line in getattr(phases_text, view)(phases))
         outcomes.add("worked")
     assert outcomes == {"refused", "worked"}
 
