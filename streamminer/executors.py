@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import logging
+import signal
+import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +14,15 @@ from streamminer.errors import StreamMinerError, UsageError
 
 MAX_JOBS = 1024
 CONNECT_SECONDS = 10
+
+
+_worker = threading.local()
+
+
+def stop_if_abandoned() -> None:
+    """For long tasks to call now and then: a thread cannot be killed, so it must notice that its job has ended."""
+    if (abandoned := getattr(_worker, "abandoned", None)) and abandoned.is_set():
+        raise CancelledError
 
 
 class _Inline(Executor):
@@ -38,10 +50,12 @@ def open_executor(jobs: int = 1, scheduler: str | None = None, processes: bool =
         with _cluster(scheduler) as executor:
             yield executor
         return
-    executor = _local(jobs, processes)
+    abandoned = threading.Event()
+    executor = _local(jobs, processes, abandoned)
     try:
         yield executor
     except BaseException as error:
+        abandoned.set()
         executor.shutdown(wait=False, cancel_futures=True)
         if isinstance(error, BrokenExecutor):
             raise StreamMinerError("a worker process died, perhaps for lack of memory: try fewer --jobs") from error
@@ -49,17 +63,22 @@ def open_executor(jobs: int = 1, scheduler: str | None = None, processes: bool =
     executor.shutdown()
 
 
-def _local(jobs: int, processes: bool) -> Executor:
+def _local(jobs: int, processes: bool, abandoned: threading.Event) -> Executor:
     if jobs == 1:
         return _Inline()
     if processes:
         import multiprocessing
         from concurrent.futures import ProcessPoolExecutor
 
-        return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))  # a fork would copy held locks
+        # A fork would copy held locks. On Ctrl-C the workers just end, without a traceback each.
+        return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _end_on_interrupt)
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(jobs)
+    return ThreadPoolExecutor(jobs, initializer=setattr, initargs=(_worker, "abandoned", abandoned))
+
+
+def _end_on_interrupt() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 @contextmanager
@@ -75,6 +94,8 @@ def _cluster(address: str) -> Iterator[Executor]:
     except OSError as error:
         raise StreamMinerError(f"{address}: no Dask scheduler answers: check the address and that it runs") from error
     with client:
+        if not client.nthreads():
+            logging.getLogger(__name__).warning("%s: waiting for the cluster's first worker", address)
         try:
             yield client.get_executor(pure=False)
         except KilledWorker as error:

@@ -71,20 +71,19 @@ class EpisodeCounter:
 
         Before `finish`, a search may give bounds, and lists only the most frequent; `floor` says down to where.
         """
-        goal, parts = self.search.goal(windows), self.parts()
-        if self._finished or self._table is not None:
-            return mine_part(Chain(parts, self.search.max_length), goal)
-        goal = replace(goal, pool=TOP_POOL, top=0)
-        if self.spool.stored_events <= SEARCHED_AGAIN_EVENTS:
-            return mine_part(Chain(parts, self.search.max_length), goal)
-        return goal.select(self._current_bounds(goal.least).counts())
+        goal, bounded = self.search.goal(windows), self._is_bounded()
+        if not self._finished and self._table is None:
+            goal = replace(goal, pool=TOP_POOL, top=0)
+        if bounded:
+            return goal.select(self._current_bounds(goal.least).counts())
+        return mine_part(Chain(self.parts(), self.search.max_length), goal)
 
     def count_of(self, episodes: np.ndarray) -> Counts:
         """The counts of the given rows in the run so far, however small. Exact whenever `counts` is."""
-        episodes, parts = padded(episodes, self.search.max_length), self.parts()
-        if self._finished or self.spool.stored_events <= SEARCHED_AGAIN_EVENTS:
-            return Counts(episodes, tally_parts(parts, episodes)[0])
-        return self._current_bounds(1).count_of(episodes)
+        episodes = padded(episodes, self.search.max_length)
+        if self._is_bounded():
+            return self._current_bounds(1).count_of(episodes)
+        return Counts(episodes, tally_parts(self.parts(), episodes)[0])
 
     def parts(self) -> list[Part]:
         """The run so far, in order."""
@@ -93,6 +92,12 @@ class EpisodeCounter:
         if (table := self._table_for(pending)) is not None:
             return [table.whole(pending)]
         return [*self._listed, *self.spool.parts(0, pending)]
+
+    def _is_bounded(self) -> bool:
+        """Whether the run so far is too long to search at every look."""
+        self._flush(whole=False)
+        self._table_for(self._cutter.pending())
+        return not self._finished and self.spool.stored_events > SEARCHED_AGAIN_EVENTS
 
     def _flush(self, whole: bool) -> None:
         for piece in self._cutter.cut(whole):
@@ -121,7 +126,7 @@ class EpisodeCounter:
         """The bounds of the run so far. A new stretch admits what reaches its share of `least`."""
         overlaps_matter = self.search.measure.count == "nonoverlap"
         new = [*(() if self._pieces_bounded else self._listed), *self.spool.parts(self._pieces_bounded, [])]
-        events = sum(part.events for part in (*self._listed, *self.spool.parts(0, [])))
+        events = self.spool.events + sum(part.events for part in self._listed)
         for part in new:
             self._bounds = self._bounds.after(part, (least - 1) * part.events // events + 1, overlaps_matter)
         self._pieces_bounded = len(self.spool)

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from streamminer.episodes.counting.lanes import LANES, equal_bits, load, lowest_bit
 from streamminer.episodes.counting.pieces import NEVER, Piece, side_by_side
@@ -43,7 +43,7 @@ Store = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 @kernel_with(_nrt=False, forceinline=True)
 def _gap(times: np.ndarray, earlier: int, later: int, window: int) -> int:
     """The cycles between two events, up to the window. The full difference may not fit an int64."""
-    return np.int64(min(uint64(times[uint64(later)] - times[uint64(earlier)]), uint64(window)))
+    return int64(min(uint64(times[uint64(later)] - times[uint64(earlier)]), uint64(window)))
 
 
 @kernel_with(_nrt=False)
@@ -103,7 +103,10 @@ def _absorb(
             rolling -= uint64(codes[uint64(low)]) * powers[uint64(event - low)]
         oldest = codes[low] & (TYPE_BITS | ENDS_CYCLE)  # the gap before it is outside the window
         mixed = (rolling ^ rolling >> uint64(29) ^ uint64(oldest) << uint64(40)) * MULTIPLIER
-        slot, tag = np.int64(mixed >> uint64(63 - PLACE_BITS)), np.int64(mixed >> uint64(32)) & 0xFFF
+        slot, tag = (
+            int64(mixed >> uint64(63 - PLACE_BITS)) & (len(windows) - 1),
+            int64(mixed >> uint64(32)) & 0xFFF,
+        )
         while windows[slot]:
             place = windows[slot] & (STORED_EVENTS - 1)
             first = place - (event - low)
@@ -160,7 +163,7 @@ class Digest:
         usable = measure.count != "nonoverlap" and measure.window is not None and measure.window <= MAX_WINDOW
         self._window = measure.window if usable and measure.window else 0
         self._store: Store | None = None
-        self._powers = np.empty(0, np.uint64)
+        self._powers: np.ndarray = np.empty(0, np.uint64)
         self._used = 1
         self._credit = float("inf")
         self._context: Piece | None = None
@@ -176,9 +179,10 @@ class Digest:
             yield from self.drain()
             yield piece
             return
-        if self._store is None or self._used + len(piece) >= STORED_EVENTS:
+        if self._store is None or 2 * (self._used + len(piece)) >= len(self._store[3]):
             yield from self.drain()
-            self._store, self._used = _empty_store(), 1
+            size = STORED_EVENTS if self._store else 1 << (len(piece) + 1).bit_length()  # a short run needs little
+            self._store, self._used = _empty_store(size), 1
         if len(self._powers) < len(piece):
             self._powers = np.cumprod(np.append(np.uint64(1), np.full(2 * len(piece), MULTIPLIER)))
         if self._context is None:
@@ -212,7 +216,7 @@ class Digest:
         yield side_by_side(pieces, self._window)
 
 
-def _empty_store() -> Store:
-    size = STORED_EVENTS + LANES + 1
+def _empty_store(events: int) -> Store:
+    size = events + LANES + 1
     stored, clock, changes = np.full(size, FILLER, np.int32), np.zeros(size, np.int64), np.zeros(size, np.int32)
-    return stored, clock, changes, np.zeros(2 * STORED_EVENTS, np.int32), np.zeros(1 << JUMP_BITS, np.int64)
+    return stored, clock, changes, np.zeros(2 * events, np.int32), np.zeros(1 << JUMP_BITS, np.int64)

@@ -18,10 +18,11 @@ from streamminer.episodes.counting.growth_kernels import COUNT, GUIDE, PARENT, T
 from streamminer.episodes.counting.pieces import NEVER, Piece
 from streamminer.episodes.counting.rows import longest, padded, reversed_rows, row_keys
 from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal, explosion
+from streamminer.executors import stop_if_abandoned
 from streamminer.snapshots.episodes import COUNTS, Measure
 
 BATCH_NODES = 1 << 15
-BATCH_OCCURRENCES = 1 << 19
+BATCH_OCCURRENCES = 1 << 18
 SHORT_PIECE_EVENTS = 64
 PROBE_AFTER_STEPS = 1 << 28
 PROBES = 9
@@ -47,6 +48,7 @@ class _Growth:
         self._scratch = tallies, tallies.ravel(), np.empty(type_count + 1, np.int64), offers
         self._nodes = min(BATCH_NODES, 8 * len(piece)) + type_count + 1
         self._occurrences = min(BATCH_OCCURRENCES, 64 * len(piece)) + offers + 1
+        self._rooms: list[tuple[np.ndarray, np.ndarray]] = []
         self.steps = 0
 
     def root(self) -> tuple[np.ndarray, np.ndarray]:
@@ -66,25 +68,27 @@ class _Growth:
                 self._events, settings, (nodes, lists, node), self._guide, self._scratch, room
             )
             self.steps += steps
+            stop_if_abandoned()
             if born:
                 yield room[0][:born]
 
     def walk(self, least: Callable[[int], int], max_length: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Batches of nodes that count `least(their length)`, each with its types in the order of growth."""
-        rooms: list[tuple[np.ndarray, np.ndarray]] = []
+        return self._descend(*self.root(), np.empty((1, 0), np.int32), least, max_length)
 
-        def descend(nodes: np.ndarray, lists: np.ndarray, paths: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            length = paths.shape[1] + 1
-            if len(rooms) < length:
-                rooms.append(self.room())
-            for born in self.children(nodes, lists, partial(least, length), length < max_length, rooms[length - 1]):
-                longer = np.empty((len(born), length), np.int32)
-                longer[:, :-1], longer[:, -1] = paths[born[:, PARENT]], born[:, TYPE]
-                yield born, longer
-                if length < max_length:
-                    yield from descend(born, rooms[length - 1][1], longer)
-
-        return descend(*self.root(), np.empty((1, 0), np.int32))
+    def _descend(
+        self, nodes: np.ndarray, lists: np.ndarray, paths: np.ndarray, least: Callable[[int], int], max_length: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        length = paths.shape[1] + 1
+        if len(self._rooms) < length:
+            self._rooms.append(self.room())
+        room = self._rooms[length - 1]
+        for born in self.children(nodes, lists, partial(least, length), length < max_length, room):
+            longer = np.empty((len(born), length), np.int32)
+            longer[:, :-1], longer[:, -1] = paths[born[:, PARENT]], born[:, TYPE]
+            yield born, longer
+            if length < max_length:
+                yield from self._descend(born, room[1], longer, least, max_length)
 
     def probe(self, least: Callable[[int], int], threshold: int, random: np.random.Generator) -> float:
         """An unbiased estimate of how many episodes reach `threshold`, from one random path (Knuth, 1975)."""

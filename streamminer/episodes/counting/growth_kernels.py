@@ -8,7 +8,7 @@ Differences of times are unsigned, since they may not fit an int64.
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from streamminer.episodes.counting.lanes import prefetch
 from streamminer.episodes.counting.pieces import NEVER
@@ -94,7 +94,7 @@ def _offer(output: Output, job: int, kinds: int, kind: int, occurrence: tuple[in
         tallies[row + uint64(GAIN)] += weight * minimal
     elif job == WINEPI:
         moved = uint64(start_time - last) | uint64(mark >> 63)  # without limit for the first
-        gain = np.int64(min(moved, uint64(window - (end_time - start_time))))
+        gain = int64(min(moved, uint64(window - (end_time - start_time))))
         tallies[row + uint64(GAIN)] += gain * (weight * minimal)
         tallies[row + uint64(LAST)] = max(last, start_time)
     else:
@@ -241,7 +241,7 @@ def extend(
         if listed > listed_before:
             for choice in range(kinds):
                 tallies[touched[choice], MARK] = -1
-            _scan(events, events[3], window, own, np.int64(WRITE_LISTS), output, newest, repeats)
+            _scan(events, events[3], window, own, int64(WRITE_LISTS), output, newest, repeats)
         for choice in range(kinds):
             kind = touched[choice]
             tallies[kind, MARK], tallies[kind, LAST] = -1, NEVER

@@ -63,7 +63,7 @@ class Piece:
     def only(self, kept: np.ndarray) -> Piece:
         """The piece without the events whose place in the mask `kept` is False."""
         repeats = None if self.repeats is None else self.repeats[kept]
-        return Piece(self.times[kept], self.types[kept], np.count_nonzero(kept[: self.lead]), self.events, repeats)
+        return Piece(self.times[kept], self.types[kept], int(np.count_nonzero(kept[: self.lead])), self.events, repeats)
 
 
 def join(pieces: Sequence[Piece], measure: Measure) -> Piece:

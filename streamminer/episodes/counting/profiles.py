@@ -8,10 +8,9 @@ import numpy as np
 from numba import uint64
 
 from streamminer.episodes.counting.lanes import LANES, add, bit_count, equal_bits, if_equal, load, store
-from streamminer.jit import kernel, kernel_with
+from streamminer.jit import kernel_with
 
 BLOCK_WORDS = 16
-_RING = 64  # at least the longest episode
 _KEYS = np.random.default_rng(0).integers(0, 2**63, 128)
 
 
@@ -45,28 +44,34 @@ def add_windows(
     _count_sets(items, weights, longer, np.zeros((len(longer), 3), np.int64), bits, totals)
 
 
-@kernel
-def _changes(
-    times: np.ndarray, types: np.ndarray, window: int, max_length: int, width: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _changes(times: np.ndarray, types: np.ndarray, window: int, max_length: int, width: int) -> tuple[np.ndarray, ...]:
     """The events that change the profile on entering the window, and on leaving it. Numbers stop at `max_length`."""
-    entering, leaving = np.empty(len(times) + 1, np.int32), np.empty(len(times) + 1, np.int32)
-    recent, seen = np.zeros(width * _RING, np.int32), np.zeros(width, np.int64)
-    covered = np.zeros(len(times), np.int32)
-    enters = leaves = 0
+    enters, leaves = np.empty(len(times), bool), np.ones(len(times) + 1, bool)
+    recent, places = np.full(width * max_length, len(times)), np.arange(width) * max_length
+    _mark_changes(times, types, window, max_length, recent, places, enters, leaves)
+    return np.flatnonzero(enters), np.flatnonzero(leaves[:-1])
+
+
+@kernel_with(_nrt=False)
+def _mark_changes(
+    times: np.ndarray,
+    types: np.ndarray,
+    window: int,
+    max_length: int,
+    recent: np.ndarray,
+    places: np.ndarray,
+    enters: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    """An event's entry cancels the exit of the one `max_length` before it of its type, if they share a window."""
+    last = len(times) - 1
     for event in range(len(times)):
-        kind = np.int64(types[event])
-        rank = seen[uint64(kind)]
-        oldest = uint64(recent[uint64(kind * _RING + (rank - max_length & _RING - 1))])
-        full = (rank >= max_length) & (times[event] - times[oldest] < window)
-        covered[oldest] |= full
-        recent[uint64(kind * _RING + (rank & _RING - 1))], seen[uint64(kind)] = event, rank + 1
-        entering[uint64(enters)] = event
-        enters += not full
-    for event in range(len(times)):
-        leaving[uint64(leaves)] = event
-        leaves += 1 - covered[event]
-    return entering[:enters], leaving[:leaves]
+        kind = types[event]
+        place = places[uint64(kind)]  # in this type's ring of recent events
+        oldest, recent[uint64(place)] = recent[uint64(place)], event
+        places[uint64(kind)] = place + 1 - max_length * (place + 1 == (kind + 1) * max_length)
+        apart = (oldest > last) | (times[event] - times[uint64(min(oldest, last))] >= window)
+        enters[event] = leaves[uint64(oldest)] = apart
 
 
 @kernel_with(_nrt=False)
@@ -144,6 +149,7 @@ def _count_sets(
     """
     for block in range(len(items)):
         rows[0, 2] = block + 1
+        even = weights[block * BLOCK_WORDS] == weights[(block + 1) * BLOCK_WORDS - 1]
         for word in range(BLOCK_WORDS):
             bits[0, word] = -1
         for row in range(len(longer)):
@@ -156,9 +162,9 @@ def _count_sets(
                 holding = occurs = 0
                 for word in range(BLOCK_WORDS):
                     both = bits[uint64(row), word] & items[uint64(block), copies, uint64(kind), word]
-                    holding += bit_count(both) * weights[uint64(block * BLOCK_WORDS + word)]
+                    holding += bit_count(both) * (1 if even else weights[uint64(block * BLOCK_WORDS + word)])
                     occurs |= both
-                totals[episode] += holding
+                totals[episode] += holding * (weights[block * BLOCK_WORDS] if even else 1)
                 if occurs and episode < len(longer):
                     rows[episode, 0], rows[episode, 1], rows[episode, 2] = kind, copies + 1, block + 1
                     for word in range(BLOCK_WORDS):

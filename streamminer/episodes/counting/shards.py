@@ -35,6 +35,7 @@ from streamminer.episodes.counting.rows import distinct, padded
 from streamminer.episodes.counting.search import Counts, Goal, Search
 from streamminer.episodes.counting.spool import MEMORY_EVENTS, Spool
 from streamminer.events import Batch
+from streamminer.executors import stop_if_abandoned
 
 Read = Callable[[int, int], Iterable[Batch]]
 """Gives the events from one cycle up to, but not including, another."""
@@ -92,6 +93,7 @@ class _Shard:
     def _parts(self) -> list[Part]:
         counter = EpisodeCounter(self.search, self.context)
         for batch in self.read(self.start, self.end):
+            stop_if_abandoned()
             counter.update(batch.times, batch.types)
         counter.finish()
         return counter.parts()
@@ -193,6 +195,7 @@ def _tails(read: Read, searches: Sequence[Search], span: tuple[int, int]) -> lis
     longest = max((search.measure.window or end - start for search in searches), default=0)
     cutters = [Cutter(search.measure, search.max_length) for search in searches]
     for batch in read(max(start, end - longest), end):
+        stop_if_abandoned()
         for cutter in cutters:
             list(cutter.add(batch.times, batch.types))
     for cutter in cutters:
@@ -212,6 +215,7 @@ def _first_pass(
     observer, events = observe(*span) if observe else None, 0
     counters = {number: EpisodeCounter(searches[number], context) for number, context in enumerate(contexts)}
     for batch in read(*span):
+        stop_if_abandoned()
         events += len(batch)
         if observer is not None:
             observer.update(batch)

@@ -38,12 +38,13 @@ class Spool:
         self._measure, self._max_length = measure, max_length
         self._entries: list[Piece | _Filed] = []
         self._file: IO[bytes] | None = None
-        self.stored_events = 0
+        self.events = self.stored_events = 0
 
     def __len__(self) -> int:
         return len(self._entries)
 
     def append(self, piece: Piece) -> None:
+        self.events += piece.events
         self.stored_events += len(piece)
         if self.stored_events > MEMORY_EVENTS:
             self._entries.append(self._write(piece))

@@ -1,7 +1,7 @@
 """Serial counts by the plain recurrence, in 16 bits: an event updates every episode that ends in its type.
 
 With few short episodes this beats visiting only those that change, because no branch depends on the events.
-The table is laid out as in `table_kernels`.
+The last type is the most significant in the order of cells, so an event updates one slice per length from another.
 """
 
 import numpy as np
@@ -13,8 +13,15 @@ from streamminer.jit import kernel_with
 
 LAST_TIME = 2**15 - 1
 MAX_WINDOW = 2**14
-MAX_STEPS_PER_EVENT = 80
 MAX_MEAN_GAP = 128
+
+
+def layout(longer: np.ndarray, type_count: int, max_length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The episode of each cell, given a table's rows, and the first cell of the episodes of each length."""
+    firsts = np.cumsum([0, *(type_count**length for length in range(max_length))])
+    orders = [np.arange(type_count**length).reshape((type_count,) * length).T.ravel() for length in range(max_length)]
+    rows = np.concatenate([first + order for first, order in zip(firsts, orders, strict=False)])
+    return longer[rows].ravel(), firsts * longer.shape[1]
 
 
 @kernel_with(_nrt=False)
@@ -22,8 +29,7 @@ def sweep_serial(
     events: tuple[np.ndarray, np.ndarray, int],
     settings: tuple[int, int, int, int],
     table: tuple[np.ndarray, np.ndarray],
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    type_count: int,
+    scratch: tuple[np.ndarray, ...],
     levels: np.ndarray,
 ) -> None:
     """Add the gains of the events after `lead` to `tally`, and update the non-overlapped `ends`.
@@ -32,7 +38,7 @@ def sweep_serial(
     `levels[k]` is the first cell of the episodes of k + 1 events.
     """
     times, types, lead = events
-    count, window, max_length, width = settings
+    count, window, max_length, _ = settings
     tally, ends = table
     starts, gains, ended, numbers = scratch
     first = base = 0
@@ -52,13 +58,10 @@ def sweep_serial(
             for length in range(max_length - 1, 0, -1):  # long first, so each reads its prefix from before the cycle
                 level, shorter = levels[length], levels[length - 1]
                 for event in range(first, stop):
-                    lane = 0
-                    while lane < width:
-                        source, cell = shorter + lane, level + types[uint64(event)] * width + lane
-                        while source < level:
-                            _offer(starts, gains, ended, cell, load(starts, source), count, time, floor)
-                            source, cell = source + width, cell + type_count * width
-                        lane += LANES
+                    source, distance = shorter, (types[uint64(event)] + 1) * (level - shorter)
+                    while source < level:
+                        _offer(starts, gains, ended, source + distance, load(starts, source), count, time, floor)
+                        source += LANES
             for event in range(first, stop):
                 lane = types[event] & -LANES
                 offered = if_equal(load(numbers, lane), types[event], time, load(starts, lane))

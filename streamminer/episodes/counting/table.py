@@ -20,8 +20,14 @@ from streamminer.snapshots.episodes import COUNTS, MAX_WINDOW, Measure
 
 MAX_TYPES = 64
 MAX_CELLS = 1_200_000
-SWEPT_NOVEL_SHARE = 0.15
 MAX_SPAN = 2**63 - 2 * MAX_WINDOW
+
+# A sweep step updates sixteen episodes. A visit does too, but costs several steps in branches and look-ups.
+STEPS_PER_VISIT = 6
+ALWAYS_SWEPT_STEPS = 40
+PIECES_BETWEEN_VISITS = 16
+MEASURED_EVENTS = 256
+SWEPT_NOVEL_SHARE = 0.15
 
 
 def _width(type_count: int) -> int:
@@ -63,7 +69,7 @@ def _layout(type_count: int, kind: str, max_length: int) -> tuple[np.ndarray, np
 
 def _aligned_zeros(size: int, dtype: type) -> np.ndarray:
     """Zeros whose rows do not straddle cache lines."""
-    spare = np.zeros(size + 64, dtype)
+    spare: np.ndarray = np.zeros(size + 64, dtype)
     return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size]
 
 
@@ -77,6 +83,8 @@ class Table:
         self._numbers = np.full(1 << 16, -1, np.int8)
         self._episodes, self._longer = np.full((1, max_length), -1, np.int32), np.zeros(LANES, np.int32)
         self._totals, self._closed, self._ends = np.zeros(1, np.int64), np.zeros(1, np.int64), np.full(1, NEVER)
+        self._swept: tuple[np.ndarray, np.ndarray] | None = None
+        self._visits_per_event, self._pieces_swept = 0.0, 0
         self._events = self._closed_events = 0
 
     def admit(self, piece: Piece) -> bool:
@@ -99,6 +107,9 @@ class Table:
         self._totals, self._closed, self._ends = grown
         self._types, self._episodes = types, episodes
         self._numbers[types] = np.arange(len(types))
+        rows = self._longer.reshape(-1, _width(len(types)))
+        if self._measure.kind == "serial" and (self._measure.window or NO_WINDOW) <= sweep.MAX_WINDOW:
+            self._swept = sweep.layout(rows, len(types), self._max_length)
         return True
 
     def add(self, piece: Piece) -> None:
@@ -128,12 +139,15 @@ class Table:
         """The share of new windows up to which a digest saves this table time."""
         if self._by_profile:
             return 0
-        return SWEPT_NOVEL_SHARE if self._can_sweep() else NOVEL_SHARE
+        return SWEPT_NOVEL_SHARE if self._sweep_is_quicker() and self._max_length <= 3 else NOVEL_SHARE
 
-    def _can_sweep(self) -> bool:
-        steps = len(self._longer) // LANES // max(len(self._types), 1)
-        short = (self._measure.window or NO_WINDOW) <= sweep.MAX_WINDOW
-        return self._measure.kind == "serial" and short and steps <= sweep.MAX_STEPS_PER_EVENT
+    def _sweep_is_quicker(self) -> bool:
+        """Judged by the last piece whose episodes were visited. Now and then one is, since programs change."""
+        if self._swept is None:
+            return False
+        steps = len(self._longer) // LANES // len(self._types)
+        measured = self._pieces_swept < PIECES_BETWEEN_VISITS and steps <= STEPS_PER_VISIT * self._visits_per_event
+        return steps <= ALWAYS_SWEPT_STEPS or measured
 
     def _count(self, piece: Piece, totals: np.ndarray, ends: np.ndarray) -> None:
         types = self._numbered(piece.types)
@@ -150,22 +164,23 @@ class Table:
         window, first_time = (window, window) if count == "winepi" else (min(window, span), 1)
         most = max(span + first_time, 0 if piece.repeats is None else piece.events * first_time)
         dtype = np.int32 if most < 2**31 else np.int64
-        times = np.empty(len(piece), dtype)
+        times: np.ndarray = np.empty(len(piece), dtype)
         np.subtract(piece.times, piece.times[0], out=times, casting="unsafe")
         times += first_time
 
         owners = self._longer if serial or count != "nonoverlap" else np.arange(len(totals), dtype=np.int32)
+        plain = piece.repeats is None and span <= sweep.MAX_MEAN_GAP * len(piece)
+        swept = self._swept if plain and self._sweep_is_quicker() else None
+        owners = owners if swept is None else swept[0]
         tally, own_ends = _aligned_zeros(len(owners), dtype), _aligned_zeros(len(owners), dtype)
         if count == "nonoverlap":
             recent = (ends >= piece.times[0]) & (ends != NEVER)
             own_ends[:] = np.where(recent, ends - piece.times[0] + 1, 0).take(owners)
         settings = COUNTS.index(count), window, self._max_length, width
-        if piece.repeats is None and self._can_sweep() and span <= sweep.MAX_MEAN_GAP * len(piece):
+        if swept is not None:
             narrow = *(_aligned_zeros(len(tally), np.int16) for _ in range(3)), np.arange(width, dtype=np.int16)
-            levels = np.cumsum([0, *(width * len(self._types) ** length for length in range(self._max_length))])
-            sweep.sweep_serial(
-                (times, types, piece.lead), settings, (tally, own_ends), narrow, len(self._types), levels
-            )
+            sweep.sweep_serial((times, types, piece.lead), settings, (tally, own_ends), narrow, swept[1])
+            self._pieces_swept += 1
         else:
             rows = min(window, len(piece)) + 3 if serial else 2 * self._max_length
             rings = _aligned_zeros(rows * width, dtype), _aligned_zeros(rows * width, dtype)
@@ -174,9 +189,12 @@ class Table:
                 (times, types, piece.weights()),
                 kernels.count_serial if serial else kernels.count_parallel,
             )
-            event = 0
+            event = visits = 0
             while event < len(piece):
-                event = advance(events, settings, (tally, self._longer, own_ends), scratch, event)
+                event, more = advance(events, settings, (tally, self._longer, own_ends), scratch, event)
+                visits += more
+            if (counted_events := np.count_nonzero(events[2])) >= MEASURED_EVENTS:
+                self._visits_per_event, self._pieces_swept = visits / counted_events, 0
         kernels.collect(tally, owners, totals)
         if count == "nonoverlap":
             counted = np.flatnonzero(tally)
@@ -184,6 +202,8 @@ class Table:
 
     def _numbered(self, types: np.ndarray) -> np.ndarray:
         """Each event's place in the table's alphabet, as int8; -1 for a new type."""
+        if len(self._types) and types.max() <= self._types[-1] == len(self._types) - 1:
+            return types.astype(np.int8)
         numbers = np.empty(len(types), np.int8)
         kernels.translate(types, self._numbers, numbers)
         return numbers

@@ -28,7 +28,7 @@ from streamminer.episodes.counting.lanes import (
 )
 from streamminer.jit import kernel_with
 
-STEPS_PER_CALL = 1 << 24
+STEPS_PER_CALL = 1 << 22
 
 
 @kernel_with(_nrt=False)
@@ -38,8 +38,8 @@ def count_serial(
     table: tuple[np.ndarray, np.ndarray, np.ndarray],
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     first: int,
-) -> int:
-    """Count from event `first`, which starts a cycle, for a while. Returns the event to go on from.
+) -> tuple[int, int]:
+    """Count from event `first`, which starts a cycle, for a while. Returns the next event and the visits made.
 
     `latest` and `origin` are rings with a row per cycle: for each type, when it last occurred before that cycle, and
     the row of that time. Growing an episode at the front by z moves both of its starts to their rows' entries for z.
@@ -56,7 +56,7 @@ def count_serial(
         if event == first or time != times[uint64(event - 1)]:
             if steps > STEPS_PER_CALL:
                 queue[0] = here
-                return event
+                return event, steps
             here = source = 0 if here + width == blank else here + width
         after = 0 if here + width == blank else here + width
         previous = latest[uint64(source + kind)]
@@ -104,8 +104,8 @@ def count_serial(
                     if lane >= width:
                         break
                 head += 3
-        steps += tail
-    return len(times)
+        steps += tail // 3
+    return len(times), steps
 
 
 @kernel_with(_nrt=False, forceinline=True)
@@ -122,8 +122,8 @@ def count_parallel(
     table: tuple[np.ndarray, np.ndarray, np.ndarray],
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     first: int,
-) -> int:
-    """Count from event `first`, which starts a cycle, for a while. Returns the event to go on from. Not for winepi.
+) -> tuple[int, int]:
+    """Count from event `first`, which starts a cycle, for a while. Returns the next event and the visits made. Not for winepi.
 
     Row m of `new` holds each type's (m + 1)-th latest time, and `old` the same before this cycle. An episode's start
     moves only if its oldest element's does, so it is visited from that element, with ties going to the lower type.
@@ -205,8 +205,8 @@ def count_parallel(
                             if lane >= width:
                                 break
                         head += 4
-                steps += tail
-    return event
+                steps += tail // 4
+    return event, steps
 
 
 @kernel_with(_nrt=False)

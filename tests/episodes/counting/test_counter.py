@@ -120,17 +120,17 @@ def test_times_at_both_ends_of_64_bits(engine, count, kind):
 
 
 @six_counters
-@pytest.mark.parametrize(("type_count", "window"), [(5, 9), (16, 40), (40, 6), (64, 3)])
-def test_the_engines_agree_on_a_long_noisy_loop(count, kind, type_count, window):
+@pytest.mark.parametrize(("type_count", "window", "length"), [(5, 9, 3), (16, 40, 5), (40, 6, 3), (64, 3, 3)])
+def test_the_engines_agree_on_a_long_noisy_loop(count, kind, type_count, window, length):
     random = np.random.default_rng(type_count)
     body = random.integers(0, [3, type_count], (37, 2))
-    steps = np.concatenate([np.tile(body, (4000, 1)), random.integers(0, [3, type_count], (3000, 2))])
+    steps = np.concatenate([np.tile(body, (2000, 1)), random.integers(0, [3, type_count], (3000, 2))])
     steps[random.integers(0, len(steps), 500)] = random.integers(0, [50, type_count], (500, 2))
     times, types = np.cumsum(steps[:, 0]), steps[:, 1].astype(np.uint16)
     measure = Measure(count, kind, window)
-    found = mine_arrays(times, types, Search(measure, 3), 0)
+    found = mine_arrays(times, types, Search(measure, length, top=1), 0)
     found = found[random.choice(len(found), 25, replace=False)]
-    assert count_episodes(times, types, measure, np.vstack([found.episodes, [[900] * 3]]))[:-1].tolist() == [
+    assert count_episodes(times, types, measure, np.vstack([found.episodes, [[900] * length]]))[:-1].tolist() == [
         *found.counts
     ]
 
