@@ -39,7 +39,8 @@ def decode(method: str, runs: list[np.ndarray], test: np.ndarray, settings: Sett
     """Train one of `NAMES` on runs of root shares, and follow `test` with it."""
     if method == "kmeans":
         # The codebook of a VQ-HMM is the clustering, and its symbols stand for states.
-        changed = replace(settings, kind="vq", clusters=settings.clusters or settings.states, mixtures=None)
+        clusters = settings.clusters or settings.states
+        changed = replace(settings, kind="vq", clusters=clusters, states=1 if clusters else None, mixtures=None)
         encoder, hmm = fit_hmm(runs, changed, iterations=0)
         count = len(encoder.codebook)
         states, trained = (encoder.observations(encoder.coordinates(roots)) for roots in (test, np.concatenate(runs)))
