@@ -10,6 +10,7 @@ from streamminer.errors import StreamMinerError
 from streamminer.events import COLUMNS, Batch
 from streamminer.jit import kernel
 from streamminer.wire.fields import MalformedError, checked_names, field, narrowest, pack, raw_column, unpack
+from streamminer.wire.heap import reuse_large_blocks
 
 _SLOTS = 1 << 14
 
@@ -38,6 +39,7 @@ def _slot_pcs(batch: Batch) -> np.ndarray:
 
 class Encoder:
     def __init__(self) -> None:
+        reuse_large_blocks()
         self._compress = zstandard.ZstdCompressor(level=3).compress
         self._names: tuple[str, ...] | None = None
         self._table = b""
@@ -68,6 +70,7 @@ class Decoder:
     def __init__(self, columns: Collection[str] | None = None) -> None:
         if unknown := set(columns or ()) - set(COLUMNS):
             raise StreamMinerError(f"no column is called {min(unknown)!r}: choose from {', '.join(COLUMNS)}")
+        reuse_large_blocks()
         self._wanted = {"times", "types", *(COLUMNS if columns is None else columns)}
         self._decompressor = zstandard.ZstdDecompressor()
         self._table: bytes | None = None

@@ -25,10 +25,10 @@ SUFFIX = ".smr"
 def write_recording(stream: Stream, path: str | Path) -> int:
     """Write all of `stream` atomically, with its source and status. The result is the number of events.
 
-    The recording of a live run cannot be made again, so it is never replaced by another run.
+    A recording with a run id may have taken a week to make, so it is never replaced by another run.
     """
     if _run_id(Path(path)) not in ("", stream.source.run_id):
-        raise StreamMinerError(f"{path}: holds the recording of a live run: remove it, or choose another name")
+        raise StreamMinerError(f"{path}: holds the recording of another run: remove it, or choose another name")
     with atomic_output(path) as file:
         writer = Writer(file.write, stream.source)
         for batch in stream:

@@ -1,8 +1,10 @@
 """Writes a stream as a table with one row for each event."""
 
+import io
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,13 +39,14 @@ def write_table(stream: Stream, file: BinaryIO, form: str, spell: Callable[[str]
         frames = _frames(iter(read_recording(spool)), columns, spell)
         if form == "parquet":
             register_io_source(lambda *_: frames, schema=blank.schema).sink_parquet(file)
-        elif form == "jsonl":
-            for frame in frames:
-                frame.write_ndjson(file)
         else:
-            blank.write_csv(file, separator=_SEPARATORS[form])
-            for frame in frames:
-                frame.write_csv(file, separator=_SEPARATORS[form], include_header=False)
+            for number, frame in enumerate(chain([blank], frames)):
+                text = io.BytesIO()  # polars would write to the descriptor of `file`, past any compressor
+                if form == "jsonl":
+                    frame.write_ndjson(text)
+                else:
+                    frame.write_csv(text, separator=_SEPARATORS[form], include_header=not number)
+                file.write(text.getbuffer())
     return events
 
 

@@ -72,11 +72,22 @@ static inline void streamminer_fail(streamminer *p, const char *reason);
 /* ---- Nothing below is part of the interface. ---- */
 
 enum {
-    SM_BATCH = 1 << 15, SM_RING = 32, SM_HIGH_WATER = 160, SM_TYPES = 65535, SM_NAME_BYTES = 1024,
-    SM_SLOTS = 1 << 17, SM_PEERS = 1024, SM_TOPIC_BYTES = 22, SM_RUN_BYTES = 32
+    SM_BATCH = 1 << 16,
+    SM_RING = 16,
+    SM_HIGH_WATER = 96,
+    SM_TYPES = 65535,
+    SM_NAME_BYTES = 1024,
+    SM_SLOTS = 1 << 17,
+    SM_PEERS = 1024,
+    SM_TOPIC_BYTES = 22,
+    SM_RUN_BYTES = 32
 };
 
-typedef struct { unsigned char *data; size_t size, room; int failed; } sm_bytes;
+typedef struct {
+    unsigned char *data;
+    size_t size, room;
+    int failed;
+} sm_bytes;
 
 struct streamminer {
     /* Written by emit without the lock. `filled` publishes each row to the background thread. */
@@ -90,10 +101,11 @@ struct streamminer {
     pid_t process;
     void *context, *socket, *authenticator;
     int wait, closing, failed, ended, done, attached, viewers, greeted, changed, has_pcs, has_values, has_cores, said;
-    double latency_seconds, sent_at, waited_seconds;
+    double latency_seconds, opened_at, sent_at, waited_seconds;
     uint32_t sent, type_count, function_count, peer_count, oldest, kept;
     uint64_t position, ring_ends[SM_RING + 1];
-    sm_bytes ring[SM_RING + 1], frame, greeting, end, titles, names, functions;
+    zmq_msg_t ring[SM_RING + 1];
+    sm_bytes busy, greeting, end, titles, names, functions;
     int title_count;
     char *type_names[SM_TYPES];
     uint16_t type_slots[SM_SLOTS]; /* a hash table of type number + 1 */
@@ -116,9 +128,12 @@ static inline int sm_error(const char *place, const char *cause) {
 
 static inline unsigned char *sm_grow(sm_bytes *out, size_t size) {
     if (out->size + size > out->room) {
-        size_t room = 2 * (out->size + size);
+        size_t room = 2 * out->size + size;
         unsigned char *data = (unsigned char *)realloc(out->data, room);
-        if (!data) { out->failed = 1; return NULL; }
+        if (!data) {
+            out->failed = 1;
+            return NULL;
+        }
         out->data = data, out->room = room;
     }
     out->size += size;
@@ -179,18 +194,29 @@ static inline void sm_start(streamminer *p, sm_bytes *out, const char *kind, int
 }
 
 /* Blocks of a fixed length, which compilers vectorise at -O2. */
-#define SM_EACH_ROW(step) do { size_t first = 0; \
-    for (; first + 32 <= count; first += 32) for (size_t j = 0; j < 32; j++) { size_t i = first + j; step; } \
-    for (size_t i = first; i < count; i++) { step; } } while (0)
-#define SM_COPY_AS(type) SM_EACH_ROW(type item = (type)(rows[i] - base); memcpy(to + i * sizeof item, &item, sizeof item))
+#define SM_EACH_ROW(step) \
+    do { \
+        size_t first = 0; \
+        for (; first + 32 <= count; first += 32) \
+            for (size_t j = 0; j < 32; j++) { \
+                size_t i = first + j; \
+                step; \
+            } \
+        for (size_t i = first; i < count; i++) { \
+            step; \
+        } \
+    } while (0)
+#define SM_COPY_AS(type) \
+    SM_EACH_ROW(type item = (type)(rows[i] - base); memcpy(to + i * sizeof item, &item, sizeof item))
 #define SM_COLUMN_WRITERS(bits) \
     static inline uint64_t sm_bits##bits(const uint##bits##_t *rows, size_t count) { \
         uint##bits##_t seen = 0; \
         SM_EACH_ROW(seen |= rows[i]); \
         return seen; \
     } \
-    static __attribute__((noinline, unused)) void sm_narrow##bits( \
-        unsigned char *__restrict to, const uint##bits##_t *__restrict rows, size_t count, uint##bits##_t base, int order) { \
+    static __attribute__((noinline, unused)) void sm_narrow##bits(unsigned char *__restrict to, \
+                                                                  const uint##bits##_t *__restrict rows, size_t count, \
+                                                                  uint##bits##_t base, int order) { \
         if (order == 0) SM_COPY_AS(uint8_t); \
         else if (order == 1) SM_COPY_AS(uint16_t); \
         else if (order == 2) SM_COPY_AS(uint32_t); \
@@ -209,7 +235,8 @@ SM_COLUMN_WRITERS(64)
 /* ---- Serving one miner and any viewers ---- */
 
 static inline void sm_part(void *socket, const void *data, size_t size, int flags) {
-    while (zmq_send(socket, data, size, flags) < 0 && errno == EINTR) {}
+    while (zmq_send(socket, data, size, flags) < 0 && errno == EINTR) {
+    }
 }
 
 static inline void sm_send(streamminer *p, const char *topic, size_t topic_bytes, const sm_bytes *frame) {
@@ -222,12 +249,23 @@ static inline void sm_to_viewers(streamminer *p, const sm_bytes *frame) {
     if (p->viewers) sm_send(p, "viewers", 7, frame);
 }
 
-static inline void sm_to_miner(streamminer *p, const sm_bytes *frame) {
-    if (!p->attached) return;
-    if (!p->greeted) sm_send(p, p->miner, SM_TOPIC_BYTES, &p->greeting);
-    p->greeted = 1;
-    sm_send(p, p->miner, SM_TOPIC_BYTES, frame);
+/* Whether there is a miner, which then has the latest greeting. */
+static inline int sm_greet_miner(streamminer *p) {
+    if (p->attached && !p->greeted) sm_send(p, p->miner, SM_TOPIC_BYTES, &p->greeting), p->greeted = 1;
+    return p->attached;
 }
+
+/* The ring and every subscriber share one copy of a batch. */
+static inline void sm_share(streamminer *p, const char *topic, size_t topic_bytes, zmq_msg_t *batch) {
+    zmq_msg_t copy;
+    zmq_msg_init(&copy), zmq_msg_copy(&copy, batch);
+    sm_part(p->socket, topic, topic_bytes, ZMQ_SNDMORE);
+    while (zmq_msg_send(&copy, p->socket, 0) < 0 && errno == EINTR) {
+    }
+    zmq_msg_close(&copy);
+}
+
+static inline void sm_release(void *data, void *hint) { (void)hint, free(data); }
 
 static inline void sm_describe(streamminer *p) {
     if (!p->changed) return;
@@ -241,7 +279,10 @@ static inline void sm_describe(streamminer *p) {
     sm_to_viewers(p, &p->greeting);
 }
 
-static inline void sm_drop_oldest(streamminer *p) { p->oldest = (p->oldest + 1) % (SM_RING + 1), p->kept--; }
+static inline void sm_drop_oldest(streamminer *p) {
+    zmq_msg_close(&p->ring[p->oldest]);
+    p->oldest = (p->oldest + 1) % (SM_RING + 1), p->kept--;
+}
 
 static inline void sm_hear(streamminer *p, const char *message, int size) {
     if (size < 8 || size > 64) return;
@@ -251,14 +292,15 @@ static inline void sm_hear(streamminer *p, const char *message, int size) {
         p->viewers = mark;
         sm_to_viewers(p, &p->greeting), sm_to_viewers(p, &p->end);
     } else if (mark == 1 && names_miner && p->attached && !ours) {
-        sm_start(p, &p->frame, "busy", 0);
-        sm_send(p, message + 1, SM_TOPIC_BYTES, &p->frame);
+        sm_start(p, &p->busy, "busy", 0);
+        sm_send(p, message + 1, SM_TOPIC_BYTES, &p->busy);
     } else if (mark == 1 && names_miner) {
         memcpy(p->miner, message + 1, SM_TOPIC_BYTES);
-        p->attached = p->greeted = 1, p->waited_seconds = 0;
-        sm_to_miner(p, &p->greeting);
-        for (uint32_t i = 0; i < p->kept; i++) sm_to_miner(p, &p->ring[(p->oldest + i) % (SM_RING + 1)]);
-        sm_to_miner(p, &p->end);
+        p->attached = 1, p->greeted = 0, p->waited_seconds = 0;
+        sm_greet_miner(p);
+        for (uint32_t i = 0; i < p->kept; i++)
+            sm_share(p, p->miner, SM_TOPIC_BYTES, &p->ring[(p->oldest + i) % (SM_RING + 1)]);
+        sm_send(p, p->miner, SM_TOPIC_BYTES, &p->end);
     } else if (mark == 0 && ours) {
         p->attached = 0, p->waited_seconds = 0;
     } else if ((mark == 'H' || mark == 'D') && p->attached && size == 9 + SM_TOPIC_BYTES + SM_RUN_BYTES &&
@@ -278,7 +320,8 @@ static inline void sm_authenticate(streamminer *p) {
     int request_bytes = 0, size = 0, known = 0, more = 1;
     for (int part = 0; more; part++) {
         size_t more_bytes = sizeof more;
-        while ((size = zmq_recv(p->authenticator, part == 1 ? request : key, 32, 0)) < 0 && errno == EINTR) {}
+        while ((size = zmq_recv(p->authenticator, part == 1 ? request : key, 32, 0)) < 0 && errno == EINTR) {
+        }
         if (size < 0) return;
         if (part == 1) request_bytes = size < 32 ? size : 32;
         zmq_getsockopt(p->authenticator, ZMQ_RCVMORE, &more, &more_bytes);
@@ -309,7 +352,9 @@ static inline void sm_wait(streamminer *p) {
     if (p->waited_seconds < 1 || p->said == 1 + p->attached) return;
     p->said = 1 + p->attached;
     if (p->attached) fputs("streamminer: the simulator is waiting for the miner to catch up\n", stderr);
-    else fprintf(stderr, "streamminer: the simulator is waiting for a miner: streamminer watch --endpoint %s\n", p->endpoint);
+    else
+        fprintf(stderr, "streamminer: the simulator is waiting for a miner: streamminer watch --endpoint %s\n",
+                p->endpoint);
 }
 
 /* Send the rows not yet sent as one batch. The last of a run has a place of its own in the ring. */
@@ -321,32 +366,37 @@ static inline void sm_flush(streamminer *p, int last) {
     sm_describe(p);
     uint64_t pc_bits = sm_bits64(p->pcs + from, count), value_bits = sm_bits64(p->values + from, count);
     uint64_t core_bits = sm_bits16(p->cores + from, count), first = p->times[from];
+    uint64_t span = p->times[from + count - 1] - first;
     p->has_pcs |= pc_bits != 0, p->has_values |= value_bits != 0, p->has_cores |= core_bits != 0;
-    sm_bytes *out = &p->frame;
+    size_t row_bytes = (1u << sm_order(span)) + 4 + (1u << sm_order(pc_bits)) + (1u << sm_order(value_bits));
+    sm_bytes frame = {NULL, 0, 0, 0}, *out = &frame;
+    zmq_msg_t batch;
+    sm_grow(out, 256 + count * row_bytes); /* room for all of it at once */
     sm_start(p, out, "batch", 6 + p->has_pcs + p->has_values + p->has_cores);
     sm_text(out, "position"), sm_unsigned(out, p->position);
     sm_text(out, "events"), sm_unsigned(out, count);
     sm_text(out, "named"), sm_unsigned(out, p->type_count);
     sm_text(out, "cycle"), sm_signed(out, (int64_t)first);
-    sm_column64(out, "times", p->times + from, count, first, p->times[from + count - 1] - first);
+    sm_column64(out, "times", p->times + from, count, first, span);
     sm_column16(out, "types", p->types + from, count, 0, sm_bits16(p->types + from, count));
     if (p->has_pcs) sm_column64(out, "pcs", p->pcs + from, count, 0, pc_bits);
     if (p->has_values) sm_column64(out, "values", p->values + from, count, 0, value_bits);
     if (p->has_cores) sm_column16(out, "cores", p->cores + from, count, 0, core_bits);
     p->sent += count, p->position += count, p->sent_at = sm_now();
-    if (out->failed) { /* the miner counts the gap */
-        out->failed = 0, p->failed = sm_error("out of memory", "a batch of events is lost");
+    if (out->failed ||
+        zmq_msg_init_data(&batch, out->data, out->size, sm_release, NULL)) { /* the miner counts the gap */
+        free(out->data), p->failed = sm_error("out of memory", "a batch of events is lost");
         return;
     }
-    sm_to_viewers(p, out);
-    if (p->kept >= SM_RING && !last) { /* only a publisher that never waits gets here */
-        if (p->attached) return;
-        sm_drop_oldest(p);
+    if (p->viewers) sm_share(p, "viewers", 7, &batch);
+    if (p->kept >= SM_RING && !last && !p->attached)
+        sm_drop_oldest(p); /* only a publisher that never waits is full here */
+    if (p->kept < SM_RING || last) {
+        uint32_t slot = (p->oldest + p->kept++) % (SM_RING + 1);
+        zmq_msg_init(&p->ring[slot]), zmq_msg_move(&p->ring[slot], &batch), p->ring_ends[slot] = p->position;
+        if (sm_greet_miner(p)) sm_share(p, p->miner, SM_TOPIC_BYTES, &p->ring[slot]);
     }
-    uint32_t slot = (p->oldest + p->kept++) % (SM_RING + 1);
-    sm_bytes spare = p->ring[slot];
-    p->ring[slot] = *out, p->ring_ends[slot] = p->position, *out = spare;
-    sm_to_miner(p, &p->ring[slot]);
+    zmq_msg_close(&batch);
 }
 
 static inline void sm_end(streamminer *p, const char *failure) {
@@ -356,7 +406,8 @@ static inline void sm_end(streamminer *p, const char *failure) {
     sm_text(&p->end, "position"), sm_unsigned(&p->end, p->position);
     if (failure) sm_text(&p->end, "failure"), sm_text(&p->end, failure);
     p->ended = 1;
-    sm_to_viewers(p, &p->end), sm_to_miner(p, &p->end);
+    sm_to_viewers(p, &p->end);
+    if (sm_greet_miner(p)) sm_send(p, p->miner, SM_TOPIC_BYTES, &p->end);
 }
 
 static inline void *sm_tend(void *publisher) {
@@ -390,7 +441,9 @@ static inline const char *sm_setting(const char *given, const char *variable) {
     return value && *value ? value : NULL;
 }
 
-static inline void sm_set(streamminer *p, int option, int value) { zmq_setsockopt(p->socket, option, &value, sizeof value); }
+static inline void sm_set(streamminer *p, int option, int value) {
+    zmq_setsockopt(p->socket, option, &value, sizeof value);
+}
 
 static inline int sm_use_keys(streamminer *p, const char *folder) {
     char path[4200], secret[41];
@@ -398,7 +451,8 @@ static inline int sm_use_keys(streamminer *p, const char *folder) {
     FILE *file = fopen(path, "r");
     if (!file) return sm_error(path, strerror(errno));
     int sound = fscanf(file, "streamminer keys 1 secret %40s", secret) == 1 && strlen(secret) == 40;
-    while (sound && p->peer_count < SM_PEERS && fscanf(file, " peer %40s", p->peers[p->peer_count]) == 1) p->peer_count++;
+    while (sound && p->peer_count < SM_PEERS && fscanf(file, " peer %40s", p->peers[p->peer_count]) == 1)
+        p->peer_count++;
     fclose(file);
     if (!p->peer_count) return sm_error(path, "not a key file: make one with streamminer keys");
     int server = 1;
@@ -427,7 +481,8 @@ static inline int sm_listen_privately(streamminer *p, const char *path) {
     struct sockaddr_un address;
     struct stat found;
     if (*path == '@') return sm_error(p->endpoint, "an abstract socket is open to every user: give a path");
-    if (strlen(path) >= sizeof address.sun_path) return sm_error(p->endpoint, "the path is too long: choose a shorter one");
+    if (strlen(path) >= sizeof address.sun_path)
+        return sm_error(p->endpoint, "the path is too long: choose a shorter one");
     memset(&address, 0, sizeof address);
     address.sun_family = AF_UNIX;
     memcpy(address.sun_path, path, strlen(path));
@@ -462,7 +517,8 @@ static inline int sm_check_tcp(streamminer *p) {
         return sm_error(p->endpoint, "not an endpoint: write ipc://PATH or tcp://HOST:PORT");
     if (!strcmp(host, "localhost")) snprintf(p->endpoint, sizeof p->endpoint, "tcp://127.0.0.1:%u", port);
     else if (!p->authenticator && !(inet_pton(AF_INET, host, address) == 1 && address[0] == 127))
-        return sm_error(p->endpoint, "reaches beyond this machine, so it needs CURVE keys: see streamminer keys --help");
+        return sm_error(p->endpoint,
+                        "reaches beyond this machine, so it needs CURVE keys: see streamminer keys --help");
     return 0;
 }
 
@@ -499,10 +555,11 @@ static inline void sm_free(streamminer *p) {
     if (p->bound.st_ino && !lstat(p->endpoint + 6, &found) && found.st_ino == p->bound.st_ino) unlink(p->endpoint + 6);
     if (p->socket) zmq_close(p->socket);
     if (p->authenticator) zmq_close(p->authenticator);
-    while (p->context && zmq_ctx_term(p->context) && errno == EINTR) {}
-    sm_bytes *buffers[] = {&p->frame, &p->greeting, &p->end, &p->titles, &p->names, &p->functions};
+    while (p->context && zmq_ctx_term(p->context) && errno == EINTR) {
+    }
+    sm_bytes *buffers[] = {&p->busy, &p->greeting, &p->end, &p->titles, &p->names, &p->functions};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) free(buffers[i]->data);
-    for (int i = 0; i <= SM_RING; i++) free(p->ring[i].data);
+    while (p->kept) sm_drop_oldest(p);
     for (uint32_t i = 0; i < p->type_count; i++) free(p->type_names[i]);
     pthread_mutex_destroy(&p->lock);
     free(p);
@@ -517,13 +574,16 @@ static inline streamminer *streamminer_open(const streamminer_options *options) 
     if (!options) options = &defaults;
     pthread_mutex_init(&p->lock, NULL);
     p->process = getpid(), p->last_cycle = INT64_MIN, p->wait = !options->never_wait, p->changed = 1;
-    p->latency_seconds = options->latency_seconds > 0 ? options->latency_seconds : 0.2, p->sent_at = sm_now();
+    p->latency_seconds = options->latency_seconds > 0 ? options->latency_seconds : 0.2;
+    p->opened_at = p->sent_at = sm_now();
     const char *titles[] = {"name", options->name, "machine", options->machine};
     for (int i = 0; i < 4; i += 2)
-        if (titles[i + 1] && *titles[i + 1]) sm_text(&p->titles, titles[i]), sm_text(&p->titles, titles[i + 1]), p->title_count++;
+        if (titles[i + 1] && *titles[i + 1])
+            sm_text(&p->titles, titles[i]), sm_text(&p->titles, titles[i + 1]), p->title_count++;
     int failed = sm_name_run(p) || sm_bind(p, options);
     for (int i = 0; !failed && options->types && options->types[i]; i++)
-        if (streamminer_type(p, options->types[i]) != i) failed = p->failed ? -1 : sm_error(options->types[i], "listed twice");
+        if (streamminer_type(p, options->types[i]) != i)
+            failed = p->failed ? -1 : sm_error(options->types[i], "listed twice");
     if (!failed) {
         sigset_t all, before; /* the simulator's signals must go to its own threads */
         sm_describe(p), sigfillset(&all), pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -545,7 +605,8 @@ static inline int streamminer_type(streamminer *p, const char *name) {
     if (!sm_enter(p)) return -1;
     uint32_t slot = 0;
     for (const char *letter = name; *letter; letter++) slot = (slot + (unsigned char)*letter) * 2654435761u;
-    for (slot >>= 15; p->type_slots[slot] && strcmp(p->type_names[p->type_slots[slot] - 1], name);) slot = (slot + 1) % SM_SLOTS;
+    for (slot >>= 15; p->type_slots[slot] && strcmp(p->type_names[p->type_slots[slot] - 1], name);)
+        slot = (slot + 1) % SM_SLOTS;
     int fits = !p->ended && p->type_count < SM_TYPES && strlen(name) <= SM_NAME_BYTES;
     if (!p->type_slots[slot] && fits && (p->type_names[p->type_count] = strdup(name))) {
         sm_text(&p->names, name);
@@ -569,7 +630,9 @@ static __attribute__((noinline, cold, unused)) void sm_refuse(streamminer *p, in
     char reason[128];
     if (!p->usable_types && p->failed) return;
     if (cycle >= p->last_cycle) snprintf(reason, sizeof reason, "no event type has number %d", type);
-    else snprintf(reason, sizeof reason, "time goes backwards, from cycle %lld to %lld", (long long)p->last_cycle, (long long)cycle);
+    else
+        snprintf(reason, sizeof reason, "time goes backwards, from cycle %lld to %lld", (long long)p->last_cycle,
+                 (long long)cycle);
     streamminer_fail(p, reason);
 }
 
@@ -583,7 +646,10 @@ static __attribute__((noinline, unused)) void sm_turn(streamminer *p) {
 static inline void streamminer_emit_core(streamminer *p, int64_t cycle, int type, uint64_t pc, uint64_t value,
                                          uint16_t core) {
     if (!p) return;
-    if (cycle < p->last_cycle || (uint32_t)type >= p->usable_types) { sm_refuse(p, cycle, type); return; }
+    if (cycle < p->last_cycle || (uint32_t)type >= p->usable_types) {
+        sm_refuse(p, cycle, type);
+        return;
+    }
     uint32_t row = p->filled;
     p->last_cycle = cycle;
     p->times[row] = (uint64_t)cycle, p->pcs[row] = pc, p->values[row] = value;
@@ -599,10 +665,11 @@ static inline void streamminer_emit(streamminer *p, int64_t cycle, int type, uin
 static inline int streamminer_close(streamminer *p) {
     if (!sm_enter(p)) return -1;
     sm_end(p, NULL), sm_serve(p, 0);
-    double deadline = sm_now() + 1;
-    while (!p->done && ((p->wait && !p->failed) || (p->attached && (p->wait || sm_now() < deadline)))) {
-        if (p->wait) sm_wait(p);
-        else sm_serve(p, 50);
+    for (double ended_at = sm_now(); !p->done;) {
+        if (p->wait && (p->attached || !p->failed)) sm_wait(p);
+        /* A miner that was there first needs a moment to connect, however short the run. */
+        else if (sm_now() - (p->attached ? ended_at : p->opened_at) < 1) sm_serve(p, 50);
+        else break;
     }
     int result = p->failed ? -1 : 0;
     p->closing = 1;

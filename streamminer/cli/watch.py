@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -78,19 +77,18 @@ def command(
         raise UsageError(f"{trace}: a trace is watched alone, without --endpoint, --viewer, --keys or -- COMMAND")
     if viewer and simulator:
         raise UsageError("--viewer looks on at a run that another watch started: give its --endpoint, not a command")
-    with ExitStack() as stack:
-        stack.enter_context(_quitting_on_signals())
-        if simulator:
-            live = launched(simulator, record, endpoint, keys, on_quit, reading.options, show_output=True)
-        else:
-            live = _traced(reading.open(trace), record) if trace else _attached(endpoint, record, viewer, keys)
-        if reading.options["elf"] and not trace:
-            from streamminer.symbols import read_functions
+    functions = []
+    if elf := reading.options["elf"]:
+        from streamminer.symbols import read_functions
 
-            functions = read_functions(reading.options["elf"])
-            (stream := stack.enter_context(live)).source.functions = functions
-        else:
-            stream = stack.enter_context(live)
+        functions = read_functions(elf)
+    live: AbstractContextManager[Stream]
+    if simulator:
+        live = launched(simulator, record, endpoint, keys, on_quit, reading.options, show_output=True)
+    else:
+        live = _traced(reading.open(trace), record) if trace else _attached(endpoint, record, viewer, keys)
+    with _quitting_on_signals(), live as stream:
+        stream.source.functions = functions or stream.source.functions
         present_live(stream, mining, as_json)
 
 
@@ -154,8 +152,7 @@ def _journal(record: str | Path | None) -> AbstractContextManager[Journal | None
 @contextmanager
 def _quitting_on_signals() -> Iterator[None]:
     """`kill` and a closed terminal act as Ctrl-C does, unless they are ignored, as under nohup."""
-    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
     for number in numbers:
         signal.signal(number, signal.default_int_handler)
     try:

@@ -1,6 +1,7 @@
 """The subscriber's socket, and what its monitor tells of the publisher."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import zmq
@@ -87,8 +88,14 @@ class Connection:
             raise MalformedError(f"it is larger than {frames.MAX_FRAME_BYTES >> 20} MiB, or is not ZeroMQ's")
         return seconds
 
+    def part(self) -> None:
+        """Give the publisher a second to hang up, which shows that the last acknowledgement reached it."""
+        deadline = time.monotonic() + 1
+        with suppress(StreamMinerError):
+            while not self.down_seconds() and time.monotonic() < deadline:
+                self._monitor.poll(50)
+
     def close(self) -> None:
-        if self._context.closed:
-            return
-        self._socket.disable_monitor()
-        self._context.destroy(1000 if self._down_since is None else 0)  # the last acknowledgement must get out
+        if not self._context.closed:
+            self._socket.disable_monitor()
+            self._context.destroy(0)

@@ -10,10 +10,10 @@ from streamminer.events import COLUMNS, Batch
 from streamminer.wire.fields import MalformedError, count, field, narrowest, pack, raw_column, unpack
 
 VERSION = 1
-BATCH_EVENTS = 1 << 15
-RING_BATCHES = 32
+BATCH_EVENTS = 1 << 16
+RING_BATCHES = 16
 # ZeroMQ learns of room in steps of half this, and that half must hold a full ring with a greeting before each batch.
-HIGH_WATER_MESSAGES = 160
+HIGH_WATER_MESSAGES = 96
 MAX_FRAME_BYTES = 1 << 26
 MAX_BATCH_EVENTS = 1 << 20
 
@@ -46,25 +46,25 @@ def acknowledgement(mark: bytes, position: int, topic: bytes, run_id: str) -> by
     return mark + position.to_bytes(8, "little") + topic + run_id.encode()
 
 
-def encode_batch(batch: Batch, run_id: str, position: int) -> bytes:
+def encode_batch(columns: dict[str, np.ndarray], named: int, run_id: str, position: int) -> bytes:
     """Times go as offsets from the first, and whole numbers in the fewest bytes that hold them all."""
-    times = batch.times.view(np.uint64)
+    times = columns["times"].view(np.uint64)
     width = narrowest(times[-1:] - times[:1])
     offsets = times.astype(width)
     offsets -= offsets[0]
-    columns = {
+    narrow = {
         name: column if name == "instructions" else column.astype(narrowest(column), copy=False)
-        for name, column in batch.columns().items()
+        for name, column in columns.items()
         if name != "times"
     }
     return encode(
         "batch",
         run_id,
         position=position,
-        events=len(batch),
-        named=len(batch.names),
-        cycle=int(batch.times[0]),
-        **{name: column.data for name, column in ({"times": offsets} | columns).items()},
+        events=len(times),
+        named=named,
+        cycle=int(columns["times"][0]),
+        **{name: column.data for name, column in ({"times": offsets} | narrow).items()},
     )
 
 

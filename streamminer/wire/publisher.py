@@ -17,6 +17,7 @@ from streamminer.events import COLUMNS, MAX_TYPES, Batch, Source, Status, Stream
 from streamminer.wire import frames
 from streamminer.wire.endpoints import resolve_endpoint
 from streamminer.wire.fields import checked_names, source_fields, status_fields
+from streamminer.wire.heap import reuse_large_blocks
 from streamminer.wire.keys import load_keys
 from streamminer.wire.outbox import Outbox
 
@@ -53,6 +54,7 @@ class Publisher:
         keys: str | Path | None = None,
         latency_seconds: float = 0.2,
     ) -> None:
+        reuse_large_blocks()
         secret = load_keys(keys, "publisher")
         self.endpoint = resolve_endpoint(endpoint, encrypted=bool(secret))
         self.source = source or Source(name=name, machine=machine)
@@ -65,10 +67,10 @@ class Publisher:
         self._mapped: tuple[tuple[str, ...], np.ndarray | None] = ((), None)
         self._rows = bytearray()
         self._row_columns = {"times", "types"}
-        self._held: list[Batch] = []
+        self._held: list[dict[str, np.ndarray]] = []
         self._held_events = self._position = 0
         self._last_cycle: float = -(1 << 63)
-        self._sent_at = time.monotonic()
+        self._opened_at = self._sent_at = time.monotonic()
         self._described: object = None
         self._table: tuple[str, ...] = ()
         self._process = os.getpid()
@@ -101,6 +103,9 @@ class Publisher:
         self._check_usable()
         if not len(batch):
             return
+        columns = batch.columns()
+        if any(len(column) != len(batch) for column in columns.values()):
+            raise StreamMinerError(f"the columns of the batch from cycle {batch.times[0]:,} differ in length")
         if batch.times[0] < self._last_cycle:
             raise self._backwards(int(batch.times[0]))
         if (batch.times[1:] < batch.times[:-1]).any():
@@ -110,7 +115,6 @@ class Publisher:
         if batch.names != self._mapped[0]:
             ids = [self._ids[name] if name in self._ids else self._add_type(name) for name in batch.names]
             self._mapped = batch.names, None if ids == list(range(len(ids))) else np.array(ids, COLUMNS["types"])
-        columns = batch.columns()
         if self._mapped[1] is not None:
             columns["types"] = self._mapped[1][batch.types]
         self._last_cycle = int(batch.times[-1])
@@ -152,9 +156,15 @@ class Publisher:
             fields = status_fields(status or Status()) | ({"failure": failure} if failure else {})
             outbox.end(frames.encode("end", self.run_id, position=self._position, **fields))
             outbox.serve()
-            deadline = time.monotonic() + _PARTING_SECONDS
-            while not outbox.done and (self._wait or (outbox.miner and (patient or time.monotonic() < deadline))):
-                outbox.wait() if patient else outbox.serve(50)
+            ended_at = time.monotonic()
+            while not outbox.done:
+                if self._wait or (patient and outbox.miner):
+                    outbox.wait()
+                # A miner that was there first needs a moment to connect, however short the run.
+                elif time.monotonic() - (ended_at if outbox.miner else self._opened_at) < _PARTING_SECONDS:
+                    outbox.serve(50)
+                else:
+                    break
         finally:
             outbox.close()
 
@@ -195,31 +205,33 @@ class Publisher:
         del self._rows[: len(taken)]
         rows = np.frombuffer(taken, _ROW)
         self._row_columns.update(name for name in ("pcs", "values", "cores") if rows[name].any())
-        return {name: rows[name] for name in self._row_columns}
+        return {name: rows[name].copy() for name in COLUMNS if name in self._row_columns}
 
     def _send_rows(self) -> None:
         if self._rows:
-            self._send(Batch(names=(), **self._take_rows()).columns())
+            self._send(self._take_rows())
 
     def _hold_rows(self) -> None:
         if self._rows:
             self._hold(self._take_rows())
 
     def _hold(self, columns: dict[str, np.ndarray]) -> None:
-        if self._held and self._held[0].columns().keys() != columns.keys():
+        if self._held and self._held[0].keys() != columns.keys():
             self._send_held()
         start, size = 0, len(columns["times"])
         while size - start >= (room := frames.BATCH_EVENTS - self._held_events):
-            self._held.append(Batch(names=(), **{name: part[start : start + room] for name, part in columns.items()}))
+            self._held.append({name: part[start : start + room] for name, part in columns.items()})
             self._send_held()
             start += room
         if start < size:
-            self._held.append(Batch(names=(), **{name: part[start:].copy() for name, part in columns.items()}))
+            self._held.append({name: part[start:].copy() for name, part in columns.items()})
             self._held_events += size - start
 
     def _send_held(self, last: bool = False) -> None:
         if self._held:
-            self._send(Batch.join(self._held).columns(), last)
+            first, *others = self._held
+            joined = {name: np.concatenate([part[name] for part in self._held]) for name in first} if others else first
+            self._send(joined, last)
             self._held, self._held_events = [], 0
 
     def _send(self, columns: dict[str, np.ndarray], last: bool = False) -> None:
@@ -227,9 +239,8 @@ class Publisher:
         while self._wait and self._outbox.full and not last:
             self._outbox.wait()
         self._describe()
-        batch = Batch(names=self._table, **columns)
-        frame = frames.encode_batch(batch, self.run_id, self._position)
-        self._position += len(batch)
+        frame = frames.encode_batch(columns, len(self._table), self.run_id, self._position)
+        self._position += len(columns["times"])
         self._outbox.send(self._position, frame, last)
         self._sent_at = time.monotonic()
 

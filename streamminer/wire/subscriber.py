@@ -14,6 +14,7 @@ from streamminer.wire import frames
 from streamminer.wire.connection import Connection
 from streamminer.wire.coverage import Coverage
 from streamminer.wire.fields import MalformedError, checked_names, count, field, update_source, update_status
+from streamminer.wire.heap import reuse_large_blocks
 
 _JOINED_EVENTS = 1 << 17
 _MOST_QUEUED_EVENTS = 1 << 22
@@ -63,6 +64,7 @@ class Subscriber:
         journal: Journal | None = None,
         exited: Callable[[], bool] = lambda: False,
     ) -> None:
+        reuse_large_blocks()
         self._viewer, self._journal, self._exited = viewer, journal, exited
         self._topic = frames.VIEWER_TOPIC if viewer else frames.MINER_TOPIC + secrets.token_hex(8).encode()
         self._connection = Connection(endpoint, self._topic, keys)
@@ -223,7 +225,9 @@ class Subscriber:
         elif fields["kind"] == "batch":
             self._enqueue(frames.decode_batch(fields))
         else:
-            count(fields, "position"), field(fields, "failure", str, ""), update_status(Status(), fields)
+            count(fields, "position")
+            field(fields, "failure", str, "")
+            update_status(Status(), fields)  # only to check it now
             self._source.run_id, self._end = fields["run"], fields
 
     def _try_again(self) -> None:
@@ -283,6 +287,8 @@ class Subscriber:
         if self._greeted and not self._viewer:
             position = self._coverage.position
             self._connection.send(frames.acknowledgement(mark, position, self._topic, self._source.run_id))
+            if mark == frames.DONE:
+                self._connection.part()
 
     def _finish(self, end: dict[str, Any]) -> None:
         if end["position"] < self._coverage.position:
