@@ -99,15 +99,13 @@ def _is_block_file(trace: str, reading: Reading) -> bool:
 
 def _read_into(table: BlockTable, stream: Stream, settings: Settings, boundaries: list[str]) -> None:
     """A miner of single events runs alongside, to check the types and the core that the options name."""
+    from streamminer.episodes.blocks import check_ordered
     from streamminer.pipeline.miner import Miner
     from streamminer.snapshots.run import Query
 
     checker = Miner(settings, source=stream.source, max_length=1)
     for batch in stream:
-        if stream.source.series:
-            raise StreamMinerError(
-                f"{stream.source.name}: interval counts have no order of events to split into blocks"
-            )
+        check_ordered(stream.source)
         checker.update(batch)
         on_core = batch if settings.core is None or batch.cores is None else batch[batch.cores == settings.core]
         table.update(on_core.between(settings.start, settings.end))

@@ -44,7 +44,7 @@ class Mining:
     def columns(self) -> tuple[str, ...] | None:
         """The optional columns that will be used, so that a recording unpacks no others; None for all."""
         settings = self.settings
-        if self.model or settings.phases or settings.blocks or settings.durations:
+        if settings.durations:
             return None
         return "pcs", "instructions", *(["cores"] if settings.core is not None else [])
 

@@ -67,6 +67,8 @@ def present_live(stream: Stream, mining: Mining, as_json: bool, reopen: Callable
         else:
             _print_as_it_goes(session, as_json)
     snapshot, failure = _outcome(session, query, None)
+    if mining.settings.interval is None:  # trends were for the live view: the result is the one `mine` gives
+        snapshot = replace(snapshot, results=tuple(mined.without_trends() for mined in snapshot.results))
     print_results(snapshot, as_json, failure)
     if failure:
         raise failure

@@ -14,8 +14,14 @@ from streamminer.episodes.sequences import (
     BlockRuns,
     BlockSplitter,
 )
-from streamminer.events import Batch, TypeTable
+from streamminer.errors import StreamMinerError
+from streamminer.events import Batch, Source, TypeTable
 from streamminer.snapshots.blocks import Block, BlockRule, Blocks
+
+
+def check_ordered(source: Source) -> None:
+    if source.series:
+        raise StreamMinerError(f"{source.name}: interval counts have no order of events to split into blocks")
 
 
 class BlockTable:

@@ -192,8 +192,9 @@ class Miner:
 
             self._phases = FoundPhases(self.source)
         if self.settings.blocks:
-            from streamminer.episodes.blocks import BlockTable
+            from streamminer.episodes.blocks import BlockTable, check_ordered
 
+            check_ordered(self.source)
             self._blocks = BlockTable()
 
     def _converted(self, events: Any, types: Any, columns: dict[str, Any]) -> Iterable[Batch]:

@@ -1,6 +1,6 @@
 """Episodes, rules and named patterns, as results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from streamminer.errors import UsageError
@@ -144,3 +144,6 @@ class Mined:
     patterns: tuple[PatternRow, ...] = ()
     pattern_rules: tuple[Rule, ...] = ()
     core: int | None = None
+
+    def without_trends(self) -> "Mined":
+        return replace(self, episodes=tuple(replace(row, trend=(), change=None) for row in self.episodes))

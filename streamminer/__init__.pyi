@@ -1,0 +1,9 @@
+from .episodes.derived import IpcClasses as IpcClasses
+from .episodes.occurrences import find_occurrences as find_occurrences
+from .errors import StreamMinerError as StreamMinerError
+from .events import Batch as Batch
+from .pipeline.miner import Miner as Miner
+from .pipeline.whole import mine as mine
+from .snapshots.episodes import Measure as Measure
+from .snapshots.run import Query as Query
+from .snapshots.run import Snapshot as Snapshot
