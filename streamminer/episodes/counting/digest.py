@@ -41,7 +41,7 @@ Store = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel_with(_nrt=False, forceinline=True)
-def _gap(times: np.ndarray, earlier: int, later: int, window: int) -> int:
+def _gap(times: np.ndarray, earlier: int, later: int, window: int) -> np.int64:
     """The cycles between two events, up to the window. The full difference may not fit an int64."""
     return int64(min(uint64(times[uint64(later)] - times[uint64(earlier)]), uint64(window)))
 

@@ -241,7 +241,7 @@ def extend(
         if listed > listed_before:
             for choice in range(kinds):
                 tallies[touched[choice], MARK] = -1
-            _scan(events, events[3], window, own, int64(WRITE_LISTS), output, newest, repeats)
+            _scan(events, events[3], window, own, int(WRITE_LISTS), output, newest, repeats)
         for choice in range(kinds):
             kind = touched[choice]
             tallies[kind, MARK], tallies[kind, LAST] = -1, NEVER

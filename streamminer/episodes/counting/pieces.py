@@ -14,7 +14,7 @@ import numpy as np
 from streamminer.jit import kernel
 from streamminer.snapshots.episodes import Measure
 
-PIECE_EVENTS = 1 << 16
+PIECE_EVENTS = 1 << 17
 THINNED_CONTEXT_EVENTS = 1 << 14
 NO_WINDOW = np.iinfo(np.int64).max
 NEVER = np.iinfo(np.int64).min

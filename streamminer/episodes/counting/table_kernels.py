@@ -30,14 +30,12 @@ from streamminer.jit import kernel_with
 
 STEPS_PER_CALL = 1 << 22
 
+Arrays = tuple[np.ndarray, ...]
+
 
 @kernel_with(_nrt=False)
 def count_serial(
-    events: tuple[np.ndarray, np.ndarray, np.ndarray],
-    settings: tuple[int, int, int, int],
-    table: tuple[np.ndarray, np.ndarray, np.ndarray],
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    first: int,
+    events: Arrays, settings: tuple[int, int, int, int], table: Arrays, scratch: Arrays, first: int
 ) -> tuple[int, int]:
     """Count from event `first`, which starts a cycle, for a while. Returns the next event and the visits made.
 
@@ -117,13 +115,9 @@ def _count_disjoint(tally: np.ndarray, ends: np.ndarray, episode: int, start: in
 
 @kernel_with(_nrt=False)
 def count_parallel(
-    events: tuple[np.ndarray, np.ndarray, np.ndarray],
-    settings: tuple[int, int, int, int],
-    table: tuple[np.ndarray, np.ndarray, np.ndarray],
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    first: int,
+    events: Arrays, settings: tuple[int, int, int, int], table: Arrays, scratch: Arrays, first: int
 ) -> tuple[int, int]:
-    """Count from event `first`, which starts a cycle, for a while. Returns the next event and the visits made. Not for winepi.
+    """Count from event `first`, which starts a cycle, as `count_serial` does. Not for winepi.
 
     Row m of `new` holds each type's (m + 1)-th latest time, and `old` the same before this cycle. An episode's start
     moves only if its oldest element's does, so it is visited from that element, with ties going to the lower type.

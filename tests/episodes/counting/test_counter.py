@@ -155,7 +155,7 @@ def test_one_endless_cycle_takes_no_room():
     for _ in range(40):
         counter.update(np.zeros(100_000, np.int64), np.zeros(100_000, np.uint16))
     assert as_dict(counter.counts(1)) == {(0,): 1, (0, 0): 1, (0, 0, 0): 1}
-    assert counter.parts()[0].events < 200_000
+    assert counter.parts()[0].events < 400_000
 
 
 def test_an_exploding_search_names_the_options():
