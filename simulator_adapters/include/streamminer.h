@@ -76,7 +76,7 @@ enum {
     SM_RING = 16,
     SM_HIGH_WATER = 96,
     SM_TYPES = 65535,
-    SM_NAME_BYTES = 1024,
+    SM_NAME_BYTES = 4096,
     SM_SLOTS = 1 << 17,
     SM_PEERS = 1024,
     SM_TOPIC_BYTES = 22,
@@ -614,7 +614,7 @@ static inline int streamminer_type(streamminer *p, const char *name) {
     }
     int number = p->type_slots[slot] - 1;
     pthread_mutex_unlock(&p->lock);
-    if (number < 0) streamminer_fail(p, "more than 65,535 types, or a type name longer than 1,024 bytes");
+    if (number < 0) streamminer_fail(p, "more than 65,535 types, or a type name longer than 4,096 bytes");
     return number;
 }
 

@@ -60,8 +60,10 @@ def command(trace: str, output: str, form: str | None, reading: Reading) -> None
     stream = reading.open(trace)
     with _kept_if_live(stream) as kept:
         events = _write(with_progress(kept), output, form, compression)
-        lost = ["a table does not record that its values are counts over intervals"] * stream.source.series
-        for line in (*stream.status.notes, *lost * (form != "recording"), f"wrote {events:,} events to {output}"):
+        if stream.source.series and form != "recording":
+            stream.status.notes.append("each value is a count over an interval; to mine them so, write a recording")
+        place = "standard output" if output == "-" else output
+        for line in (*stream.status.notes, f"wrote {events:,} events to {place}"):
             click.echo(f"streamminer: {printable(line)}", err=True)
 
 

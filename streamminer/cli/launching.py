@@ -49,7 +49,9 @@ class Simulator:
                 break
         self.endpoint = endpoint or f"ipc://{self._folder}/events"
         self._keeper: subprocess.Popen[bytes] | None = None
-        self._job = Job.load(self._folder) if self.running() else None
+        self._job: Job | None = None
+        with suppress(FileNotFoundError, ValueError):  # an earlier watch's, even if that run has since ended
+            self._job = Job.load(self._folder)
         self._errors_shown = False
 
     def running(self) -> bool:
@@ -126,8 +128,9 @@ class Simulator:
             if self._keeper:
                 self._keeper.wait()
             shutil.rmtree(self._folder, ignore_errors=True)
-            for suffix in (".out", ".err") if job else ():
-                self._hand_over(Path(f"{job and job.logs}{suffix}"), show_output)
+            if job:
+                for suffix in (".out", ".err"):
+                    self._hand_over(Path(job.logs + suffix), show_output)
         finally:
             os.close(self._watch_lock)
 

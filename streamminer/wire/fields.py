@@ -1,5 +1,6 @@
 """The msgpack maps and raw columns that the wire and recordings share, checked field by field as they are read."""
 
+from collections.abc import Sized
 from typing import Any, TypeVar
 
 import msgpack
@@ -8,8 +9,9 @@ import numpy as np
 from streamminer.errors import StreamMinerError
 from streamminer.events import COLUMNS, MAX_TYPES, Source, Status
 
-MAX_NAME_BYTES = 1024
+MAX_NAME_BYTES = 4096
 MAX_LIST_ITEMS = 1 << 20
+_MOST_ITEMS = 5 * MAX_LIST_ITEMS + 4 * MAX_TYPES  # every function and every type, with its origin
 
 Value = TypeVar("Value")
 
@@ -25,10 +27,21 @@ def pack(value: object) -> bytes:
 
 def unpack(data: bytes | memoryview, kind: type[Value]) -> Value:
     """The one msgpack value in `data`, which must be a `kind`."""
+    items = 0
+
+    def counted(container: Sized) -> Sized:
+        """One byte can stand for an empty list of 56, so the size of `data` is too loose a bound on memory."""
+        nonlocal items
+        if (items := items + 1 + len(container)) > _MOST_ITEMS:
+            raise MalformedError("it holds too many values")
+        return container
+
     try:
         limits = {"max_array_len": min(len(data), MAX_LIST_ITEMS), "max_map_len": min(len(data), MAX_TYPES)}
-        value = msgpack.unpackb(data, unicode_errors="backslashreplace", **limits)
-    except (ValueError, msgpack.UnpackException) as error:
+        value = msgpack.unpackb(
+            data, list_hook=counted, object_hook=counted, unicode_errors="backslashreplace", **limits
+        )
+    except (ValueError, MemoryError, msgpack.UnpackException) as error:
         raise MalformedError("it is not one msgpack value") from error
     if not isinstance(value, kind):
         raise MalformedError(f"it holds {type(value).__name__} in place of {kind.__name__}")

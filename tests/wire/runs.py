@@ -75,7 +75,7 @@ def free_tcp_endpoint():
         return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"

@@ -2,6 +2,8 @@
 
 import random
 import struct
+import subprocess
+import sys
 from contextlib import contextmanager, suppress
 
 import msgpack
@@ -99,6 +101,15 @@ def test_bad_frame_is_refused_after_all_that_came_before(endpoint, frame, cause)
     assert error.startswith(f"{endpoint}: refused a frame: ")
     assert cause in error
     assert_same(batches, Batch([10, 13], [0, 1], ("a", "b")))
+
+
+def test_a_frame_that_would_unpack_to_gigabytes_is_refused_under_a_memory_cap():
+    program = """
+import resource
+from streamminer.wire.frames import decode
+resource.setrlimit(resource.RLIMIT_DATA, (800 << 20, 800 << 20))
+decode(b"\\xdc\\0\\x3c" + (b"\\xdd\\0\\x10\\0\\0" + b"\\x90" * (1 << 20)) * 60)"""
+    assert "too many values" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
 
 
 def test_fuzzed_frames_give_sound_batches_or_one_message(endpoint):

@@ -61,7 +61,7 @@ def test_empty_run(endpoint):
         (lambda publisher: publisher.emit(1.5, "a"), "must be integers"),
         (lambda publisher: publisher.emit(1, "a", pc=-1), "must be integers"),
         (lambda publisher: publisher.emit(1, 7), "no event type has number 7"),
-        (lambda publisher: publisher.emit(1, "a" * 1025), "longer than 1,024 bytes"),
+        (lambda publisher: publisher.emit(1, "a" * 4097), "longer than 4,096 bytes"),
         (lambda publisher: [publisher.emit(1, str(number)) for number in range(65_536)], "more than 65,535 types"),
         (lambda publisher: publisher.publish(Batch([2, 1], [0, 0], ("a",))), "time goes backwards"),
         (lambda publisher: publisher.publish(Batch([1], [1], ("a",))), "without a name"),

@@ -91,7 +91,7 @@ def test_full_disk_stops_acknowledgements_and_loses_nothing(c_program, simulate,
 
 def test_ctrl_c_prints_results_and_leaves_a_recording_that_resumes(c_program, simulate, watch, run_here, folder):
     simulator = simulate(c_program, run := looping_run(1000), endpoint="", hold=True)
-    first = watch("--record", recording := folder / "run.smr")
+    first = watch("--top", 5, "--record", recording := folder / "run.smr")
     until(lambda: recorded_events(recording) == len(run))
     assert "another watch is recording" in run_here("watch", "--record", recording, status=1)[1]
     first.send_signal(signal.SIGINT)
@@ -211,6 +211,18 @@ def test_gem5_that_fails(run_here, folder):
     report, errors = run_here("watch", "--", *gem5, status=1)
     assert (report["totals"]["commit"], report["complete"]) == (100, False)
     assert "exited with status 134; its error output ends:\n  panic: oops" in errors
+
+
+def test_gem5_outlives_a_log_that_cannot_be_read(run_here, folder):
+    wait = f"until [ -e {folder}/go ]; do sleep 0.05; done"
+    too_long = "head -c 20000000 /dev/zero | tr '\\0' x"
+    script = f'(cat {gem5_lines(folder, 100)}; {too_long}; {wait}; {too_long}) > "$log" && touch {folder}/finished'
+    try:
+        _, errors = run_here("watch", "--on-quit", "keep", "--", *fake_gem5(folder, script), status=1)
+    finally:
+        (folder / "go").touch()
+    assert "a line longer than" in errors
+    until((folder / "finished").exists)
 
 
 def test_fifo_is_watched_and_recorded(run_here, folder, started):
