@@ -2,10 +2,32 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from streamminer.errors import StreamMinerError, UsageError
+
+
+def check_output(
+    output: str | Path | None, inputs: Iterable[str | Path | None] = (), suffixes: Sequence[str] = ()
+) -> None:
+    """Refuse before the work, rather than after it, an output that cannot be written or would replace an input.
+
+    With `suffixes`, its name must end in one of them.
+    """
+    if output is None:
+        return
+    target = Path(output).resolve()
+    if suffixes and Path(output).suffix.lower() not in suffixes:
+        raise UsageError(f"{output}: the name must end in {', '.join(suffixes)}")
+    if target in {Path(path).resolve() for path in inputs if path}:
+        raise UsageError(f"{output} is also an input: write to another file")
+    if target.is_dir():
+        raise StreamMinerError(f"{output}: is a folder: give the name of a file")
+    if not target.parent.is_dir():
+        raise StreamMinerError(f"{output}: its folder does not exist")
 
 
 @contextmanager

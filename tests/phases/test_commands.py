@@ -104,6 +104,7 @@ def test_names_from_a_trace_stay_text(phases):
         ("train cyclic.npy --features types --output m", 1, "leave out --features"),
         ("train cyclic.npy --output nowhere/m", 1, "folder does not exist"),
         ("train cyclic.npy --output cyclic.npy", 2, "also an input"),
+        ("train cyclic.npy --output .", 1, "is a folder"),
         ("train cyclic.npy --states 0 --output m", 2, "--states must be"),
         ("predict narrow.npy --model cyclic.model --forecasts m", 1, "a matrix of 64 columns"),
         ("predict 1.smr --model cyclic.model --output m", 1, "other features"),

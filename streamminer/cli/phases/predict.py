@@ -6,8 +6,9 @@ import click
 
 from streamminer.cli.groups import json_option
 from streamminer.cli.phases.options import level_option
-from streamminer.cli.phases.runs import Runs, check_output, run_options
+from streamminer.cli.phases.runs import Runs, run_options
 from streamminer.errors import StreamMinerError
+from streamminer.files import atomic_output, check_output
 
 
 @click.command("predict")
@@ -37,13 +38,12 @@ def command(
     Example:
       streamminer phases predict second.smr --model mixed.model --output intervals.csv
     """
-    from streamminer.files import atomic_output
     from streamminer.phases import PhaseTracker, load_model
     from streamminer.phases.forecast_files import ForecastFiles
     from streamminer.views import phases_text
 
     check_output(forecasts, [path, model_path])
-    check_output(output, filter(None, [path, model_path, forecasts]))
+    check_output(output, [path, model_path, forecasts])
     model, run = load_model(model_path), runs.open(path)
     failure: Exception | None = None
     with ExitStack() as stack:

@@ -13,7 +13,8 @@ import click
 from streamminer.cli.groups import Command
 from streamminer.cli.present import with_progress
 from streamminer.cli.reading import Reading, trace_options
-from streamminer.errors import StreamMinerError, UsageError
+from streamminer.errors import StreamMinerError
+from streamminer.files import check_output as check_output
 from streamminer.views.safe import printable
 
 if TYPE_CHECKING:
@@ -67,16 +68,6 @@ def _open_matrix(path: str) -> Run:
     except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
         raise StreamMinerError(f"{path}: not a .npy file of numbers ({error}): save one with numpy.save") from error
     return Vectors.of_matrix(matrix, path)
-
-
-def check_output(output: str | None, inputs: Iterable[str]) -> None:
-    """Refuse before the work, rather than after it, an output that cannot be written or would replace an input."""
-    if output is None:
-        return
-    if Path(output).resolve() in {Path(path).resolve() for path in inputs}:
-        raise UsageError(f"{output} is also an input: write to another file")
-    if not Path(output).resolve().parent.is_dir():
-        raise StreamMinerError(f"{output}: its folder does not exist")
 
 
 def run_options(command: Command) -> Command:

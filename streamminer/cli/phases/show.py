@@ -4,8 +4,9 @@ import click
 
 from streamminer.cli.groups import json_option
 from streamminer.cli.phases.options import level_option
-from streamminer.cli.phases.runs import Runs, check_output, run_options
+from streamminer.cli.phases.runs import Runs, run_options
 from streamminer.errors import UsageError
+from streamminer.files import atomic_output, check_output
 
 
 @click.command("show")
@@ -24,13 +25,12 @@ def command(
     Example:
       streamminer phases show mixed.model --level coarse
     """
-    from streamminer.files import atomic_output
     from streamminer.phases import analyse, load_model
     from streamminer.views import phases_text
 
     if not (path or model_path):
         raise UsageError("give a model to show, as in: streamminer phases show mixed.model")
-    check_output(output, filter(None, [path, model_path]))
+    check_output(output, [path, model_path])
     model = load_model(model_path or str(path))
     analysis = analyse(runs.open(path), model, level) if path and model_path else None
     summary, phases = model.summary(), analysis.phases if analysis else model.descriptions[level]

@@ -6,8 +6,9 @@ import click
 
 from streamminer.cli.groups import Command, json_option
 from streamminer.cli.phases.options import SIZES, choice, features_option, reference_options
-from streamminer.cli.phases.runs import Runs, check_output, run_options
+from streamminer.cli.phases.runs import Runs, run_options
 from streamminer.cli.scaling import Scale, scale_options
+from streamminer.files import check_output
 from streamminer.phases.settings import METHODS, STARTS, Reference, Settings
 
 _LONGEST_RANGE = 10_000

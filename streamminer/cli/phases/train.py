@@ -4,7 +4,8 @@ import click
 
 from streamminer.cli.groups import json_option
 from streamminer.cli.phases.options import level_option, training_options
-from streamminer.cli.phases.runs import Runs, check_output, run_options
+from streamminer.cli.phases.runs import Runs, run_options
+from streamminer.files import check_output
 from streamminer.phases.settings import Settings
 
 
