@@ -24,7 +24,7 @@ class Analysis:
     instruction_edges: np.ndarray
 
 
-def analyse(run: Run, model: PhaseModel | None = None, level: str = "fine") -> Analysis | None:
+def analyse(run: Run, model: PhaseModel | None = None) -> Analysis | None:
     """Label `run` with `model`, or else with one trained on `run` itself; None if it is too short for that.
 
     Vectors for a given model must have been collected with its `features`.
@@ -38,9 +38,9 @@ def analyse(run: Run, model: PhaseModel | None = None, level: str = "fine") -> A
             return None
     vectors = collect(run, model.features)
     check_program(model, vectors.source)
-    labels = hindsight_labels(model, vectors.trusted_counts(), level, known=trained_here)
-    profile = Profile(model.phase_count(level))
+    labels = hindsight_labels(model, vectors.trusted_counts(), known=trained_here)
+    profile = Profile(model.phase_count())
     profile.update(vectors, labels)
-    phases = profile.snapshot(model.descriptions[level])
+    phases = profile.snapshot(model.descriptions[model.level])
     phases = replace(phases, notes=strange_run_notes(model, phases))
     return Analysis(model, phases, labels, vectors.cycle_edges, vectors.instruction_edges)

@@ -25,7 +25,7 @@ _CLOCKS = {"matrix": "rows", "blocks": "instructions"}
 
 def described(model: PhaseModel, runs: Sequence[Vectors]) -> PhaseModel:
     """`model` with its `descriptions` and `landmarks`. Several runs are laid end to end."""
-    states = [hindsight_labels(model, run.trusted_counts(), "states", known=True) for run in runs]
+    states = [hindsight_labels(model.at("states"), run.trusted_counts(), known=True) for run in runs]
     whole, descriptions = _end_to_end(runs), {}
     for level in LEVELS:
         phases, paths = model.phase_count(level), [model.groups[level][path] for path in states]

@@ -34,10 +34,10 @@ def evaluate(
     """
     settings, reference = settings or Settings(), reference or Reference()
     trial = TrialReader(reference).read(runs, [settings], model)[0]
-    model = model or fit(trial.training, settings)
+    model = (model or fit(trial.training, settings)).at(level)
     training, roots = filled_roots(trial.training, settings), root_shares(trial.counts)
-    past, count = np.concatenate(training), model.phase_count(level) + 1
-    past_phases, phases = (Labeller(model, level).update(rows).phases for rows in (past, roots))
+    past, count = np.concatenate(training), model.phase_count() + 1
+    past_phases, phases = (Labeller(model).update(rows).phases for rows in (past, roots))
     judge = _Judge(trial, roots, phases, count)
     decodings = {name: paper.decode(method, training, roots, settings) for method, name in paper.NAMES.items()}
     scores = [
@@ -55,7 +55,7 @@ def evaluate(
         expected = decoding.forecast(np.eye(count)[past_phases]).argmax(axis=1)
         scores.append(judge.score(name, expected, decoding.forecast(past)))
     for name, frozen in (("streamminer, frozen", True), ("streamminer", False)):
-        scores.append(judge.score_forecasts(name, Forecaster(model, level, frozen).update(trial.counts, trial.ipc)))
+        scores.append(judge.score_forecasts(name, Forecaster(model.at(level, frozen)).update(trial.counts, trial.ipc)))
     detections = []
     if trial.in_phase is not None:
         views = {name: decoding.states for name, decoding in decodings.items()} | {"streamminer": phases}

@@ -66,12 +66,12 @@ def _with_unknown(phases: np.ndarray, known: int) -> np.ndarray:
 class Forecaster:
     """Forecasts from count vectors, strictly from the past, at a fixed cost and in fixed memory.
 
-    It warms up on the end of the training run, then goes on learning from each interval unless `frozen`.
-    What each phase means never changes. With `vectors` off, it skips the costliest forecast.
+    It warms up on the end of the training run, then goes on learning from each interval unless the model is
+    frozen. What each phase means never changes. With `vectors` off, it skips the costliest forecast.
     """
 
-    def __init__(self, model: PhaseModel, level: str = "fine", frozen: bool = False, vectors: bool = True) -> None:
-        self._labeller, self._known = Labeller(model, level), model.phase_count(level)
+    def __init__(self, model: PhaseModel, vectors: bool = True) -> None:
+        self._labeller, self._known = Labeller(model), model.phase_count()
         self._analogues = Analogues(model.encoder, _SEARCHED_AXES, VOTERS, DECAYS)
         self._durations = Durations(self._known + 1)
         self._next_phase = NextPhase(len(model.hmm.start), self._known + 1)
@@ -83,7 +83,7 @@ class Forecaster:
         self._learn = True
         self._last = self._blank()
         self.update(model.remembered_counts, model.remembered_ipc)
-        self._labeller, self._last, self._learn = Labeller(model, level), self._blank(), not frozen
+        self._labeller, self._last, self._learn = Labeller(model), self._blank(), not model.frozen
         self._met[:], self._strangers[:] = False, 0
         for part in (self._durations, self._next_phase, self._next_ipc, self._next_vector):
             if part is not None:

@@ -7,7 +7,6 @@ import numpy as np
 from streamminer.phases.hmm import Filter
 from streamminer.phases.model import PhaseModel
 from streamminer.phases.recognition import Repertoire, products
-from streamminer.phases.settings import LEVELS, check_choice
 from streamminer.phases.vectors import root_shares
 from streamminer.snapshots.phases import UNKNOWN
 
@@ -32,11 +31,10 @@ class Seen:
 class Labeller:
     """Filters intervals as they come. None may be empty."""
 
-    def __init__(self, model: PhaseModel, level: str) -> None:
-        check_choice("level", level, LEVELS)
+    def __init__(self, model: PhaseModel) -> None:
         self._model, self._filter = model, Filter(model.hmm)
         self._repertoire = Repertoire(model.exemplars)
-        self._members = np.eye(model.phase_count(level) + 1)[model.groups[level]].T
+        self._members = np.eye(model.phase_count() + 1)[model.groups[model.level]].T
         self._arrivals = products(self._members, model.hmm.transitions)
 
     def update(self, roots: np.ndarray) -> Seen:
@@ -49,18 +47,18 @@ class Labeller:
         return Seen(roots, coordinates, phases, states, products(beliefs, self._arrivals))
 
 
-def hindsight_labels(model: PhaseModel, counts: np.ndarray, level: str = "fine", known: bool = False) -> np.ndarray:
+def hindsight_labels(model: PhaseModel, counts: np.ndarray, known: bool = False) -> np.ndarray:
     """The phase of each interval on the Viterbi path, or `UNKNOWN` unless all is `known`.
 
     An empty interval continues the phase before it.
     """
-    check_choice("level", level, LEVELS)
     roots = root_shares(counts)
     filled = roots.any(axis=1)
     if not filled.any():
         return np.full(len(counts), 0 if known else UNKNOWN)
     roots = roots[filled]
-    labels = model.groups[level][model.hmm.viterbi(model.encoder.observations(model.encoder.coordinates(roots)))]
+    states = model.hmm.viterbi(model.encoder.observations(model.encoder.coordinates(roots)))
+    labels = model.groups[model.level][states]
     if not known:
         labels[Repertoire(model.exemplars).strangeness(roots) > model.strangeness_limit] = UNKNOWN
     return labels[np.maximum(np.cumsum(filled) - 1, 0)]

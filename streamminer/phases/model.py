@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from streamminer.phases.emissions import Mixtures
 from streamminer.phases.features import Features
 from streamminer.phases.hmm import HiddenMarkovModel
 from streamminer.phases.recognition import products
+from streamminer.phases.settings import LEVELS, check_choice
 from streamminer.snapshots.phases import ModelSummary, Phases
 
 MEMORY_INTERVALS = 4096
@@ -54,6 +55,7 @@ class PhaseModel:
             Roots are scaled by `ROOT_SCALE`.
         descriptions: for each level, the phases as they were in training.
         landmarks: the start address and name of the functions in which training spent most time.
+        level, frozen: how runs are followed; see `at`.
     """
 
     features: Features
@@ -67,6 +69,13 @@ class PhaseModel:
     descriptions: dict[str, Phases] = field(default_factory=dict)
     landmarks: tuple[tuple[int, str], ...] = ()
     trained_on: str = ""
+    level: str = "fine"
+    frozen: bool = False
+
+    def at(self, level: str = "fine", frozen: bool = False) -> PhaseModel:
+        """The same model, naming the phases of `level`. If `frozen`, its forecasts learn nothing from a run."""
+        check_choice("level", level, LEVELS)
+        return replace(self, level=level, frozen=frozen)
 
     @property
     def kind(self) -> str:
@@ -76,8 +85,8 @@ class PhaseModel:
     def remembered_counts(self) -> np.ndarray:
         return (self.remembered_roots / ROOT_SCALE) ** 2
 
-    def phase_count(self, level: str = "fine") -> int:
-        return int(self.groups[level].max()) + 1
+    def phase_count(self, level: str | None = None) -> int:
+        return int(self.groups[level or self.level].max()) + 1
 
     def summary(self) -> ModelSummary:
         features = self.features

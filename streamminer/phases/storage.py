@@ -97,6 +97,7 @@ def _check(model: PhaseModel) -> None:
     )
     _require(_shaped(model.remembered_ipc, remembered, largest=_LARGEST), "an IPC")
     _require(model.groups.keys() == model.descriptions.keys() == set(LEVELS), "the list of levels")
+    _require(model.level in LEVELS, "the level")
     for level, groups in model.groups.items():
         described = model.descriptions[level]
         _require(_all_finite(msgspec.to_builtins(described)), "a phase's description")

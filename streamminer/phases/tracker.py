@@ -23,8 +23,7 @@ class PhaseTracker:
     Neither batch boundaries nor snapshots change the results. All calls must come from one thread at a time.
 
     Args:
-        level: "fine" or "coarse".
-        frozen: learn nothing from this run.
+        model: `model.at(level, frozen)` chooses other phases than the fine ones, or stops the learning.
         vectors: also forecast each next vector, which costs most.
         on_intervals: is given every interval and the forecast made at its end, a few at a time.
     """
@@ -33,17 +32,15 @@ class PhaseTracker:
         self,
         model: PhaseModel,
         source: Source | None = None,
-        level: str = "fine",
-        frozen: bool = False,
         vectors: bool = False,
         on_intervals: Callable[[Vectors, Forecasts], None] | None = None,
     ) -> None:
         source = source or Source()
         check_program(model, source)
-        self._model, self._level = model, level
-        self._forecaster = Forecaster(model, level, frozen, vectors)
+        self._model = model
+        self._forecaster = Forecaster(model, vectors)
         self._windows: Windows | None = Windows(source, model.features)
-        self._profile = Profile(model.phase_count(level))
+        self._profile = Profile(model.phase_count())
         self._on_intervals = on_intervals
         self._forecast: Forecast | None = None
         self._hits = self._trials = 0
@@ -61,7 +58,7 @@ class PhaseTracker:
     def snapshot(self) -> Phases:
         if self._windows is not None:
             self._observe_all(self._windows.take())
-        phases = self._profile.snapshot(self._model.descriptions[self._level])
+        phases = self._profile.snapshot(self._model.descriptions[self._model.level])
         return replace(
             phases,
             forecast=self._forecast,

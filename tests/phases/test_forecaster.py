@@ -29,8 +29,8 @@ def test_no_forecast_depends_on_batches_or_the_future(kind, frozen):
     run, ipc = matrix(labels) * (np.arange(600) % 50 > 0)[:, None], 1 + labels / 2
     before = run.copy()
     whole, stepwise = (
-        Forecaster(cyclic_model(kind), frozen=frozen).update(run, ipc),
-        Forecaster(cyclic_model(kind), frozen=frozen),
+        Forecaster(cyclic_model(kind).at(frozen=frozen)).update(run, ipc),
+        Forecaster(cyclic_model(kind).at(frozen=frozen)),
     )
     parts = Forecasts.join([stepwise.update(run[at : at + 1], ipc[at : at + 1]) for at in range(600)])
     for field in fields(Forecasts):
@@ -51,7 +51,7 @@ def test_a_regular_program_is_forecast_exactly():
 def test_it_adapts_to_a_new_rhythm_unless_frozen():
     labels = 2 - cycle([5, 9, 6], 40)
     misses = [
-        (Forecaster(cyclic_model(), frozen=frozen).update(matrix(labels)).next[400:-1] != labels[401:]).sum()
+        (Forecaster(cyclic_model().at(frozen=frozen)).update(matrix(labels)).next[400:-1] != labels[401:]).sum()
         for frozen in (False, True)
     ]
     assert misses[0] == 0

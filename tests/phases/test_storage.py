@@ -93,14 +93,14 @@ def test_a_fuzzed_model_is_refused_or_works(tmp_path, kind, trials=400):
             model, made = load_model(tmp_path / "model"), []
             level = chance.choice(LEVELS)
             PhaseTracker(
-                model, run.source, level, vectors=True, on_intervals=lambda _, part, keep=made.append: keep(part)
+                model.at(level), run.source, vectors=True, on_intervals=lambda _, part, keep=made.append: keep(part)
             ).follow(run)
         except StreamMinerError as error:
             assert "\n" not in str(error)
             outcomes.add("refused")
             continue
         assert all(np.isfinite(part.vectors).all() and np.isfinite(part.probabilities).all() for part in made)
-        for phases in (model.descriptions[level], analyse(run, model, level).phases):
+        for phases in (model.descriptions[level], analyse(run, model.at(level)).phases):
             views = ("phase_lines", "diagram_lines", "emission_lines", "timeline_lines")
             assert all(line.isprintable() for view in views for line in getattr(phases_text, view)(phases))
         outcomes.add("worked")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.phases import Forecaster, analyse, train
+from streamminer.phases import Forecaster, Forecaster, analyse, train
 from streamminer.phases.clustering import renumbered
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, simulated_model, stream_of
 
@@ -29,8 +29,9 @@ def test_states_that_alternate_are_one_phase():
 def test_coarse_phases_join_fine_ones():
     labels = np.tile(np.concatenate([cycle([5, 5], 8), 2 + cycle([6, 6], 8)]), 3)
     model, run = train(matrix(labels)), matrix(labels, 1)
-    assert analyse(run, model, "fine").labels.tolist() == labels.tolist()
-    assert analyse(run, model, "coarse").labels.tolist() == (labels // 2).tolist()
+    assert analyse(run, model).labels.tolist() == labels.tolist()
+    assert analyse(run, model.at("coarse")).labels.tolist() == (labels // 2).tolist()
+    assert Forecaster(model.at("coarse")).update(run).phases.tolist() == (labels // 2).tolist()
 
 
 def test_noise_is_one_phase():

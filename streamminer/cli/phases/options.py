@@ -25,6 +25,9 @@ features_option = click.option(
 level_option = click.option(
     "--level", type=choice(LEVELS), default="fine", help="Fine phases (the default), coarse ones, or unmerged states."
 )
+frozen_option = click.option(
+    "--frozen", is_flag=True, help="Forecast from training alone: learn nothing from this run."
+)
 training_options = option_group(
     "settings",
     Settings,

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import click
 
 from streamminer.cli.groups import json_option
-from streamminer.cli.phases.options import level_option
+from streamminer.cli.phases.options import frozen_option, level_option
 from streamminer.cli.phases.runs import Runs, run_options
 from streamminer.errors import StreamMinerError
 from streamminer.files import atomic_output, check_output
@@ -18,7 +18,7 @@ from streamminer.files import atomic_output, check_output
     "--forecasts", metavar="F.npy", help="Write a matrix whose row t is the shares expected in interval t + 1."
 )
 @click.option("--output", metavar="FILE.csv", help="Write each interval's phase, and the forecast made at its end.")
-@click.option("--frozen", is_flag=True, help="Learn nothing from this run.")
+@frozen_option
 @level_option
 @json_option
 @run_options
@@ -44,12 +44,12 @@ def command(
 
     check_output(forecasts, [path, model_path])
     check_output(output, [path, model_path, forecasts])
-    model, run = load_model(model_path), runs.open(path)
+    model, run = load_model(model_path).at(level, frozen), runs.open(path)
     failure: Exception | None = None
     with ExitStack() as stack:
         table, matrix = (stack.enter_context(atomic_output(name)) if name else None for name in (output, forecasts))
         files = ForecastFiles(table, matrix, model.features.width)
-        tracker = PhaseTracker(model, getattr(run, "source", None), level, frozen, bool(forecasts), files.update)
+        tracker = PhaseTracker(model, getattr(run, "source", None), bool(forecasts), files.update)
         try:
             tracker.follow(run)
         except (StreamMinerError, KeyboardInterrupt) as error:

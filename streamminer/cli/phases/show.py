@@ -31,8 +31,8 @@ def command(
     if not (path or model_path):
         raise UsageError("give a model to show, as in: streamminer phases show mixed.model")
     check_output(output, [path, model_path])
-    model = load_model(model_path or str(path))
-    analysis = analyse(runs.open(path), model, level) if path and model_path else None
+    model = load_model(model_path or str(path)).at(level)
+    analysis = analyse(runs.open(path), model) if path and model_path else None
     summary, phases = model.summary(), analysis.phases if analysis else model.descriptions[level]
     if output:
         with atomic_output(output) as file:
