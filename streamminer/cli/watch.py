@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -15,6 +14,7 @@ from streamminer.cli.link import endpoint_option, keys_option
 from streamminer.cli.mining import Mining, mining_options
 from streamminer.cli.present import present_live
 from streamminer.cli.reading import Reading, trace_options
+from streamminer.cli.signals import quitting_on_signals
 from streamminer.errors import StreamMinerError, UsageError
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def command(
         live = launched(simulator, record, endpoint, keys, on_quit, reading.options, show_output=True)
     else:
         live = _traced(reading.open(trace), record) if trace else _attached(endpoint, record, viewer, keys)
-    with _quitting_on_signals(), live as stream:
+    with quitting_on_signals(), live as stream:
         stream.source.functions = functions or stream.source.functions
         present_live(stream, mining, as_json)
 
@@ -147,16 +147,3 @@ def _journal(record: str | Path | None) -> AbstractContextManager[Journal | None
     from replay_tools.journal import Journal
 
     return Journal(record) if record else nullcontext()
-
-
-@contextmanager
-def _quitting_on_signals() -> Iterator[None]:
-    """`kill` and a closed terminal act as Ctrl-C does, unless they are ignored, as under nohup."""
-    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
