@@ -18,6 +18,7 @@ from streamminer.events import Stream
 from tests.wire import runs
 from tests.wire.runs import assert_same, looping_run, results, until
 
+UNPACK = "import lzma, shutil, sys; shutil.copyfileobj(lzma.open(sys.argv[1]), sys.stdout.buffer)"
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
@@ -204,6 +205,12 @@ def test_gem5_outlives_a_killed_watch(watch, run_here, folder):
     live, _ = run_here("watch", "--record", recording, "--", *gem5)
     assert (live["complete"], live["totals"]["commit"]) == (True, 40_000)
     assert results(live) == results(run_here("mine", log)[0])
+
+
+def test_a_real_gem5_log_through_the_fifo_equals_the_file(run_here, folder, shared):
+    log = shared / "traces/gem5/mixed.wide.log.xz"
+    gem5 = fake_gem5(folder, f'{sys.executable} -c "{UNPACK}" {log} > "$log"')
+    assert results(run_here("watch", "--", *gem5)[0]) == results(run_here("mine", log)[0])
 
 
 def test_gem5_that_fails(run_here, folder):
