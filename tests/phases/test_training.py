@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.phases import Forecaster, Forecaster, analyse, train
+from streamminer.phases import Forecaster, analyse, train
 from streamminer.phases.clustering import renumbered
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, simulated_model, stream_of
 
