@@ -7,10 +7,10 @@ import numpy as np
 from simulator_adapters.builtin import executed
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.modelled import model_for
+from simulator_adapters.lean import lean_kernel
 from simulator_adapters.scanning import Spans
 from simulator_adapters.trace import Lines, Trace
 from streamminer.events import Batch
-from streamminer.jit import kernel
 
 FETCH, LOAD, STORE, MODIFY = range(4)
 PREFIXES = (b"I ", b"L ", b"S ", b"M ", b"I\t", b"L\t", b"S\t", b"M\t")
@@ -79,7 +79,7 @@ def _parse(trace: Trace, block: Lines) -> np.ndarray:
     return rows.compress(sound, axis=0)
 
 
-@kernel
+@lean_kernel
 def _describe(
     rows: np.ndarray, branches: np.ndarray, returns: np.ndarray, instructions: np.ndarray, accesses: np.ndarray
 ) -> int:

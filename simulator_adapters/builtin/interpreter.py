@@ -9,8 +9,8 @@ from numba import int64
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.program import Program
 from simulator_adapters.builtin.riscv import describe
+from simulator_adapters.lean import lean_kernel
 from streamminer.errors import StreamMinerError
-from streamminer.jit import kernel
 
 CHUNK_INSTRUCTIONS = 32_768
 WRITE, EXIT = 64, 93  # Linux's numbers for the two system calls
@@ -77,7 +77,7 @@ class Interpreter:
         return StreamMinerError(f"{self._program.name}: pc {pc:#x}: {causes[reason]}")
 
 
-@kernel
+@lean_kernel
 def execute(words: np.ndarray, base: int, registers: np.ndarray, pc: int, rows: np.ndarray) -> tuple[int, ...]:
     """Run until `rows` is full of (pc, instruction, address, next pc) or something needs the caller.
 

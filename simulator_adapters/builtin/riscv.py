@@ -3,7 +3,7 @@
 import numpy as np
 
 from simulator_adapters.builtin import executed
-from streamminer.jit import kernel
+from simulator_adapters.lean import lean_kernel
 
 # Major opcodes: bits 2 to 6 of an instruction.
 LOAD, LOAD_FLOAT, IMMEDIATE, IMMEDIATE_WORD, STORE, STORE_FLOAT, ATOMIC = 0, 1, 4, 6, 8, 9, 11
@@ -12,7 +12,7 @@ FLOAT_REGISTERS = 32
 """Added to the number of a floating-point register."""
 
 
-@kernel
+@lean_kernel
 def describe(rows: np.ndarray, instructions: np.ndarray, accesses: np.ndarray) -> int:
     """Fill `instructions` and `accesses` from rows of (pc, instruction, address, next pc); gives the accesses' count.
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from simulator_adapters import instructions
 from simulator_adapters.chunks import IDLE_SECONDS
+from simulator_adapters.gem5.lines import debug_lines
 from simulator_adapters.gem5.units import Unit, Units
 from simulator_adapters.instructions import CONDITIONAL, ENCODING, RETIRED, Classifier, traits_of_disassembly
 from simulator_adapters.scanning import Spans, Vocabulary, packed
-from simulator_adapters.scanning_kernels import debug_lines
 from simulator_adapters.trace import Trace
 from streamminer.errors import StreamMinerError
 

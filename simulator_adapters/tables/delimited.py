@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from simulator_adapters.scanning import WHITESPACE, Spans, Vocabulary
-from simulator_adapters.scanning_kernels import table_fields
 from simulator_adapters.tables.events import table_events
+from simulator_adapters.tables.fields import table_fields
 from simulator_adapters.tables.layout import BLANKS, Layout, LayoutError, find_layout
 from simulator_adapters.trace import HEAD_BYTES, MAX_LINE_BYTES, Lines, Trace
 from streamminer.events import Batch

@@ -1,0 +1,40 @@
+"""Raw access to a block of text, for kernels. They cast indexes to unsigned, to spare a test for negative ones.
+
+numba's cache misses an edit here: after one, touch the files that import this.
+"""
+# Within a kernel, Python's and numpy's integers are one and the same.
+# mypy: disable-error-code="arg-type, assignment, call-arg, call-overload, return-value, var-annotated"
+
+from typing import Any
+
+import numpy as np
+from numba import types, uint64
+from numba.extending import intrinsic
+
+from simulator_adapters.lean import inner_kernel
+
+_memchr = types.ExternalFunction("memchr", types.uintp(types.uintp, types.intc, types.uintp))
+copy_bytes = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
+
+
+@inner_kernel
+def address_of(data: np.ndarray, position: int) -> int:
+    return data.ctypes.data + uint64(position)
+
+
+@inner_kernel
+def next_byte(data: np.ndarray, start: int, end: int, letter: int) -> int:
+    """Where `letter` next occurs, or `end`. The C library looks at many bytes at once."""
+    found = _memchr(address_of(data, start), letter, uint64(end - start))
+    return np.int64(found - data.ctypes.data) if found else end
+
+
+@intrinsic
+def eight_bytes(context: Any, address: Any) -> Any:
+    """The unaligned, little-endian uint64 at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], context.get_value_type(types.CPointer(types.uint64)))
+        return builder.load(pointer, align=1, typ=context.get_value_type(types.uint64))
+
+    return types.uint64(types.uintp), generate
