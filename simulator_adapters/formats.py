@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable
 from contextlib import closing
@@ -11,13 +12,19 @@ from typing import TYPE_CHECKING
 
 from simulator_adapters.adapter import Adapter, ReadOptions
 from streamminer.errors import StreamMinerError, UsageError
+from streamminer.tabular.columns import is_usual_name
 
 if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
     from simulator_adapters.trace import Trace
 
 ENTRY_POINT_GROUP = "streamminer.adapters"
 SAMPLE_LINES = 500
 ELF_MAGIC = b"\x7fELF"
+_BRANCH = re.compile(rb"(?i)((?:0x)?[0-9a-f]+)[ ,;]+[01tn]")
+_MOST_HEADINGS = 4
+_LIKE_TABLES = ("branches", "maden-cycles", "maden-blocks")
 
 
 @lru_cache(maxsize=1)
@@ -33,7 +40,8 @@ def _has_line(pattern: bytes) -> Callable[[bytes], object]:
 @lru_cache(maxsize=1)
 def _rows(head: bytes) -> list[list[bytes]]:
     """The words of the first whole lines, without blank lines and comments."""
-    lines = (head.rpartition(b"\n")[0] or head).splitlines()[:SAMPLE_LINES]
+    lines = _after_newlines(head).split(b"\n", SAMPLE_LINES + 1)[1:]
+    lines = lines[:-1] or lines
     return [words for line in lines if (words := line.split()) and not words[0].startswith(b"#")]
 
 
@@ -47,10 +55,15 @@ def _is_control_flow(head: bytes) -> bool:
 
 
 def _is_branches(head: bytes) -> bool:
-    rows = _rows(head)
-    if not rows or not all(re.fullmatch(rb"(?i)(0x)?[0-9a-f]+ [01tn]", b" ".join(row)) for row in rows):
+    lines = list(map(b" ".join, _rows(head)))
+    first = next((at for at, line in enumerate(lines[:_MOST_HEADINGS]) if _BRANCH.fullmatch(line)), None)
+    if first is None or not all(map(_BRANCH.fullmatch, lines[first:])):
         return False
-    return not all(row[0].isdigit() for row in rows)  # decimal digits alone are `<time> <type>`
+    headings = re.findall(r"[^\s,;]+", b" ".join(lines[:first]).decode(errors="replace").lower())
+    if any(line[:1].isdigit() for line in lines[:first]) or any(map(is_usual_name, headings)):
+        return False
+    # Decimal digits alone are `<time> <type>`, unless a heading says otherwise.
+    return "taken" in headings or not all(_BRANCH.sub(rb"\1", line).isdigit() for line in lines[first:])
 
 
 def _is_cycles(head: bytes) -> bool:
@@ -110,7 +123,19 @@ def adapters() -> tuple[Adapter, ...]:
     """Every adapter: those of other packages, then ours."""
     from importlib.metadata import entry_points
 
-    return *(entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP)), *BUILT_IN
+    return *filter(None, map(_loaded, entry_points(group=ENTRY_POINT_GROUP))), *BUILT_IN
+
+
+def _loaded(entry: EntryPoint) -> Adapter | None:
+    """Another package's adapter. A broken one is named and left out, so that other formats can still be read."""
+    try:
+        adapter = entry.load()
+        if not isinstance(adapter, Adapter):
+            raise TypeError("it is not an Adapter")
+    except Exception as error:
+        logging.getLogger("streamminer").warning(f"left out the adapter {entry.name} ({entry.value}): {error!r}")
+        return None
+    return adapter
 
 
 def recognised_name(path: str | Path) -> str | None:
@@ -125,8 +150,11 @@ def recognised_name(path: str | Path) -> str | None:
 
 
 def recognised(trace: Trace, head: bytes) -> Adapter | None:
+    """The adapter that claims `head`. A user who picks columns has a table, whatever else its lines resemble."""
+    picks_columns = trace.options.time_column is not None or trace.options.type_column is not None
+    candidates = (adapter for adapter in adapters() if not (picks_columns and adapter.name in _LIKE_TABLES))
     try:
-        return next((adapter for adapter in adapters() if adapter.recognises(head)), None)
+        return next((adapter for adapter in candidates if adapter.recognises(head)), None)
     except StreamMinerError as error:
         raise trace.error(str(error)) from None
 

@@ -1,4 +1,4 @@
-"""Kernels that allocate nothing. Without reference counts and unused wrappers, they compile a fifth sooner."""
+"""Kernels that allocate nothing. Without reference counts and unused wrappers, they compile sooner."""
 
 from streamminer.jit import kernel_with
 

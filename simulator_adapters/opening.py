@@ -12,6 +12,7 @@ _NOT_TRACES = {
     (b"\xff\xfe", b"\xfe\xff"): "this text is UTF-16: save it as UTF-8",
     (formats.ELF_MAGIC,): "a program, not a trace: run it with `streamminer simulate`, or give it to --elf",
     (b"PK\3\4",): "a zip archive or a workbook: unpack it, or save the sheet as CSV",
+    (b"ARROW1", b"\x93NUMPY"): "an Arrow or numpy file: save it as Parquet or CSV, or give it to the Python API",
 }
 
 

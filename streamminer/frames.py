@@ -157,7 +157,7 @@ def _factorised(column: Any) -> tuple[np.ndarray, list[str]]:
             column = column.cast(polars.String).cast(polars.Categorical)
         column = column.fill_null("") if column.null_count() else column
         codes, used = _renumbered(column.to_physical().to_numpy())
-        return codes, [column.dtype.categories[code] for code in used]
+        return codes, list(map(column.dtype.categories.__getitem__, used))
     if hasattr(column, "factorize"):
         codes, distinct = column.factorize(use_na_sentinel=False)
         return codes, _texts(distinct)

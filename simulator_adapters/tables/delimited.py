@@ -16,6 +16,7 @@ from streamminer.tabular.rows import NEVER, Rows
 
 _POINT = ord(".")
 _DATE_BYTES = 19
+_ADDRESS_DIGITS = 4
 
 
 def read(trace: Trace) -> Iterator[Batch]:
@@ -26,8 +27,8 @@ def read(trace: Trace) -> Iterator[Batch]:
         layout = find_layout(head, trace.options)
     except LayoutError as error:
         raise trace.error(str(error), error.line) from None
-    if layout.title_lines:
-        trace.note(f"skipped the text above line {layout.first_line}")
+    for note in layout.notes:
+        trace.note(note)
     return table_events(trace, _Parser(trace, layout).parts())
 
 
@@ -42,6 +43,7 @@ class _Parser:
         self._bounds = np.empty((3, 0, 0), np.int64)
         self._types = Vocabulary()
         self._names: list[str] = []
+        self._rows_given = 0
 
     def parts(self) -> Iterator[Rows]:
         open_row = None  # a quoted field may hold line breaks, and so run into the next block
@@ -87,6 +89,7 @@ class _Parser:
             rows.fault(widths[:count] > width, "", lambda row: f"more fields than the header's {width}: {advice}")
         if block.unfinished and self._is_part_of_a_name(known):
             rows.faults += [(count - 1, "type", "")] * bool(widths[count - 1] == self._layout.columns["type"] + 1)
+        self._rows_given += count
         return rows, used
 
     def _is_part_of_a_name(self, known: int) -> bool:
@@ -96,6 +99,17 @@ class _Parser:
 
     def _add(self, rows: Rows, role: str, spans: Spans) -> None:
         values, bad = self._numbers(role, spans)
+        if (
+            role == "pc"
+            and role not in self._layout.hexadecimal
+            and (row := _first_hexadecimal(spans, bad)) is not None
+        ):
+            if self._rows_given:
+                cause = f"the pc {spans.text(row)!r} is hexadecimal, but those above were read as decimal"
+                rows.faults.append((row, role, f"{cause}: write 0x before each, or give --pc-column none"))
+            else:
+                self._layout.hexadecimal.add(role)
+                values, bad = self._numbers(role, spans)
         if role in ("end", "duration"):
             for row in np.flatnonzero(bad).tolist():
                 if spans.text(row).lower() in cells.MISSING:
@@ -138,6 +152,13 @@ class _Parser:
         spelled, unreadable = cells.from_texts(kind, texts, period, hexadecimal)
         values[rows], bad[rows] = spelled[ids], unreadable[ids]
         return values, bad
+
+
+def _first_hexadecimal(spans: Spans, bad: np.ndarray) -> int | None:
+    """The first of the `bad` rows that is an address in base 16. A tight loop's addresses may show no letter."""
+    rows = np.flatnonzero(bad)
+    rows = rows[(spans[rows].leading_number(16)[1].lengths == 0) & (spans[rows].lengths >= _ADDRESS_DIGITS)]
+    return int(rows[0]) if len(rows) else None
 
 
 def _plain_dates(spans: Spans) -> tuple[np.ndarray, np.ndarray] | None:

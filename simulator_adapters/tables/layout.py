@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from simulator_adapters.adapter import ReadOptions
 from streamminer.errors import StreamMinerError, UsageError
@@ -34,7 +35,7 @@ class Layout:
         width: the number of fields in the header; None without one.
         hexadecimal: the roles written in base 16 without `0x`.
         guessed: the roles that nobody asked for and that results can do without.
-        title_lines: lines of other text that were skipped although no header follows them.
+        notes: what the user should know of how it is read.
     """
 
     separator: str
@@ -43,7 +44,7 @@ class Layout:
     width: int | None = None
     hexadecimal: set[str] = field(default_factory=set)
     guessed: set[str] = field(default_factory=set)
-    title_lines: int = 0
+    notes: list[str] = field(default_factory=list)
 
 
 def choices_of(options: ReadOptions) -> Choices:
@@ -80,7 +81,11 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
     layout = _with_header(above | body, choices, set(above)) or _without_header(body, choices)
     if layout.width and _is_units_row(_split(body.get(layout.first_line, "0"), layout.separator), layout):
         layout.first_line += 1
+    if layout.width and layout.columns.keys() <= {"time", "type"}:
+        return layout
     rows = [_split(line, layout.separator) for number, line in body.items() if number >= layout.first_line]
+    if layout.width is None and choices["time"] is None and choices["type"] is None:
+        _check_bare_rows(layout, rows)
     _settle_optional_columns(layout, rows, choices)
     return layout
 
@@ -89,7 +94,7 @@ def _split(line: str, separator: str) -> list[str]:
     if '"' not in line:
         return line.split() if separator == BLANKS else [cell.strip() for cell in line.split(separator)]
     if separator == BLANKS:
-        return [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', line)]
+        return [word.strip('"') for word in re.findall(r'"(?:[^"]|"")*"|\S+', line)]
     short = line[: csv.field_size_limit()].replace("\r", " ").replace("\0", " ")
     return [cell.strip() for cell in next(csv.reader([short], delimiter=separator, skipinitialspace=True))]
 
@@ -107,6 +112,8 @@ def _with_header(lines: dict[int, str], choices: Choices, comments: set[int]) ->
             break
         for separator in _SEPARATORS:
             names = _split(line, separator)
+            if _omits_row_names(line, names, following or "", separator):
+                names.insert(0, "")
             if not _is_header(names, None if following is None else _split(following, separator), choices):
                 continue
             try:
@@ -129,6 +136,13 @@ def _with_header(lines: dict[int, str], choices: Choices, comments: set[int]) ->
     if failure and not layout:
         raise failure
     return layout
+
+
+def _omits_row_names(header: str, names: list[str], row: str, separator: str) -> bool:
+    """Whether the rows start with a label that the header has no field for, as R's and pandas' text tables do."""
+    is_from_r = header.startswith('"') and row.startswith('"')
+    is_from_pandas = separator == BLANKS and header.startswith(" ") and row.startswith("0 ")
+    return (is_from_r or is_from_pandas) and len(_split(row, separator)) == len(names) + 1
 
 
 def _names_only(fields: list[str]) -> bool:
@@ -184,7 +198,23 @@ def _without_header(lines: dict[int, str], choices: Choices) -> Layout:
     titles = [number for number in lines if number < good[0]]
     if any(re.match(r"\s*[-+]?\d", lines[number]) for number in titles):
         return Layout(separator, min(lines), columns)  # a bad row, not a title: the reader names it
-    return Layout(separator, good[0], columns, title_lines=sum(lines[n].strip() != f"sep={separator}" for n in titles))
+    has_title = any(lines[number].strip() != f"sep={separator}" for number in titles)
+    return Layout(separator, good[0], columns, notes=[f"skipped the text above line {good[0]}"] * has_title)
+
+
+def _check_bare_rows(layout: Layout, rows: list[list[str]]) -> None:
+    """Without a header the time and the type come first. A third field that is a word casts doubt on that."""
+    if not any(len(row) > 2 and re.fullmatch(r"[^\W\d]+", row[2]) and not _ADDRESS.fullmatch(row[2]) for row in rows):
+        return
+    is_numbered = rows[0][0] in ("0", "1") and all(
+        len(row) > 2 and row[0] == str(number) and re.fullmatch("[0-9]{1,19}", row[1])
+        for number, row in enumerate(rows, int(rows[0][0]))
+    )
+    if is_numbered and len(rows) > 2 and all(int(one[1]) <= int(other[1]) for one, other in pairwise(rows)):
+        advice = "give --time-column 2 --type-column 3, or --time-column 1 if it is the time"
+        raise LayoutError(f"the first column looks like row numbers: {advice}", layout.first_line)
+    if layout.separator == BLANKS:
+        layout.notes.append("only the second word of a line is its type: quote a name that has blanks")
 
 
 def _settle_optional_columns(layout: Layout, rows: list[list[str]], choices: Choices) -> None:

@@ -24,6 +24,8 @@ def read_parquet(trace: Trace) -> Iterator[Batch]:
 
 
 def read_json_lines(trace: Trace) -> Iterator[Batch]:
+    if trace.head.lstrip().startswith(b"["):
+        raise trace.error("a JSON array, not JSON Lines: write one event to a line, as `jq -c '.[]'` does")
     return table_events(trace, _json_parts(trace))
 
 

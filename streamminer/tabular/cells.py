@@ -13,6 +13,8 @@ _EXACT_IN_FLOAT = 2.0**53
 _DECIMAL = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?", re.ASCII)
 _SPACED = re.compile(r"[0-9]{1,3}(\s[0-9]{3}){1,6}")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,][0-9]{3})+")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+", re.ASCII)
+_ROUNDED = re.compile(r"\d[.,]\d{4,5}E\+1[1-9]")  # how Excel saves a number of twelve digits or more
 _HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]{1,30}")
 _NAMED_CORE = re.compile(r"(?:cpu|core|hart)[ _-]?(\d{1,5})", re.IGNORECASE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -23,6 +25,8 @@ MISSING = frozenset(("", "-", "na", "n/a", "nan", "nat", "none", "null", "<na>")
 def number(text: str) -> Fraction | None:
     """The exact value of a decimal, a `0x` number, or an ISO 8601 date in seconds since 1970."""
     text = re.sub(r"\s", "", text) if _SPACED.fullmatch(text) else text.strip()
+    if _DECIMAL_COMMA.fullmatch(text) and not _GROUPED.fullmatch(text.lstrip("+-")):
+        text = text.replace(",", ".")
     if _DECIMAL.fullmatch(text):
         return Fraction(Decimal(text))
     if _HEXADECIMAL.fullmatch(text):
@@ -53,6 +57,10 @@ def from_texts(
             text = named[1]
         if role not in ("time", "core") and text.strip().lower() in MISSING:
             return 0
+        if _ROUNDED.fullmatch(text):
+            return None
+        if divisor and divisor < 1 and _DECIMAL_COMMA.fullmatch(text):  # fractions are expected
+            text = text.replace(",", ".")
         value = number("0x" + text.lower().removeprefix("0x") if hexadecimal else text)
         if value is None or (value < 0 and role != "time"):
             return None
@@ -111,6 +119,8 @@ def complaint(role: str, text: str) -> str:
     shown = repr(text if len(text) <= 40 else text[:40] + "...")
     if text.strip().lower() in MISSING:
         return f"the {role} is missing: fill it in or remove the row"
+    if _ROUNDED.fullmatch(text):
+        return f"the {role} {shown} was rounded by a spreadsheet: format the column as whole numbers, and save it again"
     if role not in ("time", "end", "duration"):
         return f"the {role} {shown} is not a whole number in range: mend it, or pick another with --{role}-column"
     if _GROUPED.fullmatch(text):

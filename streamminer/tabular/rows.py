@@ -1,5 +1,6 @@
 """Turns parsed rows into batches in time order."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ MAX_NAME_LENGTH = 1024
 NEVER = np.iinfo(np.int64).max
 """The end of something that is still going on."""
 _TOTALS = frozenset(("Total", "TOTAL", "Totals", "Grand Total", "Sum"))
+_SAVED_BY_NUMPY = re.compile(r"-?\d\.\d{18}e\+\d\d")  # `savetxt` writes even integers so
 _BATCH_COLUMNS = {"pc": "pcs", "value": "values", "core": "cores", "instructions": "instructions"}
 
 
@@ -123,13 +125,18 @@ def _check_names(rows: Rows) -> None:
         rows.fault(lengths[types] > MAX_NAME_LENGTH, "type", lambda row: cause)
 
 
+def _type_name(cell: str) -> str:
+    name = unicodedata.normalize("NFC", cell.strip())
+    return f"{float(name):.17g}" if _SAVED_BY_NUMPY.fullmatch(name) else name
+
+
 def _events(columns: dict[str, np.ndarray], names: Sequence[str], table: TypeTable) -> Batch:
     codes = columns["type"]
     used = np.flatnonzero(np.bincount(codes)).tolist()
 
     def typed(suffix: str) -> np.ndarray:
         ids = np.zeros(len(names), np.uint16)
-        ids[used] = table.ids([unicodedata.normalize("NFC", names[code].strip()) + suffix for code in used])
+        ids[used] = table.ids([_type_name(names[code]) + suffix for code in used])
         return ids.take(codes)
 
     extras = {name: columns[role] for role, name in _BATCH_COLUMNS.items() if role in columns}

@@ -210,7 +210,7 @@ def test_branch_traces_take_either_spelling_and_infer_the_direction(opened):
 
 def test_a_branch_trace_saved_as_a_table_gives_the_same_events(opened):
     table = b"gzip, first input\naddress;taken\n" + BRANCHES.replace(b" ", b";")
-    assert_same(whole(opened(table, format="branches")), whole(opened(BRANCHES)))
+    assert_same(whole(opened(table)), whole(opened(BRANCHES)))
 
 
 @pytest.mark.parametrize("name", ["lackey", "spike", "branches"])

@@ -149,6 +149,10 @@ def test_bad_paths_and_options(saved, tmp_path):
 def test_decimal_lines_are_a_table_and_hexadecimal_ones_are_branches(saved):
     assert formats.recognised_name(saved("400 1\n404 0\n")) == "table"
     assert formats.recognised_name(saved("400 1\n40c 0\n")) == "branches"
+    for text in ("400a10,1\n400a20,0\n", "PC outcome\n0x400 T\n0x410 N\n", "pc,taken\n400,1\n380,0\n"):
+        assert formats.recognised_name(saved(text)) == "branches"
+    for text in ("400,1\n404,0\n", "time,type\n0x400,1\n0x40c,0\n", "0x3f0 2\n0x400 1\n0x40c 0\n"):
+        assert formats.recognised_name(saved(text)) == "table"
     assert formats.recognised_name(saved("1 5 0.5\n2 6 0.25\n")) == "table"
 
 
@@ -174,10 +178,13 @@ def test_recognising_and_reading_text_import_only_what_they_need(saved):
     subprocess.run([sys.executable, "-c", script, saved(gem5_o3()), saved(EVERY_FORMAT["csv"][0], "b")], check=True)
 
 
-def test_another_package_registers_an_adapter(saved, tmp_path, monkeypatch):
+def test_another_package_registers_an_adapter(saved, tmp_path, monkeypatch, caplog):
     (tmp_path / "morse-1.dist-info").mkdir()
     saved("Name: morse\nVersion: 1\n", "morse-1.dist-info/METADATA")
-    saved("[streamminer.adapters]\nmorse = morse_adapter:ADAPTER\n", "morse-1.dist-info/entry_points.txt")
+    saved(
+        "[streamminer.adapters]\nmorse = morse_adapter:ADAPTER\nbroken = absent:ADAPTER\n",
+        "morse-1.dist-info/entry_points.txt",
+    )
     module = """
 from simulator_adapters.adapter import Adapter
 from streamminer.events import Batch
@@ -192,6 +199,7 @@ ADAPTER = Adapter("morse", read, lambda head: not head.strip(b".-"))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(formats, "adapters", formats.adapters.__wrapped__)
     assert totals(load(saved("...---..."))[1]) == {"dot": 6, "dash": 3}
+    assert "left out the adapter broken" in caplog.text
 
 
 def test_an_elf_names_the_functions(shared, saved):

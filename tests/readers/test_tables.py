@@ -5,6 +5,7 @@ import io
 import json
 import random
 
+import numpy as np
 import polars
 import pytest
 
@@ -29,6 +30,10 @@ CLEAN = [(1200, "commit"), (1201, "miss"), (1201, "commit")]
         "Events by time\nExported:,today\n\nid, name, tick\n7, commit, 1200\n8, miss, 1201\n9, commit, 1201\n",
         ",when,\nvalue,timestamp,event\n,(cycles),\n0.5,1\u00a0200,commit\n1.5,1 201,miss\n2.5,0x4b1,commit\n",
         "time\tnote\ttype\n1200\t\tcommit\n1201\tsee, this\tmiss\n1201\t\tcommit\n",
+        '"time" "type"\n"1" 1200 "commit"\n"2" 1201 "miss"\n"3" 1201 "commit"\n',
+        '"type"\t"time"\n"1"\t"commit"\t1200\n"2"\t"miss"\t1201\n"3"\t"commit"\t1201\n',
+        "   time    type\n0  1200  commit\n1  1201    miss\n2  1201  commit",
+        ";time;type\n0;1200,0;commit\n1;1201,0;miss\n2;1201,00;commit\n",
         "time cycle event\n0.1 1200 commit\n0.2 1201 miss\n0.3 1201 commit\n",
         '{"Event": "commit", "Time": 1200}\n\n{"Time": 1201.0, "Event": " miss"}\n{"Time": "1201", "Event": "commit"}',
     ],
@@ -187,3 +192,47 @@ def test_the_alarm_log_through_the_command(shared, capsys):
     expected = polars.read_csv(path, infer_schema=False)["device_id"].value_counts()
     assert json.loads(capsys.readouterr().out)["totals"] == dict(expected.iter_rows())
     assert len(load(path, end_column="end_timestamp")[1]) == 2 * 34_838
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time,type\n1.23457E+11,a\n1.23457E+11,b\n", ":2: the time '1.23457E+11' was rounded by a spreadsheet"),
+        ('[{"time":1,"type":"a"},{"time":2,"type":"b"}]', "a JSON array"),
+        ("0,1200,commit\n1,1201,miss\n2,1201,commit\n", ":1: the first column looks like row numbers"),
+    ],
+)
+def test_exports_that_would_be_misread_are_refused(saved, text, message):
+    before, error = until_refused(saved(text))
+    assert not before and message in error
+
+
+def test_decimal_commas_are_fractions(saved):
+    assert load(saved("time;type\n0,5;a\n1,250;b\n"), clock_period=0.25)[1].times.tolist() == [2, 5]
+
+
+def test_numpy_s_default_spelling_gives_plain_names(tmp_path):
+    np.savetxt(tmp_path / "trace", [[1200, 3], [1201, -14]])
+    assert events(load(tmp_path / "trace")[1]) == [(1200, "3"), (1201, "-14")]
+
+
+def test_a_doubled_quote_does_not_shift_the_columns(saved):
+    assert events(load(saved('time type pc\n2 "a,""b""" 16\n'))[1], "pcs") == [(2, 'a,"b"', 16)]
+
+
+def test_words_after_a_bare_type_are_pointed_out(saved):
+    stream, batch = load(saved("1 cache miss\n2 cache hit\n"))
+    assert totals(batch) == {"cache": 2} and "quote a name" in stream.status.notes[0]
+
+
+def test_addresses_that_show_their_first_letter_late(saved, tiny_blocks):
+    pcs = [0x401000] * 300 + [0x40100A]
+    path = saved("time,type,pc\n" + "".join(f"1,a,{pc:x}\n" for pc in pcs))
+    assert load(path)[1].pcs.tolist() == pcs
+    tiny_blocks(1000)
+    assert ":302: the pc '40100a' is hexadecimal" in until_refused(path)[1]
+
+
+def test_picking_a_column_means_a_table(saved):
+    assert events(load(saved("1001\n1002\n"), time_column="position")[1]) == [(0, "1001"), (1, "1002")]
+    assert events(load(saved("4a 1\n4b 1\n"), time_column="2", type_column="1")[1]) == [(1, "4a"), (1, "4b")]
