@@ -17,6 +17,7 @@ from streamminer.cli.present import mine_file, print_interval, print_results
 from streamminer.cli.reading import Reading, trace_options
 from streamminer.cli.scaling import Scale, scale_options
 from streamminer.errors import StreamMinerError, UsageError
+from streamminer.files import check_output
 
 if TYPE_CHECKING:
     from streamminer.episodes.occurrences import Occurrences
@@ -55,14 +56,14 @@ def command(
     """
     from streamminer.views import json, tables
 
-    tables.check_suffix(output, (".json", *tables.TABLE_SUFFIXES))
-    tables.check_suffix(rules_output, tables.TABLE_SUFFIXES)
-    tables.check_suffix(occurrences, tables.ROW_SUFFIXES)
+    check_output(output, traces, (".json", *tables.TABLE_SUFFIXES))
+    check_output(rules_output, traces, tables.TABLE_SUFFIXES)
+    check_output(occurrences, traces, tables.ROW_SUFFIXES)
     outputs = [path.resolve() for path in (output, rules_output, occurrences) if path]
     if occurrences and not mining.settings.patterns:
         raise UsageError("--occurrences needs a --pattern, such as --pattern 'l1d_miss -> stall'")
-    if len({*outputs, Path(traces[0]).resolve()}) <= len(outputs):
-        raise UsageError("each output needs a file of its own, other than the trace")
+    if len(set(outputs)) < len(outputs):
+        raise UsageError("each output needs a file of its own")
     if len(traces) > 1 or Path(traces[0]).is_dir():
         if outputs:
             raise UsageError("an output file holds one run: for several, use --json, which prints a line for each")

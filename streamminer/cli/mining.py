@@ -12,6 +12,7 @@ import click
 
 from streamminer.cli.groups import option_group
 from streamminer.errors import UsageError
+from streamminer.phases.settings import LEVELS
 from streamminer.snapshots.run import SHOWS, SORTS, SPANS, Query
 
 if TYPE_CHECKING:
@@ -71,6 +72,8 @@ def _mining(
     sort: str | None,
     show: str | None,
     model: Path | None,
+    level: str | None,
+    frozen: bool,
     **plain: Any,
 ) -> Mining:
     from streamminer.episodes.derived import IpcClasses
@@ -102,10 +105,12 @@ def _mining(
     folds = show is None and sort in (None, "surprise", "cost") and not any([asked.ascending, asked.first, asked.last])
     folds &= settings.min_count is None and settings.min_frequency is None and settings.max_length != 1
     if model is None:
+        if level or frozen:
+            raise UsageError("--level and --frozen apply to a phase model: give --model")
         return Mining(settings, asked, folds)
     from streamminer.phases import load_model
 
-    return Mining(settings, asked, folds, load_model(model))
+    return Mining(settings, asked, folds, load_model(model).at(level or "fine", frozen))
 
 
 def _listed(texts: Sequence[str]) -> tuple[str, ...]:
@@ -201,6 +206,15 @@ mining_options = option_group(
     click.option("--phases", is_flag=True, help="Without a model, find phases in the run itself when it ends."),
     click.option("--blocks", is_flag=True, help="Also split the run into program blocks and mine each."),
     click.option(
-        "--model", type=click.Path(path_type=Path), metavar="FILE", help="Track and forecast phases with this model."
+        "--model",
+        "--phase-model",
+        "model",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Track and forecast phases with this model.",
     ),
+    click.option(
+        "--level", type=click.Choice(LEVELS), help="The model's fine phases (default), coarse ones or states."
+    ),
+    click.option("--frozen", is_flag=True, help="Forecast from training alone: learn nothing from this run."),
 )

@@ -6,6 +6,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 SECONDS_BETWEEN_LINES = 0.5
 QUIET_SECONDS = 1.0
 """A job shorter than this shows no progress bar."""
+
+_WRITER = ThreadPoolExecutor(1, "output")
 
 
 def mine_stream(stream: Stream, mining: Mining, **query_changes: Any) -> Snapshot:
@@ -161,6 +164,5 @@ def _width() -> int | None:
 
 
 def _print(lines: Iterable[str]) -> None:
-    """One write, so that lines from two threads do not mix."""
-    sys.stdout.write("".join(f"{line}\n" for line in lines))
-    sys.stdout.flush()
+    """One thread does all the writing, so that lines do not mix and Ctrl-C cuts none short."""
+    _WRITER.submit(click.echo, "".join(f"{line}\n" for line in lines), nl=False).result()

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -37,4 +38,4 @@ def mined_in_shards(trace: str, stream: Stream, miner: Miner, scale: Scale) -> I
         miner.source.functions = miner.source.functions or recording.source.functions
         read = partial(recording.read, columns=("pcs", "instructions"))
         mine_shards(miner, stack.enter_context(scale.executor()), read, recording.split(scale.shards))
-        yield Stream([], miner.source, recording.status)
+        yield Stream([], miner.source, replace(recording.status, progress=1.0))

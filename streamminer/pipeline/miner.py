@@ -20,7 +20,7 @@ from streamminer.snapshots.run import Query, Snapshot
 
 if TYPE_CHECKING:
     from streamminer.episodes.blocks import BlockTable
-    from streamminer.phases import PhaseModel, PhaseTracker
+    from streamminer.phases import PendingTracker, PhaseModel, PhaseTracker
     from streamminer.pipeline.found_phases import FoundPhases
 
 _FEWEST_EVENTS = 8192
@@ -39,6 +39,7 @@ class Miner:
         settings: or the fields of `Settings` as keywords.
         source: what is known of the run, such as its functions; a `Stream` has one.
         phase_model: track and forecast phases with it.
+        phase_tracker: tracks them instead, with a model that is still being trained.
         on_interval: is given the result of each measure as each report interval ends.
         on_occurrences: is given the name of a named pattern and its next minimal occurrences.
         interval_query: the episodes and rules that `on_interval` gets.
@@ -50,6 +51,7 @@ class Miner:
         *,
         source: Source | None = None,
         phase_model: PhaseModel | None = None,
+        phase_tracker: PendingTracker | None = None,
         on_interval: Callable[[Mined], None] | None = None,
         on_occurrences: Callable[[str, Occurrences], None] | None = None,
         interval_query: Query | None = None,
@@ -59,7 +61,7 @@ class Miner:
         self.source = Source() if source is None else source
         self.finished = False
         self.phase_model = phase_model
-        self._phases: PhaseTracker | FoundPhases | None = None
+        self._phases: PhaseTracker | PendingTracker | FoundPhases | None = phase_tracker
         self._blocks: BlockTable | None = None
         self._on_interval, self._on_occurrences = on_interval, on_occurrences
         self._interval_query = interval_query or Query()
@@ -183,11 +185,11 @@ class Miner:
 
     def _start_analyses(self) -> None:
         """These follow the first core, when cores are mined apart."""
-        if self.phase_model is not None:
+        if self._phases is None and self.phase_model is not None:
             from streamminer.phases import PhaseTracker
 
             self._phases = PhaseTracker(self.phase_model, self.source)
-        elif self.settings.phases:
+        elif self._phases is None and self.settings.phases:
             from streamminer.pipeline.found_phases import FoundPhases
 
             self._phases = FoundPhases(self.source)

@@ -110,8 +110,8 @@ class Session:
 
     def __enter__(self) -> Session:
         self.worker = Worker(self._stream, self._miner)
-        self._refresher = threading.Thread(target=self._keep_fresh, name="snapshots", daemon=True)
         if self._refresh:
+            self._refresher = threading.Thread(target=self._keep_fresh, name="snapshots", daemon=True)
             self._refresher.start()
         return self
 

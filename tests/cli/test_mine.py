@@ -11,7 +11,7 @@ from streamminer.snapshots.episodes import EpisodeRow, Measure, Mined
 from streamminer.snapshots.run import Snapshot
 from streamminer.views.json import dumps, load_snapshots
 from tests.running import last_json
-from tests.streams import MANNILA, write_trace
+from tests.streams import MANNILA, write_trace, zipf_noise
 
 
 @pytest.fixture
@@ -65,6 +65,7 @@ def test_standard_input_and_an_empty_trace():
         (["--bounds", "3:x"], 2, "--bounds"),
         (["--output", "results.xls"], 2, ".csv"),
         (["--occurrences", "all.csv"], 2, "--pattern"),
+        (["--frozen"], 2, "--model"),
         (["--keep", "a"], 1, "near names: A"),
         (["--model", "missing"], 1, "missing"),
     ],
@@ -137,3 +138,16 @@ def test_ctrl_c_prints_the_results_so_far():
         assert miner.wait(120) == 1
         assert "events, cycles 0 to" in miner.stdout.read()
         assert "Traceback" not in miner.stderr.read()
+
+
+def test_ctrl_c_cuts_no_line_that_waits_on_a_full_pipe():
+    times, types = zipf_noise(1, 3_000, 12, 2)
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(["streamminer", "watch", "-", "--json"], bufsize=0, **pipes) as miner:
+        miner.stdin.write("".join(f"{time} t{name}\n" for time, name in zip(times, types, strict=True)).encode())
+        printed = b""
+        while len(printed.rpartition(b"\n")[2]) < 10_000:
+            printed += miner.stdout.read(1_000)
+        miner.send_signal(signal.SIGINT)
+        lines = [json.loads(line) for line in (printed + miner.stdout.readall()).splitlines()]
+    assert (lines[0]["final"], lines[-1]["final"]) == (False, True)
