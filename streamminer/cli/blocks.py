@@ -11,14 +11,13 @@ import click
 
 from streamminer.cli.groups import json_option
 from streamminer.cli.mining import Mining
-from streamminer.cli.phases.runs import check_output
 from streamminer.cli.present import with_progress
 from streamminer.cli.reading import Reading, trace_options
+from streamminer.cli.results import check_new, tell
 from streamminer.cli.some_mining import SEARCH, some_mining_options
 from streamminer.cli.stopping import stopping
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.snapshots.blocks import COLUMNS, Blocks
-from streamminer.views.safe import printable
 
 if TYPE_CHECKING:
     from streamminer.episodes.blocks import BlockTable
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
 @click.option(
     "--output",
     type=click.Path(path_type=Path, dir_okay=False),
-    help="Save every rule, block and confidence as a table (.csv, .tsv, .jsonl).",
+    help="Save each rule with its blocks and confidence (.csv, .tsv, .jsonl).",
 )
 @some_mining_options(*SEARCH, "count", "min_count", "min_confidence", "top", "start", "end")
 @trace_options
@@ -65,8 +64,7 @@ def command(
     from streamminer.views.blocks_text import blocks_json, blocks_lines
 
     settings = mining.settings
-    tables.check_suffix(output, tables.ROW_SUFFIXES)
-    check_output(None if output is None else str(output), [trace])
+    check_new(output, [trace], tables.ROW_SUFFIXES)
     if len(settings.searches) != 1 or settings.core == "each":
         raise UsageError("blocks take one --count, one --kind and one --core")
     (search,) = settings.searches.values()
@@ -83,8 +81,7 @@ def command(
             snapshot = table.snapshot
         blocks = snapshot(mining.query(as_json).top)
         click.echo(blocks_json(blocks) if as_json else "\n".join(blocks_lines(blocks)))
-        for note in stream.status.notes:
-            click.echo(printable(f"streamminer: {note}"), err=True)
+        tell(stream.status.notes)
     if output:
         with tables.row_writer(output, list(COLUMNS)) as write:
             for row in snapshot(settings.top).rows():

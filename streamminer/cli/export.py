@@ -7,12 +7,11 @@ from tempfile import TemporaryDirectory
 import click
 
 from streamminer.cli.mining import Mining
-from streamminer.cli.phases.runs import check_output
 from streamminer.cli.present import with_progress
 from streamminer.cli.reading import Reading, trace_options
+from streamminer.cli.results import check_new, tell
 from streamminer.cli.some_mining import SEARCH, some_mining_options
 from streamminer.errors import UsageError
-from streamminer.views.safe import printable
 
 TRACKS = 5
 MAX_TRACKS = 32
@@ -23,13 +22,18 @@ _EVENTS = ("rename", "group", "split_by_pc", "durations", "ipc_events", "ipc_cla
 
 @click.command()
 @click.argument("trace")
-@click.option("--output", type=click.Path(dir_okay=False), required=True, help="The JSON file.")
+@click.option("--output", type=click.Path(path_type=Path, dir_okay=False), required=True, help="The trace (.json).")
 @click.option(
-    "--top", "tracks", type=click.IntRange(1, MAX_TRACKS), default=TRACKS, help=f"Episodes that get a track ({TRACKS})."
+    "--top",
+    "tracks",
+    type=click.IntRange(1, MAX_TRACKS),
+    default=TRACKS,
+    metavar="N",
+    help=f"Episodes that get a track ({TRACKS}).",
 )
 @some_mining_options(*SEARCH, *_CHOICE, *_EVENTS, "start", "end", "model")
 @trace_options
-def command(trace: str, output: str, tracks: int, mining: Mining, reading: Reading) -> None:
+def command(trace: str, output: Path, tracks: int, mining: Mining, reading: Reading) -> None:
     """Write a run's phases, IPC and episode occurrences as a trace for ui.perfetto.dev. One cycle shows as 1 us.
 
     \b
@@ -41,7 +45,7 @@ def command(trace: str, output: str, tracks: int, mining: Mining, reading: Readi
     from streamminer.pipeline.timeline import lay_out
     from streamminer.views.perfetto import origin_cycle, write_perfetto
 
-    check_output(output, filter(None, (trace, reading.options["elf"])))
+    check_new(output, [trace])
     if reading.options["follow"]:
         raise UsageError("export needs a finished run: leave out --follow")
     query = replace(mining.query(as_json=False), top=tracks)
@@ -54,5 +58,4 @@ def command(trace: str, output: str, tracks: int, mining: Mining, reading: Readi
             timeline = lay_out(lambda: read_recording(copy), mining.settings, query, mining.model)
     write_perfetto(timeline, output)
     shifted = [f"time 0 is cycle {origin:,}"] if (origin := origin_cycle(timeline)) else []
-    for note in (*timeline.notes, *shifted, f"wrote {output}: open it at ui.perfetto.dev"):
-        click.echo(printable(f"streamminer: {note}"), err=True)
+    tell([*timeline.notes, *shifted, f"wrote {output}: open it at ui.perfetto.dev"])

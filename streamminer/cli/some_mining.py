@@ -9,6 +9,7 @@ from streamminer.cli.groups import Command
 from streamminer.cli.mining import mining_options
 
 SEARCH = ("kind", "window", "max_length", "keep", "ignore", "core")
+PHASE_MODEL_HELP = "Name the phases with this model, instead of finding them in the run."
 
 
 def some_mining_options(*names: str, count: str = "winepi") -> Callable[[Command], Command]:
@@ -25,16 +26,19 @@ def some_mining_options(*names: str, count: str = "winepi") -> Callable[[Command
         offered[:] = [option for option in offered if option.name not in defaults]
         for option in offered:
             if option.name == "count":
-                option.default, option.help = [count], f"winepi, minepi or nonoverlap ({count})."
+                option.metavar, option.default, option.help = (
+                    "NAME",
+                    [count],
+                    f"winepi, minepi or nonoverlap ({count}).",
+                )
+            elif option.name == "kind":
+                option.metavar = "NAME"
+            elif option.name == "model":
+                option.opts, option.help = ["--model", "--phase-model"], PHASE_MODEL_HELP
+            elif option.name == "max_length" and "patterns" not in names:
+                option.help = "The most events in an episode (3)."
             elif option.name == "core":
                 option.metavar, option.help = "N", "Use only this core's events."
         return functools.wraps(grouped)(lambda **values: grouped(**defaults, **values))
 
     return decorate
-
-
-phase_model_option = click.option(
-    "--phase-model",
-    metavar="FILE",
-    help="Name the phases with this model, instead of finding them in the run.",
-)

@@ -1,15 +1,20 @@
 """Reads two runs of one program side by side, aligned by retired instructions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from streamminer.comparison.clock import retiring
 from streamminer.errors import StreamMinerError
-from streamminer.events import Batch, Stream
+from streamminer.events import Batch, Source, Stream
 
 TOLERANCE = 0.01
-"""Without PCs, the share by which the instructions, loads or stores of one program's runs may differ."""
+"""The share by which the instructions of one program's runs may differ; without PCs, also their loads or stores."""
+
+MAX_SHIFTS = 16
+"""A loader may move the stack, the heap or a library by any amount, and paging moves whole pages. So the addresses
+of one program's runs differ within their page by a few fixed shifts, and those of another input by many."""
+_PAGE_BYTES = 4096
 
 _PROGRAM_TYPES = ("load", "store", "call", "return")
 
@@ -33,18 +38,39 @@ def one_core(stream: Stream, core: int | None) -> Iterator[Batch]:
             yield batch
 
 
-def no_instructions(name: str, core: int | None) -> StreamMinerError:
+def no_instructions(name: str, stream: Stream, core: int | None) -> StreamMinerError:
     place = "" if core is None else f" on core {core}"
+    damage = "" if stream.status.complete else "; ".join(stream.status.notes)
     return StreamMinerError(
-        f"{name}: no instruction retires{place}: the trace needs commit events or instruction counts"
+        f"{name}: no instruction retires{place}: {damage or 'the trace needs commit events or instruction counts'}"
     )
+
+
+def _names(before: Source, after: Source) -> tuple[str, str]:
+    """Names that tell the runs apart. Both are often named after their program."""
+    first, second = (" on ".join(filter(None, (own.name, own.machine))) for own in (before, after))
+    if before.name and after.name and first != second:
+        return first, second
+    return (
+        f"the first run ({first})" if first else "the first run",
+        f"the second run ({second})" if second else "the second run",
+    )
+
+
+def _accessed(batch: Batch, commits: np.ndarray) -> np.ndarray | None:
+    """The address that each of these commits loads or stores; 0 where the event after it does not tell."""
+    if batch.values is None or batch.pcs is None:
+        return None
+    own = batch.has_type("load", "store")
+    own[1:] &= (batch.pcs[1:] == batch.pcs[:-1]) & (batch.times[1:] == batch.times[:-1])
+    return np.append(batch.values * own, np.uint64(0))[commits + 1]
 
 
 class _Side:
     """One run's place in the alignment. `ends` are the instructions retired with each of the waiting `rows`."""
 
     def __init__(self, stream: Stream, core: int | None, name: str) -> None:
-        self.name, self.stream, self._batches = stream.source.name or name, stream, one_core(stream, core)
+        self.name, self.stream, self._batches = name, stream, one_core(stream, core)
         self.waiting, self.rows, self.ends = Batch.empty(), np.empty(0, np.int64), np.empty(0)
         self.read = self.longest_step = 0.0
         self.totals = dict.fromkeys(_PROGRAM_TYPES, 0)
@@ -59,17 +85,16 @@ class _Side:
                 self.read, self.longest_step = float(self.ends[-1]), max(self.longest_step, float(steps.max()))
         return len(self.waiting) > 0
 
-    def take(self, instructions: float) -> tuple[Batch, np.ndarray | None]:
-        """The waiting events up to the one that would pass `instructions`, and the PCs of the commits among them."""
+    def take(self, instructions: float) -> tuple[Batch, np.ndarray]:
+        """The waiting events up to the one that would pass `instructions`, and the rows of those that retire."""
         steps = int(np.searchsorted(self.ends, instructions, side="right"))
         cut = int(self.rows[steps]) if steps < len(self.rows) else len(self.waiting)
         taken, self.waiting = self.waiting[:cut], self.waiting[cut:]
-        pcs = taken.pcs[self.rows[:steps]] if taken.pcs is not None and taken.instructions is None else None
-        self.rows, self.ends = self.rows[steps:] - cut, self.ends[steps:]
+        rows, self.rows, self.ends = self.rows[:steps], self.rows[steps:] - cut, self.ends[steps:]
         if not self.stream.source.series:
             for name in self.totals.keys() & taken.names:
                 self.totals[name] += int(np.count_nonzero(taken.types == taken.names.index(name)))
-        return taken, pcs
+        return taken, rows
 
     def goes_on(self, instructions: float) -> bool:
         """Whether the run retires more than `instructions`."""
@@ -83,8 +108,9 @@ class _Side:
 class Alignment:
     """Yields pairs of batches that cover the same instructions, and holds one batch of each run at most.
 
-    Runs are one program if they commit the same PCs in the same order; the shorter then sets the end.
-    Without PCs they must agree, within `TOLERANCE`, in their instructions, loads, stores, calls and returns.
+    Runs are one program if they commit the same PCs in the same order, on the same addresses, and end within
+    `TOLERANCE` of each other. Without PCs they must agree that closely in their loads, stores, calls and returns.
+    Once `stopped` gives True, a run that ends early was ended on purpose.
 
     Attributes:
         instructions: how many both runs have retired so far.
@@ -92,11 +118,18 @@ class Alignment:
     """
 
     def __init__(
-        self, before: Stream, after: Stream, core: int | None = None, max_instructions: int | None = None
+        self,
+        before: Stream,
+        after: Stream,
+        core: int | None = None,
+        max_instructions: int | None = None,
+        stopped: Callable[[], bool] = bool,
     ) -> None:
-        self._sides = _Side(before, core, "the first run"), _Side(after, core, "the second run")
-        self._core, self._limit = core, max_instructions or np.inf
+        names = _names(before.source, after.source)
+        self._sides = _Side(before, core, names[0]), _Side(after, core, names[1])
+        self._core, self._limit, self._stopped = core, max_instructions or np.inf, stopped
         self._matched_pcs = 0
+        self._shifts = np.zeros(_PAGE_BYTES, bool)
         self.instructions = 0.0
         self.notes: list[str] = []
 
@@ -107,9 +140,11 @@ class Alignment:
             limited = end > self._limit
             # A run reported in long steps is read one step past the limit, so that its cycles there are known.
             reach = [self._reach(side) if limited else end for side in self._sides]
-            (first, first_pcs), (second, second_pcs) = before.take(reach[0]), after.take(reach[1])
-            if first_pcs is not None and second_pcs is not None:
-                self._match(first_pcs, second_pcs)
+            (first, first_rows), (second, second_rows) = before.take(reach[0]), after.take(reach[1])
+            one_by_one = first.instructions is None and second.instructions is None
+            if one_by_one and first.pcs is not None and second.pcs is not None:
+                self._match_pcs(first.pcs[first_rows], second.pcs[second_rows])
+                self._match_addresses(_accessed(first, first_rows), _accessed(second, second_rows))
             self.instructions = min(end, self._limit)
             yield first, second
             if limited:
@@ -126,34 +161,41 @@ class Alignment:
         last = min(self._sides[0].read, self._sides[1].read, self._limit)
         return float(np.append(side.ends, last)[np.searchsorted(side.ends, last)]) if side.longest_step > 1 else last
 
-    def _match(self, first: np.ndarray, second: np.ndarray) -> None:
+    def _match_pcs(self, first: np.ndarray, second: np.ndarray) -> None:
         known = (first != 0) & (second != 0)
         differing = known & (first != second)
         if differing.any():
             index = int(differing.argmax())
             same = int(self.instructions) + index
-            way_out = f"; --instructions {same} compares what comes before" if same >= 1000 else ""
+            way_out = f"; `compare --instructions {same}` takes what comes before" if same >= 1000 else ""
             raise self._refusal(
                 f"instruction {same + 1:,} is at {first[index]:#x} in one and {second[index]:#x} in the other: "
                 f"use the same binary and input{way_out}"
             )
         self._matched_pcs += int(np.count_nonzero(known))
 
+    def _match_addresses(self, first: np.ndarray | None, second: np.ndarray | None) -> None:
+        if first is None or second is None:
+            return
+        moved = np.flatnonzero((first != second) & (first != 0) & (second != 0))
+        self._shifts[(first[moved] - second[moved]) % _PAGE_BYTES] = True
+        if np.count_nonzero(self._shifts) > MAX_SHIFTS:
+            index = int(moved[-1])
+            raise self._refusal(
+                f"they run the same code on other data, as instruction {int(self.instructions) + index + 1:,} uses "
+                f"address {first[index]:#x} in one and {second[index]:#x} in the other: use the same input and seed"
+            )
+
     def _conclude(self) -> None:
-        before, after = self._sides
         for side in self._sides:
             if not side.goes_on(0):
-                raise no_instructions(side.name, self._core)
+                raise no_instructions(side.name, side.stream, self._core)
             self.notes += side.stream.status.notes
         if self._matched_pcs < self.instructions / 2:
             self._check_totals()
             self.notes.append("the runs have no PCs to match, so only their totals show that they are one program")
-        elif self.instructions < self._limit:
-            for side, other in ((before, after), (after, before)):
-                if side.goes_on(self.instructions):
-                    self.notes.append(
-                        f"{other.name} ends first: its {self.instructions:,.0f} instructions are compared"
-                    )
+        if self.instructions < self._limit and not self._stopped():
+            self._check_ends()
 
     def _check_totals(self) -> None:
         before, after = self._sides
@@ -161,14 +203,18 @@ class Alignment:
             second = after.totals[name]
             if first and second and abs(first - second) > TOLERANCE * max(first, second) + 1:
                 raise self._refusal(f"the same instructions hold {first:,} and {second:,} {name} events")
-        # The last interval of a series is often left unreported.
-        slack = TOLERANCE * self.instructions + max(before.longest_step, after.longest_step)
-        for side, other in ((before, after), (after, before)):
-            if self.instructions < self._limit and side.goes_on(self.instructions + slack):
+
+    def _check_ends(self) -> None:
+        # Simulators overshoot a limit on instructions, and the last interval of a series is often left unreported.
+        slack = TOLERANCE * self.instructions + max(side.longest_step for side in self._sides)
+        for side, other in (self._sides, self._sides[::-1]):
+            if side.goes_on(self.instructions + slack):
                 raise self._refusal(
                     f"{other.name} ends after {self.instructions:,.0f} instructions and the other goes on; "
-                    f"if it was only cut short, give --instructions {int(self.instructions)}"
+                    f"if it was only cut short, `compare --instructions {int(self.instructions)}` takes what both hold"
                 )
+            if side.goes_on(self.instructions):
+                self.notes.append(f"{other.name} ends first: its {self.instructions:,.0f} instructions are compared")
 
     def _refusal(self, reason: str) -> StreamMinerError:
         return StreamMinerError(f"{self._sides[0].name} and {self._sides[1].name} are not the same program: {reason}")

@@ -1,6 +1,6 @@
 """Compares runs of one program on two machines, in one pass over each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -52,12 +52,19 @@ class Comparer:
         max_instructions: int | None = None,
     ) -> None:
         settings = settings or Settings(count="minepi")
-        if len(settings.searches) != 1 or settings.core == "each":
+        if not settings.searches:
+            raise UsageError("a comparison mines episodes: give a --max-length of 1 or more")
+        if len(settings.searches) > 1 or settings.core == "each":
             raise UsageError("a comparison takes one --count, one --kind and one --core")
+        if settings.start is not None or settings.end is not None:
+            raise UsageError("a comparison takes no --from or --to: a cycle is another instruction on each machine")
         if max_instructions is not None and max_instructions < 1:
             raise UsageError(f"--instructions must be at least 1, not {max_instructions}")
         self._core = settings.core if isinstance(settings.core, int) else None
-        self._settings, self._top = replace(settings, core=None, rules="none"), Query(top=top).top
+        self._settings, self._top = (
+            replace(settings, core=None, rules="none", phases=False, blocks=False),
+            Query(top=top).top,
+        )
         (search,) = settings.searches.values()
         choices = {name: getattr(settings, name) for name in ("min_confidence", "keep", "ignore")}
         self.block_mining = BlockMining(search.measure, search.max_length, **choices)
@@ -66,9 +73,12 @@ class Comparer:
         self._pairs: list[Pair] = []
         self._lessons: list[Lesson] = []
 
-    def add(self, before: Stream, after: Stream) -> None:
-        """Read one program's runs to their end. Raises `StreamMinerError` if they are not one program."""
-        alignment = Alignment(before, after, self._core, self._max_instructions)
+    def add(self, before: Stream, after: Stream, stopped: Callable[[], bool] = bool) -> None:
+        """Read one program's runs to their end. Raises `StreamMinerError` if they are not one program.
+
+        A run that ends early is refused too, unless `stopped` then says that the caller ended it.
+        """
+        alignment = Alignment(before, after, self._core, self._max_instructions, stopped)
         clocks = [Clock(stream.source.series) for stream in (before, after)]
         miners = [Miner(self._settings, source=stream.source) for stream in (before, after)]
         finder, splitter, ledger = PhaseFinder(before.source, self._phase_model), BlockSplitter(), Ledger()

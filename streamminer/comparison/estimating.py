@@ -30,7 +30,7 @@ def estimate(
     clock.finish()
     total = float(clock.marks[-1, INSTRUCTIONS])
     if not total:
-        raise no_instructions(source.name or "the run", core)
+        raise no_instructions(source.name or "the run", stream, core)
     check_detail(source, int(clock.marks[-1, CYCLES].sum()))
     phasing = finder.finish(total)
     edges = clock.edges(total, MAX_INTERVALS, SHORTEST_INTERVAL)

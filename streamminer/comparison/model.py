@@ -76,7 +76,7 @@ class SpeedModel:
 
 def load_model(path: str | Path) -> SpeedModel:
     """Read what `SpeedModel.save` wrote."""
-    wanted = "make one with `streamminer compare --output`"
+    wanted = "make one with `streamminer compare --output`; a phase model goes to --phase-model"
     with Path(path).open("rb") as file:
         data = file.read(MAX_FILE_BYTES)
     try:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from streamminer.errors import UsageError
 from streamminer.snapshots.episodes import Episode, Measure
+from streamminer.snapshots.notebook import html_tables
 
 if TYPE_CHECKING:
     import polars
@@ -63,13 +65,19 @@ class Blocks:
             sides = spell(rule.before), spell(rule.episode)
             yield from ((*sides, number, rule.confidence) for number in rule.blocks)
 
-    def frame(self) -> polars.DataFrame:
+    def frame(self, table: str = "rules") -> polars.DataFrame:
+        """The "rules" or the "blocks" as a polars data frame."""
         import polars
 
-        return polars.DataFrame(list(self.rows()), schema=COLUMNS, orient="row")
+        if table == "rules":
+            return polars.DataFrame(list(self.rows()), schema=COLUMNS, orient="row")
+        if table != "blocks":
+            raise UsageError(f"the table must be one of rules, blocks, not {table!r}")
+        rows = [(block.number, block.runs, block.ipc, " ".join(block.events)) for block in self.blocks]
+        return polars.DataFrame(rows, schema={"block": int, "runs": int, "ipc": float, "events": str}, orient="row")
 
     def _repr_html_(self) -> str:
-        return self.frame()._repr_html_()
+        return html_tables({table: self.frame(table) for table in ("blocks", "rules")})
 
 
 def spell_events(events: Iterable[str], longest: int = 100) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streamminer.errors import UsageError
 from streamminer.snapshots.episodes import Episode, Measure
+from streamminer.snapshots.notebook import html_tables
 
 if TYPE_CHECKING:
     import polars
@@ -107,25 +109,31 @@ class Comparison:
     measure: Measure = field(default_factory=Measure)
     level_width: float | None = None
 
+    def rows(self, *tables: str) -> Iterator[dict[str, Any]]:
+        """The flat rows of these `TABLES`, or of all, over every pair. "run" is the name of a pair's first run."""
+        spell = self.measure.spell
+        for table in tables or TABLES:
+            if table not in TABLES:
+                raise UsageError(f"the table must be one of {', '.join(TABLES)}, not {table!r}")
+            if table == "rules":
+                for rule in self.rules:
+                    sides = {"if": spell(rule.before), "then": spell(rule.episode)}
+                    figures = {name: getattr(rule, name) for name in ("change", "frequency", "confidence")}
+                    yield {"table": table, **sides, **figures}
+                continue
+            for pair in self.pairs:
+                for row in [pair.overall] if table == "overall" else getattr(pair, table):
+                    spelled = {"episode": spell(row.episode)} if isinstance(row, EpisodeChange) else {}
+                    yield {"table": table, "run": pair.before, **vars(row), **spelled}
+
     def frame(self, table: str = "phases") -> polars.DataFrame:
-        """One of `TABLES`, over every pair, as a polars data frame."""
+        """One of `TABLES` as a polars data frame."""
         import polars
 
-        if table not in TABLES:
-            raise UsageError(f"the table must be one of {', '.join(TABLES)}, not {table!r}")
-        if table == "rules":
-            rows = [vars(rule) for rule in self.rules]
-        else:
-            listed = [(pair, [pair.overall] if table == "overall" else getattr(pair, table)) for pair in self.pairs]
-            rows = [{"run": pair.before, **vars(row)} for pair, own in listed for row in own]
-        spelled = [
-            {name: self.measure.spell(cell) if isinstance(cell, tuple) else cell for name, cell in row.items()}
-            for row in rows
-        ]
-        return polars.DataFrame(spelled, infer_schema_length=None)
+        return polars.DataFrame(list(self.rows(table)), infer_schema_length=None).drop("table", strict=False)
 
     def _repr_html_(self) -> str:
-        return "".join(frame._repr_html_() for frame in map(self.frame, TABLES) if len(frame))
+        return html_tables({table: self.frame(table) for table in TABLES})
 
 
 @dataclass(frozen=True)
@@ -161,11 +169,14 @@ class Estimate:
     phases: tuple[Estimated, ...] = ()
     notes: tuple[str, ...] = ()
 
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """The whole run, then each phase."""
+        return ({"run": self.name, **vars(part)} for part in (self.overall, *self.phases))
+
     def frame(self) -> polars.DataFrame:
-        """The whole run and each phase as a polars data frame."""
         import polars
 
-        return polars.DataFrame([vars(part) for part in (self.overall, *self.phases)])
+        return polars.DataFrame(list(self.rows()))
 
     def _repr_html_(self) -> str:
-        return self.frame()._repr_html_()
+        return html_tables({f"estimated IPC, with a {self.level:.0%} interval": self.frame()})

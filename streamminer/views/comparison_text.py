@@ -1,6 +1,7 @@
-"""Comparisons and estimates as plain lines and as JSON."""
+"""Comparisons and estimates as plain lines, as JSON and as table files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,20 +12,21 @@ from streamminer.snapshots.episodes import Measure, Rule
 from streamminer.views import wording
 from streamminer.views.json import VERSION
 from streamminer.views.safe import printable
+from streamminer.views.tables import row_writer
 from streamminer.views.text import columns
 
 
-def comparison_lines(comparison: Comparison) -> Iterator[str]:
-    """Everything but the notes."""
+def comparison_lines(comparison: Comparison, top: int | None = None) -> Iterator[str]:
+    """Everything but the notes, with every phase and `top` rows of the other tables."""
     for index, pair in enumerate(comparison.pairs):
         yield from [""] * (index > 0)
-        yield from _pair_lines(pair, comparison.measure)
+        yield from _pair_lines(pair, comparison.measure, top)
     rows = [
         [
             *(f"{row.frequency:,}", wording.percent(row.confidence), row.change),
             wording.rule(Rule(row.before, row.episode, row.confidence, 0), comparison.measure, {}),
         ]
-        for row in comparison.rules
+        for row in comparison.rules[:top]
     ]
     levels = "" if comparison.level_width is None else f", in levels of {comparison.level_width:g}"
     yield from _section(
@@ -36,7 +38,7 @@ def estimate_lines(estimate: Estimate) -> Iterator[str]:
     """Everything but the notes."""
     whole, machines = (
         estimate.overall,
-        (estimate.before_machine or "this machine", estimate.after_machine or "the second"),
+        (estimate.before_machine or "the first machine", estimate.after_machine or "the second"),
     )
     yield printable(
         f"{estimate.name}: IPC {wording.decimal(whole.before_ipc)} on {machines[0]}, "
@@ -55,7 +57,7 @@ def estimate_lines(estimate: Estimate) -> Iterator[str]:
         ]
         for part in estimate.phases
     ]
-    yield from _section("By phase", ["instructions", "IPC now", "estimate", "interval", "unfamiliar", "phase"], rows, 5)
+    yield from _section("By phase", ["instructions", "IPC", "estimate", "interval", "unfamiliar", "phase"], rows, 5)
 
 
 def comparison_json(comparison: Comparison) -> str:
@@ -80,6 +82,15 @@ def estimate_json(estimate: Estimate) -> str:
     return msgspec.json.encode({"version": VERSION, **whole, **own}).decode()
 
 
+def write_rows(rows: Iterable[dict[str, Any]], path: Path) -> None:
+    """One table with the columns of all the rows. Those that a row lacks are empty."""
+    rows = list(rows)
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    with row_writer(path, names) as write:
+        for row in rows:
+            write([row.get(name) for name in names])
+
+
 def load_comparison(data: dict[str, Any]) -> Comparison:
     """Read back what `comparison_json` gave, once it has been parsed."""
     try:
@@ -91,7 +102,7 @@ def load_comparison(data: dict[str, Any]) -> Comparison:
         raise StreamMinerError(f"not a comparison saved by streamminer ({error})") from error
 
 
-def _pair_lines(pair: Pair, measure: Measure) -> Iterator[str]:
+def _pair_lines(pair: Pair, measure: Measure, top: int | None) -> Iterator[str]:
     whole = pair.overall
     runs = [
         " on ".join(filter(None, run)) for run in ((pair.before, pair.before_machine), (pair.after, pair.after_machine))
@@ -99,7 +110,8 @@ def _pair_lines(pair: Pair, measure: Measure) -> Iterator[str]:
     size = f" over {wording.plural(whole.instructions, 'instruction')}" if whole.instructions else ""
     yield printable(f"{runs[0]} → {runs[1]}")
     yield f"IPC {_ipcs(whole)}{size}" + (f": {wording.speedup(whole.speedup)}" if whole.speedup else "")
-    for title, parts in (("phase", pair.phases), ("function", pair.functions), ("block", pair.blocks)):
+    share = "instructions" if whole.instructions else "runs"
+    for title, parts in (("phase", pair.phases), ("function", pair.functions[:top]), ("block", pair.blocks[:top])):
         rows = [
             [
                 wording.percent(part.share),
@@ -108,14 +120,14 @@ def _pair_lines(pair: Pair, measure: Measure) -> Iterator[str]:
             ]
             for part in parts
         ]
-        yield from _section(f"By {title}", ["share", "cycles", "IPC", "speed-up", title], rows, 4)
+        yield from _section(f"By {title}", [share, "cycles", "IPC", "speed-up", title], rows, 4)
     for title, changes in (
         ("Costliest episodes on the second machine", pair.costliest),
         ("Episodes whose cost changed most", pair.by_cost),
         ("Episodes whose rate changed most", pair.by_rate),
     ):
         header = ["cycles at stake", "per 1,000 instructions", "episode", "where"]
-        yield from _section(title, header, [_episode_cells(change, measure) for change in changes], 2)
+        yield from _section(title, header, [_episode_cells(change, measure) for change in changes[:top]], 2)
     if pair.costliest or pair.by_cost:
         yield f"at stake: {wording.TERMS['at stake']}"
 

@@ -1,9 +1,11 @@
+import csv
 import json
 import os
 import re
 import signal
 from collections import Counter
 from dataclasses import replace
+from html import escape
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from streamminer.cli.reading import Reading
 from streamminer.comparison import compare
 from streamminer.comparison.clock import MAX_MARKS, USAGE, Clock
 from streamminer.episodes.block_rules import BlockMining
+from streamminer.errors import UsageError
 from streamminer.events import Batch, Stream
 from streamminer.pipeline.settings import Settings
 from streamminer.views.comparison_text import comparison_json, load_comparison
@@ -111,10 +114,42 @@ def test_other_code_is_refused_with_the_place():
 
 
 @pytest.mark.parametrize("swap", [1, -1])
-def test_a_run_cut_short_is_compared_as_far_as_it_goes(swap):
-    pair = pair_of(*[runs.stream(BEFORE, name="long"), runs.stream(runs.timed(PROGRAM[:300], 3), (7,), "cut")][::swap])
+def test_a_run_cut_short_is_refused_unless_it_is_asked_for(swap):
+    def both(length):
+        return [runs.stream(BEFORE, name="long"), runs.stream(runs.timed(PROGRAM[:length], 3), (7,), "cut")][::swap]
+
+    with pytest.raises(StreamMinerError, match=r"not the same program: cut ends after 300 .*--instructions 300"):
+        pair_of(*both(300))
+    pair = pair_of(*both(300), max_instructions=300)
     assert pair.overall.instructions == 300 == sum(function.instructions for function in pair.functions)
-    assert "cut ends first: its 300 instructions are compared" in pair.notes
+    assert "cut ends first: its 398 instructions are compared" in pair_of(*both(398)).notes
+
+
+@pytest.mark.parametrize(
+    ("workload", "machine", "reason"),
+    [
+        ("sort", "wide", r"sort on narrow and sort on wide are not the same program: instruction [\d,]+ is at"),
+        ("chase", "narrow", r"the first run \(chase on narrow\) and the second .* the same code on other data"),
+    ],
+)
+def test_another_seed_is_refused(workload, machine, reason):
+    with pytest.raises(StreamMinerError, match=reason):
+        pair_of(runs.short(workload, "narrow"), runs.short(workload, machine, seed=2))
+
+
+def test_a_moved_stack_or_other_pages_are_the_same_program():
+    def moved(batch):
+        pages = batch.values // 4096
+        return replace(batch, values=batch.values + pages * 7 * 4096 + (pages % 3) * 24)
+
+    after = runs.short("chase", "wide")
+    pair = pair_of(runs.short("chase", "narrow"), replace(after, batches=map(moved, after)))
+    assert pair.overall.instructions == 60_000
+
+
+def test_a_range_of_cycles_is_refused():
+    with pytest.raises(UsageError, match="no --from or --to"):
+        pair_of(runs.stream(BEFORE), runs.stream(AFTER), settings=Settings(start=10))
 
 
 def test_without_pcs_the_totals_must_agree():
@@ -192,6 +227,32 @@ def test_results_survive_json_and_show_as_tables():
     assert load_comparison(json.loads(comparison_json(found))) == found
     assert found.frame("functions")["name"].to_list() == [function.name for function in found.pairs[0].functions]
     assert "<table" in found._repr_html_() and "<b>" not in found._repr_html_()
+    assert escape(max(found.frame("rules")["then"][:10], key=len)) in found._repr_html_()
+
+
+def test_the_tables_are_saved_whole_and_names_stay_text(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, events in (("a.smr", BEFORE), ("b.smr", AFTER)):
+        write_recording(runs.stream(events, name="=run"), name)
+    assert main(["compare", "a.smr", "b.smr"]) == 0
+    shown = capsys.readouterr().out
+    assert main(["compare", "a.smr", "b.smr", "--output", "all.jsonl", "--output", "all.csv", "--output", "model"]) == 0
+    assert capsys.readouterr().out == shown
+    rows = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
+    assert sum(row["instructions"] for row in rows if row["table"] == "blocks") == len(PROGRAM)
+    assert sum(row["table"] == "rules" and bool(row["if"]) for row in rows) > 8
+    assert next(csv.DictReader((tmp_path / "all.csv").read_text().splitlines()))["run"] == "'=run"
+    assert main(["estimate", "a.smr", "--model", "model", "--output", "estimate.jsonl"]) == 0
+    assert json.loads((tmp_path / "estimate.jsonl").read_text().splitlines()[0])["name"] == "whole run"
+
+
+@pytest.mark.parametrize("option", ["--model", "--phase-model"])
+def test_the_phase_model_has_both_names_and_is_not_replaced(tmp_path, monkeypatch, capsys, option):
+    monkeypatch.chdir(tmp_path)
+    write_recording(runs.short("sort", "narrow"), "a.smr")
+    phases.train(runs.short("sort", "narrow")).save("model")
+    assert main(["compare", "a.smr", "a.smr", option, "model", "--output", "model"]) == 2
+    assert "is also an input" in capsys.readouterr().err
 
 
 @pytest.fixture
