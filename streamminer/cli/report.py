@@ -15,6 +15,7 @@ from streamminer.cli.mine import expanded
 from streamminer.cli.mining import Mining, mining_options
 from streamminer.cli.present import mine_file, with_progress
 from streamminer.cli.reading import Reading, trace_options
+from streamminer.cli.results import check_new, tell
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.files import atomic_output
 
@@ -47,13 +48,15 @@ def command(
     from streamminer.views.report.selection import select
 
     size, from_bottom = bottom or mining.asked.top or ROWS, bool(bottom) or mining.asked.ascending
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"--output must end in .html, not {output.name!r}")
     if bottom and mining.asked.top:
         raise UsageError("give --top or --bottom, not both")
     if size > MOST_ROWS:
         raise UsageError(f"a report lists at most {MOST_ROWS} of each length: for more, use mine --output FILE.csv")
-    paths = expanded(traces)
+    if reading.options["follow"] and (compare or len(traces) > 1):
+        raise UsageError("--follow takes one trace: leave it out for several")
+    # A folder often holds the page of the last time.
+    paths = [path for path in expanded(traces) if str(path) in traces or path.resolve() != output.resolve()]
+    check_new(output, paths, (".html", ".htm"))
     saved = {path: _saved_kind(path) if reading.options["format"] is None else None for path in paths}
     runs, interrupted = [], False
     with atomic_output(output) as file:  # opened first, so that a wrong folder does not cost a long run
@@ -62,16 +65,16 @@ def command(
             if saved[path] == "comparison":
                 comparisons.append(_load_comparison(path))
             elif saved[path]:
-                runs += [select(snapshot, size, from_bottom) for snapshot in load_snapshots(path)]
+                runs += [select(snapshot, size, from_bottom, str(path)) for snapshot in load_snapshots(path)]
             else:
                 snapshot, interrupted = _mine(path, mining, reading, size)
-                runs.append(select(snapshot, size, from_bottom))
+                runs.append(select(snapshot, size, from_bottom, str(path)))
             if interrupted:
                 break
         from streamminer.views.report.page import render
 
         file.write(render(runs, comparisons, size, from_bottom).encode())
-    click.echo(f"streamminer: wrote {click.format_filename(output)}", err=True)
+    tell([f"wrote {output}"])
     if interrupted:
         raise click.Abort
 

@@ -148,7 +148,7 @@ def place(where: Place) -> str:
 
 
 def cost(found: Cost) -> str:
-    stake = f"{cycles(found.cycles_at_stake)} cycles at stake" if found.cycles_at_stake >= 1 else "nothing at stake"
+    stake = f"{cycles(found.cycles_at_stake)} cycles at stake" if round(found.cycles_at_stake) else "nothing at stake"
     return f"IPC {decimal(found.ipc_with)} in windows with it, {decimal(found.ipc_without)} without: {stake}"
 
 

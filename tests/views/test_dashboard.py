@@ -141,6 +141,23 @@ def test_a_counter_started_late_says_what_it_covers():
     assert "since cycle 600k" in User(results=(late,)).screen()
 
 
+def test_n_steps_through_the_cores():
+    mined = fakes.snapshot().results[0]
+    user = User(results=(replace(mined, core=0), replace(mined, core=3, episodes=mined.episodes[5:])))
+    assert all(text in user.screen() for text in ("core 0, ", "1/84", "n core", "over all cores"))
+    user.press("n")
+    assert "core 3, " in user.screen() and "1/79" in user.screen()
+    user.press("n")
+    assert "core 0, " in user.screen() and "n core" not in User().screen()
+
+
+def test_phases_found_at_the_end_get_a_key_and_no_promise_of_a_forecast():
+    phases = fakes.snapshot().phases
+    named = replace(phases, forecast=None, phases=tuple(replace(own, name="walk") for own in phases.phases))
+    screen = User(**fakes.STATES["finished"], phases=named).screen()
+    assert "0 walk  1 walk  2 walk" in screen and "forecast" not in screen
+
+
 def test_the_chart_follows_the_time_range():
     recent = replace(fakes.snapshot().results[0], span="recent", first_cycle=875_000)
     screen = User(results=(recent,)).screen()

@@ -11,6 +11,7 @@ import pytest
 
 from streamminer.cli.main import main
 from streamminer.snapshots.run import Alert
+from streamminer.views.report import charts
 from streamminer.views.report.grouping import group_runs
 from streamminer.views.report.page import CHARTED, render
 from streamminer.views.report.selection import select
@@ -173,6 +174,22 @@ def test_many_runs_make_a_small_page():
     bare = replace(run, selections=(), snapshot=replace(run.snapshot, phases=None, ipc_history=()))
     html = render([bare] * CHARTED + [run] * 500, [], 3, False)
     assert len(html.encode()) < 10e6 and "<svg" not in html and "(run 512)" in html
+
+
+@pytest.mark.parametrize(("runs", "cores"), [(200, 1), (1, 200)])
+def test_large_results_stay_under_ten_megabytes(monkeypatch, runs, cores):
+    monkeypatch.setattr(charts, "bars_and_pie", lambda bars, title: "x" * 1000 * len(bars))  # as large, but quick
+    snapshot = fakes.snapshot(types=tuple(name * 20 for name in fakes.TYPES), phases=None, ipc_history=())
+    html = render([select(replace(snapshot, results=snapshot.results * cores), 100)] * runs, [], 100, False)
+    assert 5e6 < len(html.encode()) < 10e6 and "To keep this page small" in html
+
+
+def test_runs_of_one_name_are_told_apart_by_their_files(report, tmp_path):
+    for seed in "12":
+        options = ["--seed", seed, "--max-instructions", "500", "--output", str(tmp_path / f"seed{seed}.smr")]
+        assert main(["simulate", "sort", *options]) == 0
+    for _ in range(2):  # the second time, the folder holds the page too
+        assert f"sort on narrow ({tmp_path}/seed2.smr)" in report(tmp_path).text
 
 
 def test_awkward_names_stay_text_in_a_browser(need, tmp_path):

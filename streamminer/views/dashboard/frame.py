@@ -99,7 +99,8 @@ def _hints(view: View, width: int, more_below: bool) -> Text:
             typed, Text.assemble(("" if view.typing else "miss, miss -> or -> miss; then Enter ", "dim")), width
         )
     left, right = Text(), Text.assemble(_hint("? help"), _hint("q quit"))
-    for hint in ("↓ more",) * more_below + HINTS.get(view.page.name, ("Esc back",)):
+    per_core = view.mined.core is not None and view.page.name in ("overview", "rules", "episode")
+    for hint in ("↓ more",) * more_below + ("n core",) * per_core + HINTS.get(view.page.name, ("Esc back",)):
         if left.cell_len + len(hint) + 2 + right.cell_len <= width:
             left.append_text(_hint(hint))
     return apart(left, right, width)

@@ -46,14 +46,15 @@ def over_time(view: View, width: int, chart_height: int) -> list[Text]:
     if mined.span != "run" and mined.first_cycle is not None:
         run = replace(run, first_cycle=mined.first_cycle, last_cycle=mined.last_cycle)
     if run.ipc_history:
-        remark = f"{wording.decimal(run.ipc)} overall"
+        remark = f"{wording.decimal(run.ipc)} {'overall' if mined.core is None else 'over all cores'}"
         if not run.final:
             remark += f", {wording.decimal(run.ipc_history[-1][1])} lately"
         cycles = f"cycles {wording.compact(run.first_cycle)} to {wording.compact(run.last_cycle)}"
         lines += [heading("IPC", width, remark, cycles)]
         lines += timeline.chart(run.ipc_history, run, width, chart_height, "green")
     if run.phases:
-        lines += [timeline.phase_strip(run.phases, run, width), timeline.forecast_line(run.phases, width)]
+        below = timeline.phase_key if run.final and run.phases.forecast is None else timeline.forecast_line
+        lines += [timeline.phase_strip(run.phases, run, width), below(run.phases, width)]
     return lines
 
 

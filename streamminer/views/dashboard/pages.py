@@ -142,7 +142,11 @@ def events(view: View, width: int, height: int) -> list[Text]:
         )
         for name, total in totals[visible(view.page, len(totals), height - 1)]
     ]
-    return titled_table(("Events", "total", "share", "per 1,000 instructions"), rows, width)
+    return titled_table(
+        ("Events" if view.mined.core is None else "Events of all cores", "total", "share", "per 1,000 instructions"),
+        rows,
+        width,
+    )
 
 
 def alerts(view: View, width: int, height: int) -> list[Text]:

@@ -10,6 +10,7 @@ from streamminer.snapshots.phases import UNKNOWN, Phases
 from streamminer.snapshots.run import Snapshot
 from streamminer.views import wording
 from streamminer.views.dashboard.lines import apart
+from streamminer.views.safe import printable
 
 MARGIN = 7
 COLOURS = ("cyan", "yellow", "magenta", "green", "blue", "red")
@@ -56,6 +57,19 @@ def cycle_axis(run: Snapshot, width: int) -> Text:
 
 def phase_style(phase: int) -> str:
     return "bold" if phase == UNKNOWN else COLOURS[phase % len(COLOURS)]
+
+
+def phase_key(phases: Phases, width: int) -> Text:
+    """What the numbers of the strip stand for: as many as fit, the largest share first."""
+    line = Text(" " * (MARGIN - 2))
+    for phase in sorted((phase for phase in phases.phases if phase.share), key=lambda phase: -phase.share):
+        label = "?" if phase.number == UNKNOWN else str(phase.number)
+        meaning = printable(phase.name) or wording.percent(phase.share)
+        entry = Text.assemble("  ", (label, phase_style(phase.number)), (" " + meaning, "dim"))
+        if line.cell_len + entry.cell_len > width - 3:
+            return Text.assemble(line, (" …", "dim"))
+        line.append_text(entry)
+    return line
 
 
 def forecast_line(phases: Phases, width: int) -> Text:

@@ -21,7 +21,9 @@ from streamminer.views.report.states import state_diagram
 from streamminer.views.safe import printable
 
 CHARTED = 12
-"""Runs, and pairs, after this many get tables only, which keeps the page small."""
+"""Runs, and pairs, after this many get no charts, which take long to draw."""
+BYTES_FOR_CHARTS, BYTES_FOR_TABLES = 5_000_000, 8_000_000
+"""Once the page is this large, what follows goes without them. It then ends under 10 MB."""
 RATES_CHARTED = 4
 TYPES_BY_PHASE = 20
 
@@ -31,6 +33,21 @@ class Grouping:
     noun: str
     groups: list[Group[str]]
     shared: np.ndarray
+
+
+@dataclass
+class Room:
+    """What the page still has room for. The templates ask as they go."""
+
+    used_bytes: int = 0
+
+    @property
+    def charts(self) -> bool:
+        return self.used_bytes < BYTES_FOR_CHARTS
+
+    @property
+    def tables(self) -> bool:
+        return self.used_bytes < BYTES_FOR_TABLES
 
 
 def render(runs: Sequence[Run], comparisons: Sequence[Comparison], size: int, bottom: bool) -> str:
@@ -43,7 +60,9 @@ def render(runs: Sequence[Run], comparisons: Sequence[Comparison], size: int, bo
         lstrip_blocks=True,
     )
     environment.filters |= {"text": printable, "phase": wording.phase}
-    return environment.get_template("page.html").render(
+    room, page = Room(), []
+    parts = environment.get_template("page.html").generate(
+        room=room,
         runs=runs,
         titles=_titles(runs),
         comparisons=comparisons,
@@ -61,13 +80,21 @@ def render(runs: Sequence[Run], comparisons: Sequence[Comparison], size: int, bo
         time_chart=_time_chart,
         highest_rates=_highest_rates,
     )
+    for part in parts:
+        room.used_bytes += len(part.encode())
+        page.append(part)
+    return "".join(page)
 
 
 def _titles(runs: Sequence[Run]) -> list[str]:
-    """Runs of one name are told apart by their position."""
+    """Runs of one name, as in a sweep over seeds, are told apart by their files, or else by their position."""
     titles = [wording.title(run.snapshot) or "run" for run in runs]
-    uses = Counter(titles)
-    return [title if uses[title] == 1 else f"{title} (run {number})" for number, title in enumerate(titles, 1)]
+    files = [f"{title} ({printable(run.file)})" if run.file else title for title, run in zip(titles, runs, strict=True)]
+    uses, file_uses = Counter(titles), Counter(files)
+    return [
+        title if uses[title] == 1 else file if file_uses[file] == 1 else f"{title} (run {number})"
+        for number, (title, file) in enumerate(zip(titles, files, strict=True), 1)
+    ]
 
 
 def _groupings(runs: Sequence[Run]) -> list[Grouping]:

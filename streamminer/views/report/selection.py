@@ -38,13 +38,14 @@ class Selection:
 class Run:
     snapshot: Snapshot
     selections: tuple[Selection, ...]
+    file: str = ""
 
 
-def select(snapshot: Snapshot, size: int, bottom: bool = False) -> Run:
+def select(snapshot: Snapshot, size: int, bottom: bool = False, file: str = "") -> Run:
     """The `size` episodes that stand out, and the top or bottom `size` of each length. The rest are let go."""
     order = snapshot.query.sort if snapshot.query else "surprise"
     selections = tuple(_select(mined, order, size, 1 if bottom else -1) for mined in snapshot.results)
-    return Run(replace(snapshot, results=()), selections)
+    return Run(replace(snapshot, results=()), selections, file)
 
 
 def _select(mined: Mined, order: str, size: int, sign: int) -> Selection:
