@@ -15,7 +15,7 @@ from streamminer.jit import kernel, kernel_with
 def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     """`counts` scaled to sum to 1 along the last axis, with the row of `fallback` wherever there are none."""
     totals = counts.sum(axis=-1, keepdims=True)
-    return np.where(totals > 1e-100, counts / np.maximum(totals, 1e-100), fallback)
+    return np.divide(counts, totals, out=np.array(fallback, np.float64, order="C"), where=totals > 1e-100)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,10 @@ class Emissions(ABC):
 
     @abstractmethod
     def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Emissions:
-        """The M step. `posteriors[step, state]` is P(state | the whole run). `evidence` is used up."""
+        """The M step. `posteriors[step, state]` is P(state | the whole run), and may have spare columns.
+
+        `evidence` is used up.
+        """
 
     @abstractmethod
     def of_states(self, states: np.ndarray) -> Emissions:
@@ -60,7 +63,9 @@ class Symbols(Emissions):
 
     @cached_property
     def _by_symbol(self) -> np.ndarray:
-        return np.ascontiguousarray(np.vstack([self.probabilities.T, np.ones(len(self.probabilities))]))
+        table = np.ones((self.probabilities.shape[1] + 1, len(self.probabilities)))
+        table[:-1] = self.probabilities.T
+        return table
 
     def evidence(self, observations: np.ndarray) -> Evidence:
         rows = np.minimum(observations.astype(np.uint64), self.probabilities.shape[1])
@@ -139,7 +144,7 @@ def _tally(symbols: np.ndarray, posteriors: np.ndarray, counts: np.ndarray) -> N
     for step in range(len(symbols)):
         symbol = symbols[step]
         if 0 <= symbol < len(counts):
-            for state in range(posteriors.shape[1]):
+            for state in range(counts.shape[1]):
                 counts[symbol, state] += posteriors[step, state]
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from streamminer.phases import recursions
-from streamminer.phases.emissions import Emissions, normalised
+from streamminer.phases.emissions import Emissions, Evidence, normalised
+from streamminer.phases.recursions import padded, rows_for
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,7 @@ class HiddenMarkovModel:
     emissions: Emissions
 
     def log_likelihood(self, run: np.ndarray) -> float:
-        evidence = self.emissions.evidence(run)
-        _, scales = Filter(self).weigh(evidence.likelihoods)
-        return float(np.log(scales).sum() + evidence.log_factors.sum())
+        return Filter(self).weigh(self.emissions.evidence(run))[1]
 
     def viterbi(self, run: np.ndarray) -> np.ndarray:
         """The likeliest sequence of states, given the whole run."""
@@ -47,33 +46,31 @@ def _log(probabilities: np.ndarray) -> np.ndarray:
 
 
 class Filter:
-    """P(state | observations so far), a few steps at a time. How the steps are batched changes nothing.
-
-    Attributes:
-        predicted: the probability of each state at the next step.
-    """
+    """P(state | observations so far), a few steps at a time. How the steps are batched changes nothing."""
 
     def __init__(self, model: HiddenMarkovModel) -> None:
         self._emissions = model.emissions
-        self._arrivals = model.transitions.T.copy()
-        self.predicted = model.start.copy()
-        self._belief, self._scale = np.empty((1, len(model.start))), np.empty(1)
+        self._transitions, self._states = padded(model.transitions), len(model.start)
+        self._predicted = rows_for(1, self._states)
+        self._predicted[0, : self._states] = model.start
+        self._row, self._scale = rows_for(1, self._states), np.empty(1)
+        self._belief = self._row[0, : self._states]
 
     def step(self, observation: Any) -> np.ndarray:
         """The belief after one more symbol or point."""
         likelihoods = self._emissions.likelihoods(observation)
-        recursions.forward(likelihoods, self._arrivals, self.predicted, self._belief, self._scale)
-        return self._belief[0].copy()
+        recursions.forward(likelihoods, self._transitions, self._predicted, self._row, self._scale)
+        return self._belief.copy()
 
     def update(self, observations: np.ndarray) -> np.ndarray:
         """The belief after each observation, of shape (steps, states)."""
-        return self.weigh(self._emissions.evidence(observations).likelihoods)[0]
+        return self.weigh(self._emissions.evidence(observations))[0]
 
-    def weigh(self, likelihoods: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The belief after each row of `likelihoods`, and that row's probability given the earlier ones."""
-        filtered, scales = np.empty_like(likelihoods), np.empty(len(likelihoods))
-        recursions.forward(likelihoods, self._arrivals, self.predicted, filtered, scales)
-        return filtered, scales
+    def weigh(self, evidence: Evidence) -> tuple[np.ndarray, float]:
+        """The belief after each step of `evidence`, and the log likelihood of those steps given the earlier ones."""
+        filtered, scales = rows_for(len(evidence.likelihoods), self._states), np.empty(len(evidence.likelihoods))
+        logarithm = recursions.forward(evidence.likelihoods, self._transitions, self._predicted, filtered, scales)
+        return filtered[:, : self._states], logarithm + float(evidence.log_factors.sum())
 
 
 def baum_welch(
@@ -90,23 +87,28 @@ def baum_welch(
     """
     observations = np.concatenate(runs)
     spans = [slice(*edges) for edges in pairwise(np.cumsum([0, *(len(run) for run in runs if len(run))]))]
-    posteriors, beliefs = np.empty((2, len(observations), len(model.start)))
-    scales = np.empty(len(observations))
+    steps, states = len(observations), len(model.start)
+    posteriors, filtered, ahead = rows_for(3 * steps, states).reshape(3, steps, -1)
+    predicted, scales = rows_for(1, states), np.empty(steps)
     history: list[float] = []
     for _ in range(iterations):
         evidence = model.emissions.evidence(observations)
-        moves, arrivals = np.zeros_like(model.transitions), model.transitions.T.copy()
+        transitions = padded(model.transitions)
+        arrivals = transitions.T.copy()
+        starts, moves, logarithm = np.zeros(states), np.zeros((states, states)), float(evidence.log_factors.sum())
         for span in spans:
-            weights, filtered = evidence.likelihoods[span], beliefs[span]
-            recursions.forward(weights, arrivals, model.start.copy(), filtered, scales[span])
-            recursions.backward(weights, model.transitions, filtered, scales[span], posteriors[span])
-            moves += filtered[:-1].T @ weights[1:]
-        history.append(float(np.log(scales).sum() + evidence.log_factors.sum()))
+            likelihoods, own = evidence.likelihoods[span], (filtered[span], scales[span])
+            predicted[0, :states] = model.start
+            logarithm += recursions.forward(likelihoods, transitions, predicted, *own)
+            recursions.backward(likelihoods, arrivals, *own, posteriors[span], ahead[span])
+            starts += posteriors[span.start, :states]
+            moves += (filtered[span][:-1].T @ ahead[span][1:])[:states, :states]
+        history.append(logarithm)
         model = HiddenMarkovModel(
-            normalised(posteriors[[span.start for span in spans]].sum(axis=0) + prior, model.start),
+            normalised(starts + prior, model.start),
             normalised(moves * model.transitions + prior, model.transitions),
             model.emissions.refitted(observations, evidence, posteriors, prior),
         )
-        if len(history) > 1 and history[-1] - history[-2] < tolerance * len(observations):
+        if len(history) > 1 and history[-1] - history[-2] < tolerance * steps:
             break
     return model, history

@@ -1,98 +1,103 @@
 """The recursions of a hidden Markov model, with Rabiner's scaling.
 
 They see `likelihoods` of shape (steps, states) and know nothing of its origin. Each row may carry any positive factor.
+The other tables of `forward` and `backward` come from `rows_for` or `padded`.
 """
+
+from typing import Any
 
 import numpy as np
 
 from streamminer.jit import kernel, kernel_with
+from streamminer.phases.octets import OCTET, above, at_most, load, load_within, repeat, store, total
 
 # Products of smaller numbers are denormal, and processors take a hundred times as long over those.
 _NEGLIGIBLE = 1e-140
-_summing_kernel = kernel_with(fastmath={"reassoc", "contract"})
 
 
-@kernel_with(fastmath={"reassoc", "contract"}, forceinline=True)
-def _four_sums(matrix: np.ndarray, block: int, rows: np.ndarray, row: np.uint64) -> tuple[tuple[np.uint64, float], ...]:
-    """Four entries of `matrix @ rows[row]` with their places, since one short sum leaves the processor idle.
+def rows_for(count: int, states: int) -> np.ndarray:
+    """A table of zeros whose rows are whole octets."""
+    return np.zeros((count, states + -states % OCTET))
 
-    Past the end of the matrix, the last entry is repeated.
-    """
-    first, last, one = np.uint64(4 * block), np.uint64(len(matrix) - 1), np.uint64(1)
-    second = min(first + one, last)
-    third = min(second + one, last)
-    fourth = min(third + one, last)
-    a = b = c = d = 0.0
-    for column in range(len(matrix)):
-        value = rows[row, column]
-        a += value * matrix[first, column]
-        b += value * matrix[second, column]
-        c += value * matrix[third, column]
-        d += value * matrix[fourth, column]
-    return (first, a), (second, b), (third, c), (fourth, d)
+
+def padded(matrix: np.ndarray) -> np.ndarray:
+    """A square matrix with zeros added, up to whole octets."""
+    result = rows_for(len(matrix) + -len(matrix) % OCTET, len(matrix))
+    result[: len(matrix), : len(matrix)] = matrix
+    return result
 
 
 @kernel_with(forceinline=True)
-def _bounded(weight: float) -> float:
-    return min(weight, 1.0 / _NEGLIGIBLE) if weight > _NEGLIGIBLE else 0.0
+def _product(rows: np.ndarray, row: np.uint64, matrix: np.ndarray, states: int, column: int) -> Any:
+    """One octet of `rows[row] @ matrix`. Four terms are taken at a time, so that few additions wait for another."""
+    sums = repeat(-0.0)
+    for four in range((states + 3) // 4):
+        first, at = 4 * four, np.uint64(4 * four)
+        a = repeat(rows[row, at]) * load(matrix, first, column)
+        b = repeat(rows[row, at + np.uint64(1)]) * load(matrix, first + 1, column)
+        c = repeat(rows[row, at + np.uint64(2)]) * load(matrix, first + 2, column)
+        d = repeat(rows[row, at + np.uint64(3)]) * load(matrix, first + 3, column)
+        sums = sums + ((a + b) + (c + d))
+    return sums
 
 
-@_summing_kernel
+@kernel
 def forward(
-    likelihoods: np.ndarray, arrivals: np.ndarray, predicted: np.ndarray, filtered: np.ndarray, scales: np.ndarray
-) -> None:
-    """Fill `filtered` with P(state | steps so far) and `scales` with P(step | earlier steps).
+    likelihoods: np.ndarray, transitions: np.ndarray, predicted: np.ndarray, filtered: np.ndarray, scales: np.ndarray
+) -> float:
+    """Fill `filtered` with P(state | steps so far) and `scales` with P(step | earlier steps). Gives log P(steps).
 
-    `arrivals` is the transposed transition matrix. `predicted` is the belief before the first step, and
-    becomes the belief before the step after the last. A step that no state explains leaves the belief alone.
+    `predicted[0]` is the belief before the first step, and becomes the belief before the step after the last.
+    A step that no state explains leaves the belief alone.
     """
     steps, states = likelihoods.shape
+    columns = range(0, states, OCTET)
+    logarithm, product = 0.0, 1.0
     for step in range(steps):
-        total = 0.0
-        for state in range(states):
-            weight = predicted[state] * likelihoods[step, state]
-            filtered[step, state] = weight if weight > _NEGLIGIBLE * _NEGLIGIBLE else 0.0
-            total += weight
-        scales[step] = max(total, _NEGLIGIBLE)
-        if total <= _NEGLIGIBLE:
-            total = 1.0
-            for state in range(states):
-                filtered[step, state] = predicted[state]
-        inverse = 1.0 / total  # applied last, so that the sums need not wait for the division
-        for block in range((states + 3) // 4):
-            (i, a), (j, b), (k, c), (m, d) = _four_sums(arrivals, block, filtered, np.uint64(step))
-            predicted[i], predicted[j], predicted[k], predicted[m] = a * inverse, b * inverse, c * inverse, d * inverse
-        for state in range(states):
-            filtered[step, state] *= inverse
+        sums = repeat(-0.0)
+        for column in columns:
+            weights = load(predicted, 0, column) * load_within(likelihoods, step, column)
+            store(filtered, step, column, above(weights, _NEGLIGIBLE * _NEGLIGIBLE))
+            sums = sums + weights
+        scale = total(sums)
+        scales[step] = max(scale, _NEGLIGIBLE)
+        product *= scales[step]
+        if not _NEGLIGIBLE < product < 1.0 / _NEGLIGIBLE:
+            logarithm, product = logarithm + np.log(product), 1.0
+        if scale <= _NEGLIGIBLE:
+            scale = 1.0
+            for column in columns:
+                store(filtered, step, column, load(predicted, 0, column))
+        inverse = repeat(1.0 / scale)  # applied last, so that the products need not wait for the division
+        for column in columns:
+            store(predicted, 0, column, _product(filtered, np.uint64(step), transitions, states, column) * inverse)
+        for column in columns:
+            store(filtered, step, column, load(filtered, step, column) * inverse)
+    return logarithm + np.log(product)
 
 
-@_summing_kernel
+@kernel
 def backward(
-    likelihoods: np.ndarray, transitions: np.ndarray, filtered: np.ndarray, scales: np.ndarray, posteriors: np.ndarray
+    likelihoods: np.ndarray,
+    arrivals: np.ndarray,
+    filtered: np.ndarray,
+    scales: np.ndarray,
+    posteriors: np.ndarray,
+    ahead: np.ndarray,
 ) -> None:
-    """Fill `posteriors` with P(state | all steps), and multiply `likelihoods` by the scaled P(later steps | state).
+    """Fill `posteriors` with P(state | all steps), and `ahead` with the scaled P(this and later steps | state).
 
-    Then `transitions * (filtered[:-1].T @ likelihoods[1:])` holds the expected transition counts.
+    `arrivals` is the transposed transition matrix. Then `transitions * (filtered[:-1].T @ ahead[1:])` holds the
+    expected transition counts.
     """
     steps, states = likelihoods.shape
-    for back in range(steps):
-        step = np.uint64(steps - 1 - back)
-        inverse = 1.0 / scales[step]
-        if scales[step] <= _NEGLIGIBLE:
-            inverse = 1.0
-            for state in range(states):
-                likelihoods[step, state] = 1.0
-        for block in range((states + 3) // 4):
-            later = step + np.uint64(back > 0)
-            (i, a), (j, b), (k, c), (m, d) = _four_sums(transitions, block, likelihoods, later)
-            if not back:  # nothing follows the last step
-                a = b = c = d = 1.0
-            posteriors[step, i], posteriors[step, j] = a * filtered[step, i], b * filtered[step, j]
-            posteriors[step, k], posteriors[step, m] = c * filtered[step, k], d * filtered[step, m]
-            a, b = a * likelihoods[step, i] * inverse, b * likelihoods[step, j] * inverse
-            c, d = c * likelihoods[step, k] * inverse, d * likelihoods[step, m] * inverse
-            likelihoods[step, i], likelihoods[step, j] = _bounded(a), _bounded(b)
-            likelihoods[step, k], likelihoods[step, m] = _bounded(c), _bounded(d)
+    for step in range(steps - 1, -1, -1):
+        explained, inverse = scales[step] > _NEGLIGIBLE, repeat(1.0 / scales[step])
+        for column in range(0, states, OCTET):
+            later = _product(ahead, np.uint64(step + 1), arrivals, states, column) if step < steps - 1 else repeat(1.0)
+            store(posteriors, step, column, later * load(filtered, step, column))
+            weights = later * (load_within(likelihoods, step, column) * inverse) if explained else later
+            store(ahead, step, column, at_most(above(weights, _NEGLIGIBLE), 1.0 / _NEGLIGIBLE))
 
 
 @kernel

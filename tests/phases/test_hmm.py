@@ -61,8 +61,9 @@ def test_recursions_equal_enumeration(kind, seed):
 
 
 @KINDS
-def test_several_runs_equal_hmmlearn(kind):
-    model, iterations = random_model(kind, 1), 5 if kind == "symbols" else 1
+@pytest.mark.parametrize("states", [1, 3, 8, 9, 21])
+def test_several_runs_equal_hmmlearn(kind, states):
+    model, iterations = random_model(kind, 1, states), 5 if kind == "symbols" else 1
     runs = [random_model(kind, 2).sample(steps, steps)[0] for steps in (300, 1, 120)]
     theirs, joined = peer(model, iterations), np.concatenate(runs).reshape(421, -1)
     assert model.log_likelihood(runs[0]) == pytest.approx(theirs.score(joined[:300]), rel=1e-10)
