@@ -15,6 +15,7 @@ from simulator_adapters.adapter import ReadOptions
 from simulator_adapters.chunks import Input
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source, Status
+from streamminer.wire.heap import reuse_large_blocks
 
 HEAD_BYTES = 1 << 16
 MAX_LINE_BYTES = 1 << 24
@@ -46,14 +47,17 @@ class Trace:
 
     Attributes:
         name: the trace, for messages.
+        folder: where the files that belong with it lie.
         head: its first bytes, decompressed: `HEAD_BYTES`, or what a short or slow trace has.
         source, status: those of the stream, for the adapter to add to.
     """
 
     def __init__(self, path: str | Path, options: ReadOptions, finished: Callable[[], bool] | None = None) -> None:
         """With `finished`, the trace ends only once that returns true."""
+        reuse_large_blocks()
         self.path = str(path)
         self.name = "standard input" if self.path == "-" else self.path
+        self.folder = Path(path).parent
         self.options = options
         self.head = b""
         self._input = Input(self.path, finished or ((lambda: False) if options.follow else None))

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from simulator_adapters.builtin.catalogue import WORKLOADS, workload_path
 from streamminer.errors import StreamMinerError, UsageError
@@ -21,24 +22,23 @@ MEMORY_END = 0xFFFF_0000
 MAX_SCALE = 10_000
 PAGE_BYTES = 4096
 COMPRESSED_OR_FLOAT_FLAGS = 0b111
+_LUI, _ADDI, _JALR, _RA, _GP = 0x37, 0x13, 0x67, 1, 3
+_EXIT = 0x05D00893, 0x00000073  # li a7, 93; ecall
 HOW_TO_BUILD = "build it with -march=rv32im -mabi=ilp32 -static"
 
 
 @dataclass(frozen=True)
 class Program:
-    """`memory` holds the bytes from address `base` on. `arguments` go in a0, a1 and a2; the stack starts at the top."""
+    """`memory` holds the bytes from address `base` on. `arguments` go in a0, a1 and a2, and `stack` in sp."""
 
     name: str
     memory: np.ndarray
     base: int
     entry: int
+    stack: int
     arguments: tuple[int, int, int]
     max_instructions: int
     functions: Functions
-
-    @property
-    def stack(self) -> int:
-        return self.base + len(self.memory) - 16
 
     def run_id(self, machine: object) -> str:
         """The same for the same program, input and machine, so a run may replace its own recording and no other."""
@@ -66,10 +66,16 @@ def load_program(
             elf = ELFFile(file)
             _check_header(path, elf)
             base, memory = _lay_out(path, elf)
+            code = _start_up_code(elf)
         functions = read_functions(path)
     except ELFError as error:
         raise StreamMinerError(f"{path}: not a readable ELF file ({error})") from error
-    return Program(str(workload), memory, base, elf["e_entry"], (seed, repeat, scale), max_instructions, functions)
+    memory[len(memory) - code.nbytes :] = code.view(np.uint8)
+    top = base + len(memory) - code.nbytes
+    entry = top if len(code) else elf["e_entry"]
+    return Program(
+        str(workload), memory, base, entry, (top - 16) & ~15, (seed, repeat, scale), max_instructions, functions
+    )
 
 
 def _check_header(path: Path, elf: ELFFile) -> None:
@@ -79,6 +85,22 @@ def _check_header(path: Path, elf: ELFFile) -> None:
         raise StreamMinerError(f"{path}: not a linked, static executable: {HOW_TO_BUILD}")
     if elf["e_flags"] & COMPRESSED_OR_FLOAT_FLAGS:
         raise StreamMinerError(f"{path}: uses compressed or floating-point instructions: {HOW_TO_BUILD}")
+
+
+def _start_up_code(elf: ELFFile) -> np.ndarray:
+    """For a program with `main` whose linker missed `_start`: sets gp, calls `main` and exits with its result."""
+    tables = (section for section in elf.iter_sections() if isinstance(section, SymbolTableSection))
+    symbols = {symbol.name: symbol for table in tables for symbol in table.iter_symbols()}
+    if "main" not in symbols or "_start" not in symbols or symbols["_start"]["st_shndx"] != "SHN_UNDEF":
+        return np.empty(0, "<u4")
+
+    def with_address(name: str, opcode: int, register: int) -> tuple[int, int]:
+        """`lui`, then an instruction that adds the rest of the symbol's address."""
+        address = symbols[name]["st_value"] if name in symbols else 0
+        upper, lower = (address + 0x800) & 0xFFFF_F000, address & 0xFFF
+        return upper | register << 7 | _LUI, lower << 20 | register << 15 | register << 7 | opcode
+
+    return np.array([*with_address("__global_pointer$", _ADDI, _GP), *with_address("main", _JALR, _RA), *_EXIT], "<u4")
 
 
 def _lay_out(path: Path, elf: ELFFile) -> tuple[int, np.ndarray]:

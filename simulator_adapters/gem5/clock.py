@@ -1,5 +1,8 @@
 """The length of a cycle, which a gem5 log does not state."""
 
+import configparser
+from pathlib import Path
+
 import numpy as np
 
 from simulator_adapters.gem5.records import Kind
@@ -12,7 +15,10 @@ _CHECKED_RECORDS = 256
 
 
 class Clock:
-    """Takes `--clock-period`, or else the greatest common divisor of the steps between the CPU's first ticks."""
+    """Takes `--clock-period`, or else the greatest common divisor of the steps between the fastest core's first ticks.
+
+    That is a multiple of the period if no step is a single cycle, which the run's `config.ini` can show.
+    """
 
     def __init__(self, trace: Trace) -> None:
         given = trace.options.clock_period
@@ -37,11 +43,34 @@ class Clock:
         else:
             ticks = _cpu_ticks(records[:_MOST_RECORDS])
             is_doubtful = len(ticks) < _ENOUGH_TICKS and len(records) > 0
-            self._period = int(np.gcd.reduce(np.diff(ticks))) or _usual_divisor(records["tick"][: 8 * _ENOUGH_TICKS])
+            step = _common_step(records[:_MOST_RECORDS]) or _usual_divisor(records["tick"][: 8 * _ENOUGH_TICKS])
+            stated = [period for period in _stated_periods(self._trace) if step % period == 0]
+            self._period = max(stated, default=step)
+            is_doubtful = (is_doubtful and not stated) or bool((np.diff(ticks) % self._period).any())
             self._edge = int(ticks[0]) % self._period if len(ticks) else 0
         if is_doubtful:
             self._trace.note(f"a cycle was taken to be {self._period} ticks; if it is not, give --clock-period")
         return self._period
+
+
+def _common_step(records: np.ndarray) -> int:
+    """Cores on different clocks have no common step, so each that has logged enough is judged alone."""
+    ticks = [_cpu_ticks(records[records["core"] == core]) for core in np.unique(records["core"])]
+    ticks = [own for own in ticks if len(own) >= _ENOUGH_TICKS] or [_cpu_ticks(records)]
+    return min(int(np.gcd.reduce(np.diff(own))) for own in ticks)
+
+
+def _stated_periods(trace: Trace) -> list[int]:
+    """The CPUs' clocks in `config.ini`. gem5 writes it first, so one newer than the log is from a later run."""
+    path, config = trace.folder / "config.ini", configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        if trace.path == "-" or (not trace.is_live and path.stat().st_mtime > Path(trace.path).stat().st_mtime):
+            return []
+        config.read(path, "latin-1")
+        domains = [config[cpu["clk_domain"]] for cpu in config.values() if "numThreads" in cpu]
+        return [period for domain in domains for period in map(int, domain["clock"].split()) if period > 0]
+    except (OSError, ValueError, KeyError, configparser.Error):
+        return []
 
 
 def _usual_divisor(ticks: np.ndarray) -> int:

@@ -36,10 +36,11 @@ def is_gem5(command: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class Gem5Log:
-    """`command` is the one to start; it logs into `fifo`."""
+    """`command` is the one to start; it logs into `fifo`, and writes its other files to `folder`."""
 
     command: list[str]
     fifo: Path
+    folder: Path
     title: str
     options: dict[str, Any]
 
@@ -50,7 +51,7 @@ class Gem5Log:
         from simulator_adapters.trace import Trace
 
         trace = Trace(self.fifo, replace(ReadOptions(**self.options), format="gem5"), finished)
-        trace.name, trace.source.name = "gem5's log", self.title
+        trace.name, trace.source.name, trace.folder = "gem5's log", self.title, self.folder
         stream = stream_of(trace)
 
         def batches(events: Iterator[Any]) -> Iterator[Any]:
@@ -73,10 +74,12 @@ def gem5_log(command: Sequence[str], **options: Any) -> Iterator[Gem5Log]:
     script = next((at for at in range(index, len(command)) if command[at].endswith(".py")), len(command))
     if any(word.startswith("--debug-file") for word in command[index:script]):
         raise UsageError("leave out gem5's --debug-file: its log goes to streamminer, and --record keeps the events")
+    chosen = re.findall(r"\0(?:--outdir[=\0]|-d\0?)([^\0]+)", "\0".join(command[index:script]))
+    outdir = Path(chosen[-1] if chosen else "m5out")
     with tempfile.TemporaryDirectory(prefix="streamminer-") as folder:
         fifo = Path(folder, "gem5.log").absolute()
         os.mkfifo(fifo, 0o600)
         # gem5 takes its own options before the script, and adds up repeated --debug-flags.
         added = [f"--debug-flags={DEBUG_FLAGS}", f"--debug-file={fifo}"]
         title = " ".join(Path(word).name for word in (command[index], *command[script : script + 1]))
-        yield Gem5Log([*command[: index + 1], *added, *command[index + 1 :]], fifo, title, options)
+        yield Gem5Log([*command[: index + 1], *added, *command[index + 1 :]], fifo, outdir, title, options)

@@ -30,7 +30,11 @@ _PATTERNS = [
     for meaning, spellings in _ROWS.items()
     for spelling in spellings.split("|")
 ]
-_RUN_ROWS = {"simTicks": "ticks", "sim_ticks": "ticks", "finalTick": "final", "final_tick": "final"}
+_RUN_ROWS = {
+    **dict.fromkeys(("simTicks", "sim_ticks"), "ticks"),
+    **dict.fromkeys(("finalTick", "final_tick"), "final"),
+    **dict.fromkeys(("simInsts", "sim_insts"), "instructions"),
+}
 _DASHES, _RUN, _OTHER = -1, -2, -3
 
 
@@ -83,7 +87,7 @@ class _Series:
     def add(self, dump: dict[tuple[int, str], float], line: int) -> None:
         """Rows count from the last reset, which gem5 may or may not have made since the previous dump."""
         run = {_RUN_ROWS[name]: value for (kind, name), value in dump.items() if kind == _RUN}
-        if len(run) < 2:
+        if not run.keys() >= {"ticks", "final"}:
             raise self._trace.error("this dump lacks simTicks or finalTick: give gem5's stats.txt unfiltered", line)
         if run["final"] - run["ticks"] != self._reset_tick or run["ticks"] < self._ticks_since_reset:
             self._reset_tick, self._ticks_since_reset, self._counted = run["final"] - run["ticks"], 0, Counter()
@@ -97,6 +101,9 @@ class _Series:
             if meaning not in ("cycles", "clock"):
                 unit = self._units.describe(name)
                 totals[unit.miss if meaning == "miss" else meaning, unit.core] += int(value)
+        is_one_core = not any(core for kind, core in totals if kind == "commit")
+        if is_one_core and run["ticks"] == run["final"] and "instructions" in run:
+            totals["commit", 0] = int(run["instructions"])  # the simple CPUs' own row also counts what faulted
         for (kind, core), total in totals.items():
             if (count := max(total - self._counted[kind, core], 0)) or kind == "commit":
                 self._events.append((cycle, kind, core, min(count, 2**62)))

@@ -43,3 +43,16 @@ def assert_same(first, second):
     assert first.columns().keys() == second.columns().keys()
     for name, column in first.columns().items():
         np.testing.assert_array_equal(column, second.columns()[name], err_msg=name)
+
+
+def compile_main(need, folder, status):
+    """A C program without start-up code. The linker reaches its globals through gp."""
+    source, program = folder / "main.c", folder / "main.elf"
+    source.write_text(
+        "volatile int spare[8], total;\n"
+        "int sum(int n) { return n ? n + sum(n - 1) : 0; }\n"
+        f"int main(int seed) {{ total = sum(seed); return total - 55 + {status}; }}\n"
+    )
+    command = [need("riscv64-unknown-elf-gcc"), "-march=rv32im", "-mabi=ilp32", "-nostdlib", source, "-o", program]
+    subprocess.run(command, check=True, capture_output=True)
+    return program

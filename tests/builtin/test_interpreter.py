@@ -8,7 +8,7 @@ import pytest
 from simulator_adapters.builtin import simulate
 from simulator_adapters.builtin.catalogue import workload_path
 from streamminer.errors import StreamMinerError, UsageError
-from tests.builtin.building import EXIT, assemble, count, listed, whole
+from tests.builtin.building import EXIT, assemble, compile_main, count, listed, whole
 
 WORD = 2**32
 EDGES = [0, 1, 2, 7, 31, 32, 0x1234_5678, 0x7FFF_FFFF, 0x8000_0000, 0xFEDC_BA98, WORD - 7, WORD - 1]
@@ -159,3 +159,10 @@ def test_impossible_settings_are_refused(settings):
 def test_an_unknown_workload_lists_the_known():
     with pytest.raises(StreamMinerError, match="alias, chase"):
         simulate("srot")
+
+
+def test_a_program_with_only_main_gets_start_up_code(need, tmp_path):
+    events = whole(simulate(compile_main(need, tmp_path, 0), seed=10))
+    assert count(events, "call") == count(events, "return") == 12
+    with pytest.raises(StreamMinerError, match="exited with status 7"):
+        whole(simulate(compile_main(need, tmp_path, 7), seed=10))

@@ -1,6 +1,7 @@
 """gem5's debug log, on made-up lines and on real runs against their stats.txt."""
 
 import lzma
+import os
 import re
 import subprocess
 import sys
@@ -293,3 +294,25 @@ def test_which_commands_are_gem5():
     for line, cause in (("gem5.fast a.py", "without tracing"), ("gem5.opt --debug-file=x a.py", "leave out")):
         with pytest.raises(UsageError, match=cause), gem5_log(line.split()):
             pass
+
+
+def adding(steps):
+    """Exec lines of one core for each step, in ticks."""
+    ticks = sorted((step * number, core) for core, step in enumerate(steps) for number in range(1, 101))
+    return "".join(f"{tick}: system.cpu{core}: T0 : 0x100 : addi a0, a0, 1 : IntAlu :  D=0x1\n" for tick, core in ticks)
+
+
+def test_config_ini_corrects_a_cpu_that_never_steps_by_one_cycle(saved):
+    config = saved("[system.cpu0]\nclk_domain=system.clk\nnumThreads=1\n\n[system.clk]\nclock=500\n", "config.ini")
+    log = saved(adding([1000]))
+    assert load(log)[1].times[-1] == 200
+    os.utime(config, (log.stat().st_mtime + 9,) * 2)
+    assert load(log)[1].times[-1] == 100
+    for words, folder in (("", "m5out"), ("-d a", "a"), ("-re --outdir=b", "b"), ("--debug-start 5", "m5out")):
+        with gem5_log(["gem5.opt", *words.split(), "run.py", "-d", "c"]) as launch:
+            assert str(launch.folder) == folder
+
+
+def test_cores_on_two_clocks_count_in_the_faster(saved):
+    stream, batch = load(saved(adding([500, 333])))
+    assert batch.times[-1] == 50_000 // 333 and "333 ticks" in stream.status.notes[0]

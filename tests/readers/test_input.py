@@ -7,6 +7,7 @@ import os
 import random
 import subprocess
 import sys
+import threading
 
 import pytest
 import zstandard
@@ -205,3 +206,16 @@ ADAPTER = Adapter("morse", read, lambda head: not head.strip(b".-"))
 def test_an_elf_names_the_functions(shared, saved):
     stream = open_trace(saved("1 a\n"), elf=shared / "traces/gem5/mixed.elf")
     assert {"alias", "chase"} <= {name for _, _, name in stream.source.functions}
+
+
+def test_a_recording_that_arrives_slowly_gives_idle_batches_and_can_be_left(saved, tmp_path):
+    write_recording(open_trace(saved("1 a\n2 b\n")), tmp_path / "run.smr")
+    recording, threads = (tmp_path / "run.smr").read_bytes(), threading.active_count()
+    batches = iter(open_trace(growing := saved(recording[:20], "growing"), follow=True))
+    assert not any(len(next(batches)) for _ in range(3))
+    with growing.open("ab") as file:
+        file.write(recording[20:-9])
+    assert next_events(batches) == [(1, "a"), (2, "b")]
+    assert len(next(batches)) == 0
+    batches.close()
+    assert threading.active_count() == threads

@@ -93,3 +93,9 @@ def test_real_vectors(shared):
     with lzma.open(folder / "valgrind_gzip_A.bb.xz", "rt") as lines:
         expected = [addresses[block] for _, block, _ in naive.block_vectors(lines)]
     assert load(folder / "valgrind_gzip_A.bb.xz")[1].pcs.tolist() == expected
+
+
+@pytest.mark.parametrize("run", ["timing", "minor", "pipeview", "third.wide"])
+def test_the_commits_of_a_whole_run_are_sim_insts(shared, run):
+    path = shared / f"traces/gem5/{run}.stats.txt"
+    assert load(path)[1].instructions.sum() == naive.statistics(path.read_text().splitlines())[0]["simInsts"]

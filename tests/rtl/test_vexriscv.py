@@ -14,7 +14,7 @@ from streamminer import Miner
 from streamminer.cli.main import main
 from streamminer.errors import StreamMinerError
 from streamminer.wire.subscriber import Subscriber
-from tests.builtin.building import assemble, count, listed, only, whole
+from tests.builtin.building import assemble, compile_main, count, listed, only, whole
 from tests.running import last_json
 
 ARCHITECTURAL = "commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken"
@@ -161,3 +161,9 @@ def test_either_simulator_publishes_with_keys(verilator, tmp_path, machine):
         Subscriber(endpoint, keys=keys, exited=lambda: process.poll() is not None) as miner,
     ):
         assert count(whole(miner.stream), "commit") == 500
+
+
+def test_a_program_with_only_main_runs_alike(verilator, need, tmp_path):
+    program = compile_main(need, tmp_path, 0)
+    ours, theirs = whole(builtin.simulate(program, seed=10)), whole(rtl.simulate(program, seed=10))
+    assert listed(theirs, *ARCHITECTURAL) == listed(ours, *ARCHITECTURAL)
