@@ -95,13 +95,13 @@ def _mining(
         bounds=[pair for text in bounds for pair in _bounds(text)],
         rename=renamed,
         ipc_events=IpcClasses(**given) if ipc_events or given else None,
-        core={"all": None, "each": "each"}[core]
-        if core in ("all", "each")
-        else _number("--core", core, "a number, each or all"),
+        core=core if core in ("all", "each") else _number("--core", core, "a number, each or all"),
         interval="auto" if interval is None and (asked.span != "run" or sort == "change") else interval,
         top=top,
         **plain,
     )
+    if 0 < (longest := max((search.max_length for search in settings.searches.values()), default=0)) < asked.min_length:
+        raise UsageError(f"--min-length {asked.min_length} needs a --max-length of at least that, not {longest}")
     folds = show is None and sort in (None, "surprise", "cost") and not any([asked.ascending, asked.first, asked.last])
     folds &= settings.min_count is None and settings.min_frequency is None and settings.max_length != 1
     if model is None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, TypeTable
+from streamminer.snapshots.arguments import convert_fields, number, whole
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class IpcClasses:
     period_cycles: int = 64
 
     def __post_init__(self) -> None:
+        convert_fields(self, whole, "classes", "period_cycles")
+        convert_fields(self, number, "highest")
         if self.classes < 2 or not self.highest > 0 or not 1 <= self.period_cycles < 2**62:
             raise UsageError("IPC events need --ipc-classes of 2 or more, and a positive --ipc-max and --ipc-period")
 

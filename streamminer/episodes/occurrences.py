@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
 from streamminer.episodes.patterns import Pattern, parse_pattern
 from streamminer.errors import UsageError
-from streamminer.events import Batch
+from streamminer.events import Batch, Stream
 from streamminer.jit import kernel
+from streamminer.snapshots.episodes import Measure
 
 MAX_ASSIGNMENTS = 1_000
 NEVER = np.iinfo(np.int64).min
@@ -113,8 +115,13 @@ class Matcher:
         return self._last.fitting(self.window)
 
 
-def find_occurrences(events: Batch | Iterable[Batch], pattern: Pattern | str, window: int | None = None) -> Occurrences:
-    """Every minimal occurrence of `pattern` that fits `window`, in one batch or a whole stream."""
+def find_occurrences(events: Any, pattern: Pattern | str, window: int | None = None) -> Occurrences:
+    """Every minimal occurrence of `pattern` that fits `window`, in a batch, a stream or a data frame."""
+    if not isinstance(events, Batch | Stream | Iterator | list | tuple):
+        from streamminer.frames import batches_from_frame
+
+        events = batches_from_frame(events)
+    window = Measure("minepi", window=window).window
     matcher = Matcher(parse_pattern(pattern) if isinstance(pattern, str) else pattern, window)
     parts = [matcher.update(batch) for batch in ([events] if isinstance(events, Batch) else events)]
     parts.append(matcher.pending())

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from streamminer.events import Batch, TypeTable
+from streamminer.errors import StreamMinerError
+from streamminer.events import MAX_TYPES, Batch, TypeTable
 
 
 class Relabeller:
@@ -33,7 +34,12 @@ class Relabeller:
             places, place_of = np.unique(pcs[chosen], return_inverse=True)
             pairs, pair_of = np.unique(place_of << 16 | types[chosen], return_inverse=True)
             names = self._table.names
-            ids = self._table.ids(f"{names[pair & 0xFFFF]}@{int(places[pair >> 16]):#x}" for pair in pairs.tolist())
+            try:
+                ids = self._table.ids(f"{names[pair & 0xFFFF]}@{int(places[pair >> 16]):#x}" for pair in pairs.tolist())
+            except StreamMinerError:
+                raise StreamMinerError(
+                    f"--split-by-pc makes over {MAX_TYPES:,} types: split fewer, or mine less with --from and --to"
+                ) from None
             types[chosen] = ids[pair_of]
         return Batch(batch.times[rows], types, self._table.names, pcs)
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from streamminer.phases import PendingTracker, PhaseModel, PhaseTracker
     from streamminer.pipeline.found_phases import FoundPhases
 
+_KEYWORDS = ("time", "type", "pc", "value", "core", "instructions", "end", "duration", "sort_by_time", "clock_period")
+
 _FEWEST_EVENTS = 8192
 """Smaller batches wait for others, since each costs the same Python calls."""
 
@@ -57,6 +59,8 @@ class Miner:
         interval_query: Query | None = None,
         **fields: Any,
     ) -> None:
+        if not isinstance(settings, Settings | None):
+            raise UsageError(f"give settings by name, as in Miner(count='minepi'), not {settings!r}")
         self.settings = replace(settings, **fields) if settings else Settings(**fields)
         self.source = Source() if source is None else source
         self.finished = False
@@ -72,7 +76,7 @@ class Miner:
         self._cores: set[int] = set()
 
     def update(self, events: Any, types: Any = None, **columns: Any) -> None:
-        """Take in the next events: a `Batch`, a data frame, or arrays of times and types.
+        """Take in the next events: a `Batch`, a data frame, arrays of times and types, or one of each.
 
         Times never decrease, but a cycle may continue in the next call. With arrays, keywords add
         the columns `pc`, `value` and `core`; with a frame, they name columns, as in `time="cycle"`.
@@ -202,8 +206,12 @@ class Miner:
     def _converted(self, events: Any, types: Any, columns: dict[str, Any]) -> Iterable[Batch]:
         from streamminer.frames import batches_from_frame
 
+        if unknown := columns.keys() - _KEYWORDS:
+            raise UsageError(f"update takes the keywords {', '.join(_KEYWORDS)}, not {min(unknown)}")
         if types is not None:
-            events, columns = {"time": events, "type": types, **columns}, {}
+            given = {"time": events, "type": types, **columns}
+            events = {role: [own] if np.isscalar(own) else own for role, own in given.items() if own is not None}
+            columns = {}
         batches = list(batches_from_frame(events, self._table, first_row=self._rows + self._waiting_events, **columns))
         last_cycle = next((int(batch.times[-1]) for batch in reversed(self._waiting) if len(batch)), self._last_cycle)
         if batches and len(batches[0]):

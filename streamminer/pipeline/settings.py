@@ -6,14 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
+from typing import Any
+
+import numpy as np
 
 from streamminer.episodes.counting import Search
 from streamminer.episodes.derived import IpcClasses
 from streamminer.episodes.patterns import NamedPattern, parse_named
 from streamminer.episodes.relabel import Relabeller
 from streamminer.errors import UsageError
+from streamminer.snapshots.arguments import convert_fields, name, names, number, unless, whole
 from streamminer.snapshots.episodes import MAX_WINDOW, Measure
-from streamminer.snapshots.run import as_tuple
 
 DEFAULT_WINDOW = 32
 
@@ -61,8 +64,19 @@ class Settings:
     phases: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("count", "kind", "bounds", "patterns", "keep", "ignore", "split_by_pc", "durations"):
-            object.__setattr__(self, name, tuple(dict.fromkeys(as_tuple(getattr(self, name)))))
+        convert_fields(self, _each_once, "count", "kind", "patterns", "keep", "ignore", "split_by_pc", "durations")
+        convert_fields(self, unless(whole), "window", "max_length", "min_count", "top", "start", "end")
+        convert_fields(self, unless(number), "min_frequency")
+        convert_fields(self, number, "min_confidence")
+        convert_fields(self, whole, "recent")
+        convert_fields(self, unless(whole, "auto"), "interval")
+        convert_fields(self, unless(whole, "each", "all"), "core")
+        convert_fields(self, _pairs, "bounds")
+        convert_fields(self, _renaming, "rename")
+        if self.core == "all":
+            object.__setattr__(self, "core", None)
+        if not isinstance(self.ipc_events, IpcClasses):
+            object.__setattr__(self, "ipc_events", IpcClasses() if self.ipc_events else None)
         alerts = any(named.limit is not None for named in self.named)
         if alerts and self.interval is None:
             object.__setattr__(self, "interval", "auto")
@@ -74,16 +88,15 @@ class Settings:
             (self.rules in ("default", "prefix", "all", "none"), "--rules must be prefix, all or none"),
             (
                 all(1 <= bound <= MAX_WINDOW for pair in self.bounds for bound in pair),
-                "--bounds must be 1 cycle or more",
+                f"--bounds must be from 1 to {MAX_WINDOW:,} cycles",
             ),
             (all(-(2**63) <= cycle < 2**63 for cycle in ends), "--from and --to must fit in 64 bits"),
             (len(ends) < 2 or ends[0] < ends[1], "--to must be after --from"),
-            (self.core in (None, "each") or isinstance(self.core, int), "--core must be a number, each or all"),
             (
-                self.interval in (None, "auto") or (isinstance(self.interval, int) and self.interval >= 1),
-                "--interval must be 1 cycle or more",
+                not isinstance(self.interval, int) or 1 <= self.interval < 2**62,
+                "--interval must be from 1 to 2^62 cycles",
             ),
-            (self.recent >= 1, "--recent must be 1 interval or more"),
+            (1 <= self.recent <= 1_000_000, "--recent must be from 1 to 1,000,000 intervals"),
         ):
             if not sound:
                 raise UsageError(problem)
@@ -109,5 +122,22 @@ class Settings:
     def type_names(self) -> list[str]:
         """Every type that these settings name."""
         patterns = [pattern for named in self.named for pattern in (named.pattern, named.before) if pattern]
-        in_patterns = [name for pattern in patterns for name in pattern.types]
+        in_patterns = [own for pattern in patterns for own in pattern.types]
         return [*self.keep, *self.ignore, *self.rename, *self.split_by_pc, *self.durations, *in_patterns]
+
+
+def _each_once(value: Any, option: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names(value, option)))
+
+
+def _pairs(value: Any, option: str) -> tuple[tuple[int, int], ...]:
+    given = np.array(() if value is None else value, object)
+    if given.size and given.shape[-1:] != (2,):
+        raise UsageError(f"{option} must be pairs of cycles, such as [(3, 5)], not {value!r}")
+    return tuple(dict.fromkeys((whole(first, option), whole(second, option)) for first, second in given.reshape(-1, 2)))
+
+
+def _renaming(value: Any, option: str) -> dict[str, str]:
+    if not isinstance(value, Mapping | None):
+        raise UsageError(f"{option} must be a dict from old names to new, not {value!r}")
+    return {name(old, option): name(new, option) for old, new in (value or {}).items()}

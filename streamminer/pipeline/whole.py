@@ -10,10 +10,17 @@ from streamminer.snapshots.run import Query, Snapshot
 
 
 def mine(events: Any, **options: Any) -> Snapshot:
-    """Mine a `Stream` or a data frame. `options` are the arguments of `Miner` and the fields of `Query`."""
+    """Mine a `Stream` or a data frame. `options` are the arguments of `Miner` and the fields of `Query`.
+
+    A frame's columns can be picked with `time`, `type`, `pc` and `value`.
+    """
     query = Query(**{field.name: options.pop(field.name) for field in fields(Query) if field.name in options})
-    stream = events if isinstance(events, Stream) else Stream([events])
-    return mine_with(Miner(source=stream.source, top=query.top, **options), stream, query)
+    if isinstance(events, Stream):
+        return mine_with(Miner(source=events.source, top=query.top, **options), events, query)
+    columns = {role: options.pop(role) for role in ("time", "type", "pc", "value") if role in options}
+    miner = Miner(top=query.top, **options)
+    miner.update(events, **columns)
+    return mine_with(miner, Stream([]), query)
 
 
 def mine_with(miner: Miner, stream: Stream, query: Query) -> Snapshot:

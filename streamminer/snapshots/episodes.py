@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from streamminer.errors import UsageError
+from streamminer.snapshots.arguments import convert_fields, unless, whole
 
 COUNTS = ("winepi", "minepi", "nonoverlap")
 KINDS = ("serial", "parallel")
@@ -22,6 +23,7 @@ class Measure:
     window: int | None = 32
 
     def __post_init__(self) -> None:
+        convert_fields(self, unless(whole), "window")
         if self.count not in COUNTS:
             raise UsageError(f"--count must be one of {', '.join(COUNTS)}, not {self.count!r}")
         if self.kind not in KINDS:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from streamminer.errors import UsageError
+from streamminer.snapshots.arguments import convert_fields, names, unless, whole
 from streamminer.snapshots.blocks import Blocks
 from streamminer.snapshots.episodes import Episode, EpisodeRow, Measure, Mined, Rule, Span
+from streamminer.snapshots.notebook import html_tables
 from streamminer.snapshots.phases import Phases
-from streamminer.snapshots.records import frame
+from streamminer.snapshots.records import COLUMNS, frame
 
 if TYPE_CHECKING:
     import polars
@@ -17,11 +19,6 @@ if TYPE_CHECKING:
 SORTS = ("surprise", "count", "cost", "lift", "length", "change", "confidence")
 SHOWS = ("surprising", "all", "closed", "maximal")
 SPANS = ("run", "recent", "interval")
-
-
-def as_tuple(values: Any) -> tuple[Any, ...]:
-    """One string, or any number of values, as a tuple."""
-    return (values,) if isinstance(values, str) else tuple(values)
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,10 @@ class Query:
     opened: Episode | None = None
 
     def __post_init__(self) -> None:
+        convert_fields(self, names, "first", "last")
+        convert_fields(self, unless(names), "opened")
+        convert_fields(self, whole, "min_length", "details")
+        convert_fields(self, unless(whole), "top")
         for option, value, choices in (
             ("sort", self.sort, SORTS),
             ("show", self.show, SHOWS),
@@ -75,8 +76,6 @@ class Query:
                 raise UsageError(f"--{option} must be one of {', '.join(choices)}, not {value!r}")
         if self.top is not None and self.top < 1:
             raise UsageError(f"--top must be at least 1, not {self.top}")
-        for option in ("first", "last"):
-            object.__setattr__(self, option, as_tuple(getattr(self, option)))
 
 
 @dataclass(frozen=True)
@@ -131,7 +130,7 @@ class Snapshot:
         return frame(self.results, table)
 
     def _repr_html_(self) -> str:
-        return self.frame()._repr_html_()
+        return html_tables({table: self.frame(table) for table in COLUMNS})
 
 
 class Feed(Protocol):

@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-from streamminer.errors import UsageError
 from streamminer.files import atomic_output
 from streamminer.snapshots.episodes import Mined
 from streamminer.snapshots.records import COLUMNS, frame, records
@@ -17,14 +16,6 @@ from streamminer.views.safe import spreadsheet_text
 
 ROW_SUFFIXES = (".csv", ".tsv", ".jsonl")
 TABLE_SUFFIXES = (*ROW_SUFFIXES, ".parquet")
-
-
-def check_suffix(path: Path | None, suffixes: Sequence[str]) -> None:
-    """Refuse an output's name before the work is done, not after."""
-    if path is not None and path.suffix.lower() not in suffixes:
-        raise UsageError(f"{path}: the name must end in {', '.join(suffixes)}")
-    if path is not None and not path.resolve().parent.is_dir():
-        raise UsageError(f"{path}: there is no such folder")
 
 
 def write_table(results: Sequence[Mined], table: str, path: Path) -> None:

@@ -66,6 +66,7 @@ def test_standard_input_and_an_empty_trace():
         (["--output", "results.xls"], 2, ".csv"),
         (["--occurrences", "all.csv"], 2, "--pattern"),
         (["--frozen"], 2, "--model"),
+        (["--min-length", "4"], 2, "--max-length"),
         (["--keep", "a"], 1, "near names: A"),
         (["--model", "missing"], 1, "missing"),
     ],

@@ -6,7 +6,7 @@ import pandas
 import polars
 import pytest
 
-from streamminer import Batch, Measure, Miner, StreamMinerError, mine
+from streamminer import Batch, Measure, Miner, StreamMinerError, find_occurrences, mine
 from streamminer.errors import UsageError
 from tests import naive
 from tests.streams import as_batch, in_pieces, random_events, zipf_noise
@@ -146,3 +146,51 @@ def test_misuse_is_named():
     miner.finish()
     with pytest.raises(UsageError, match="finished"):
         miner.update([9], ["a"])
+
+
+def test_numpy_numbers_and_integer_types_mean_what_plain_ones_do():
+    frame = {"when": [1, 2, 3, 7, 9, 30], "what": [1, 2, 1, 2, 3, 2]}
+    plain = {"window": 250, "max_length": 2, "min_count": 1, "start": 2, "end": 100, "interval": 5, "core": 0, "top": 9}
+    expected = mine(frame, time="when", type="what", last="2", rename={"3": "x"}, bounds=[(3, 5)], **plain)
+    assert [row.episode for row in expected.episodes if "x" in row.episode] == [("x", "2")]
+    for kind in (np.uint8, np.int64, float):
+        given = {name: kind(value) for name, value in plain.items()}
+        assert mine(frame, time="when", type="what", last=2, rename={3: "x"}, bounds=[3, kind(5)], **given) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("window", 5.5),
+        ("window", "5"),
+        ("start", 1.5),
+        ("top", 2.5),
+        ("min_confidence", None),
+        ("bounds", [1, 2, 3]),
+        ("keep", [1.5]),
+        ("rename", "a=b"),
+        ("core", "one"),
+    ],
+)
+def test_a_setting_of_the_wrong_type_is_named(name, value):
+    with pytest.raises(UsageError, match=name):
+        mine({"time": [1], "type": ["a"]}, **{name: value})
+
+
+def test_events_may_come_one_at_a_time_and_no_column_is_dropped_silently():
+    miner = Miner(count="minepi")
+    miner.update(5, "a", pc=64)
+    miner.update(np.int64(6), 7, pc=None)
+    assert counts(miner.snapshot().results[0]) == {("a",): 1, ("7",): 1, ("a", "7"): 1}
+    assert miner.examine([("a",)])[0].detail.pcs[0].pc == 64
+    with pytest.raises(UsageError, match="not pcs"):
+        miner.update([8], ["a"], pcs=[64])
+
+
+def test_occurrences_are_found_in_a_frame():
+    assert find_occurrences({"time": [1, 2, 4, 9], "type": list("abab")}, "a -> b", window=3).ends.tolist() == [2]
+
+
+def test_too_many_split_types_name_the_option():
+    with pytest.raises(StreamMinerError, match="--split-by-pc"):
+        mine({"time": np.arange(70_000), "type": np.zeros(70_000, int), "pc": np.arange(70_000)}, split_by_pc=0)
