@@ -84,7 +84,8 @@ class _Log:
         misses = records[kinds == Kind.MISS]
         for core, first in zip(*np.unique(misses["core"], return_index=True), strict=True):
             self._first_ticks.setdefault(int(core), int(misses["tick"][first]))
-        self._misses.update(misses, now, can_match=bool(seen[Kind.EXEC] and not final))
+        can_match = bool(seen[[Kind.EXEC, Kind.FETCH]].any() and not final)
+        self._misses.update(misses, self._reached_tick(now), can_match)
         self._add_squashes(records, kinds)
         if not seen[Kind.EXEC] and not (seen[Kind.FETCH] and not seen[Kind.COMMIT]):
             add_branches(self._outlet, records[kinds == Kind.BRANCH])
@@ -158,13 +159,17 @@ class _Log:
             for event in (name, "squash"):
                 self._outlet.add(event, records["tick"][rows], pcs, 0, records["core"][rows])
 
+    def _reached_tick(self, now: int) -> int:
+        """O3PipeView records that wait for their turn lag behind the rest of the log."""
+        fetched = self._pipeview.settled_tick
+        return now if fetched is None else fetched
+
     def _settled_tick(self, now: int) -> int:
         """No line still to come gives an event before this tick, unless it is later than the horizon allows."""
         ticks = [self._misses.settled_tick, *(thread.settled_tick for thread in self._threads.values())]
         ticks += [corrections.settled_tick for corrections in self._corrections.values()]
         if self._seen[Kind.EXEC]:  # a core that has only missed so far may be about to log an earlier instruction
             ticks += [tick for core, tick in self._first_ticks.items() if (core, 0) not in self._threads]
-        if (fetched := self._pipeview.settled_tick) is not None:
-            now = fetched  # the records that wait for their turn lag behind the rest of the log
+        now = self._reached_tick(now)
         oldest = now - HORIZON_CYCLES * self._outlet.ticks_per_cycle
         return max(oldest, min([now, *(tick for tick in ticks if tick is not None)]))

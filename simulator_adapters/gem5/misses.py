@@ -35,7 +35,7 @@ class Misses:
         self._retired[core] = np.concatenate([self._retired.get(core, retired[:0]), retired])
 
     def update(self, records: np.ndarray, now: int, can_match: bool) -> None:
-        """Add the misses that need wait no longer. `can_match` says that instructions with addresses may follow."""
+        """Add the misses that need wait no longer. `can_match` says that instructions may follow."""
         misses = np.concatenate([self._waiting, records])
         period = self._outlet.ticks_per_cycle
         levels = np.array([_LEVELS.get(unit.miss, _OUTER) for unit in self._units], np.int64)[misses["unit"]]
@@ -58,6 +58,12 @@ class Misses:
 
 
 @kernel
+def _has_offset(address: np.uint64, offset: np.uint64) -> bool:
+    """An address of 0 is unknown."""
+    return address != 0 and address & np.uint64(_PAGE_MASK) == offset
+
+
+@kernel
 def _blame(
     misses: np.ndarray, levels: np.ndarray, retired: np.ndarray, starts: np.ndarray, period: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +80,7 @@ def _blame(
                 store = retired[earlier]
                 if store["tick"] < tick - _ACCESS_CYCLES * period:
                     break
-                if store["traits"] & STORE and store["address"] & np.uint64(_PAGE_MASK) == offset:
+                if store["traits"] & STORE and _has_offset(store["address"], offset):
                     pcs[row] = store["pc"]
                     break
             continue
@@ -90,7 +96,7 @@ def _blame(
                     pcs[row] = later["pc"]
             elif (began - _ACCESS_CYCLES * period if began == later["tick"] else began) > tick:
                 settled[row] = True
-            elif later["traits"] & LOAD and later["address"] & np.uint64(_PAGE_MASK) == offset:
+            elif later["traits"] & LOAD and _has_offset(later["address"], offset):
                 pcs[row], settled[row] = later["pc"], True
     return pcs, settled
 

@@ -14,6 +14,7 @@ from streamminer.ordering import Reorderer, sort_all
 MAX_NAME_LENGTH = 1024
 NEVER = np.iinfo(np.int64).max
 """The end of something that is still going on."""
+_FEW_NAMES = 64
 _TOTALS = frozenset(("Total", "TOTAL", "Totals", "Grand Total", "Sum"))
 _SAVED_BY_NUMPY = re.compile(r"-?\d\.\d{18}e\+\d\d")  # `savetxt` writes even integers so
 _BATCH_COLUMNS = {"pc": "pcs", "value": "values", "core": "cores", "instructions": "instructions"}
@@ -25,6 +26,7 @@ class Rows:
 
     Attributes:
         columns: an array for each role. "type" holds indexes into `names`; "time" may be left out.
+        names: the types of these rows, and perhaps of earlier ones.
         refuse: given a row, the role at fault and the cause, raises the error that names the place.
             If it returns instead, the table ends quietly before that row.
         faults: (row, role, cause) of cells that could not be read.
@@ -84,7 +86,7 @@ def _checked(
         columns = {role: column[: fault[0] if fault else count] for role, column in rows.columns.items()}
         if len(columns["time"]):
             latest = int(columns["time"][-1])
-        yield _events(columns, rows.names, table), latest if "end" in columns else None
+        yield _events(columns, rows.names, table, is_whole=not fault), latest if "end" in columns else None
         if fault:
             rows.refuse(*fault)
             return
@@ -130,9 +132,10 @@ def _type_name(cell: str) -> str:
     return f"{float(name):.17g}" if _SAVED_BY_NUMPY.fullmatch(name) else name
 
 
-def _events(columns: dict[str, np.ndarray], names: Sequence[str], table: TypeTable) -> Batch:
+def _events(columns: dict[str, np.ndarray], names: Sequence[str], table: TypeTable, is_whole: bool) -> Batch:
     codes = columns["type"]
-    used = np.flatnonzero(np.bincount(codes)).tolist()
+    takes_all = is_whole and len(names) <= _FEW_NAMES  # quicker than finding out which of them these rows use
+    used = list(range(len(names))) if takes_all else np.flatnonzero(np.bincount(codes)).tolist()
 
     def typed(suffix: str) -> np.ndarray:
         ids = np.zeros(len(names), np.uint16)

@@ -316,3 +316,12 @@ def test_config_ini_corrects_a_cpu_that_never_steps_by_one_cycle(saved):
 def test_cores_on_two_clocks_count_in_the_faster(saved):
     stream, batch = load(saved(adding([500, 333])))
     assert batch.times[-1] == 50_000 // 333 and "333 ticks" in stream.status.notes[0]
+
+
+def test_misses_wait_for_pipeview_records_however_the_log_arrives(shared, tiny_blocks):
+    path = shared / "traces/gem5/pipeview.log.xz"
+    batch = load(path)[1]
+    assert batch.pcs[batch.has_type("l1i_miss")].any()
+    assert not batch.pcs[batch.has_type("l1d_miss")].any()  # these records have no addresses to match
+    tiny_blocks(200_000)
+    assert events(load(path)[1], "pcs") == events(batch, "pcs")
