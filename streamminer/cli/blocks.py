@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +21,7 @@ from streamminer.snapshots.blocks import COLUMNS, Blocks
 
 if TYPE_CHECKING:
     from streamminer.episodes.blocks import BlockTable
-    from streamminer.events import Stream
+    from streamminer.events import Batch, Stream
     from streamminer.pipeline.settings import Settings
 
 
@@ -96,16 +96,21 @@ def _is_block_file(trace: str, reading: Reading) -> bool:
 
 def _read_into(table: BlockTable, stream: Stream, settings: Settings, boundaries: list[str]) -> None:
     """A miner of single events runs alongside, to check the types and the core that the options name."""
+    from streamminer.comparison.cores import one_core
     from streamminer.episodes.blocks import check_ordered
     from streamminer.pipeline.miner import Miner
     from streamminer.snapshots.run import Query
 
     checker = Miner(settings, source=stream.source, max_length=1)
-    for batch in stream:
-        check_ordered(stream.source)
-        checker.update(batch)
-        on_core = batch if settings.core is None or batch.cores is None else batch[batch.cores == settings.core]
-        table.update(on_core.between(settings.start, settings.end))
+
+    def checked() -> Iterator[Batch]:
+        for batch in stream:
+            check_ordered(stream.source)
+            checker.update(batch)
+            yield batch.between(settings.start, settings.end)
+
+    for batch in one_core(checked(), stream.source.name, settings.core if isinstance(settings.core, int) else None):
+        table.update(batch)
     table.finish()
     if mistakes := checker.mistakes(Query(last=tuple(boundaries))):
         raise StreamMinerError(mistakes[0])

@@ -1,7 +1,6 @@
 """`streamminer compare`"""
 
 from functools import partial
-from operator import contains
 from pathlib import Path
 
 import click
@@ -12,7 +11,7 @@ from streamminer.cli.present import with_progress
 from streamminer.cli.reading import Reading, trace_options
 from streamminer.cli.results import check_new, tell
 from streamminer.cli.some_mining import SEARCH, some_mining_options
-from streamminer.cli.stopping import STOPPED, stopping
+from streamminer.cli.stopping import stopping, was_stopped
 from streamminer.errors import UsageError
 
 TEXT_ROWS = 8
@@ -102,9 +101,8 @@ def command(
         else:
             for before, after in pairs:
                 first = reading.open(before)
-                stopped = partial(contains, first.status.notes, STOPPED)
-                comparer.add(stoppable(with_progress(first)), reading.open(after), stopped)
-                if stopped():
+                comparer.add(stoppable(with_progress(first)), reading.open(after), partial(was_stopped, first))
+                if was_stopped(first):
                     break
             comparison = comparer.snapshot()
         click.echo(comparison_json(comparison) if as_json else "\n".join(comparison_lines(comparison, shown)))

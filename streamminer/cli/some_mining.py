@@ -34,7 +34,7 @@ def some_mining_options(*names: str, count: str = "winepi") -> Callable[[Command
             elif option.name == "kind":
                 option.metavar = "NAME"
             elif option.name == "model":
-                option.opts, option.help = ["--model", "--phase-model"], PHASE_MODEL_HELP
+                option.help = PHASE_MODEL_HELP
             elif option.name == "max_length" and "patterns" not in names:
                 option.help = "The most events in an episode (3)."
             elif option.name == "core":

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 STOPPED = "stopped by Ctrl-C: the results cover what had been read"
 
 
+def was_stopped(stream: "Stream") -> bool:
+    return STOPPED in stream.status.notes
+
+
 @contextmanager
 def stopping() -> Iterator[Callable[["Stream"], "Stream"]]:
     """Gives a wrapper whose streams end at Ctrl-C. The block then runs to its end, and the command fails.

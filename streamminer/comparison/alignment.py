@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from streamminer.comparison.clock import retiring
+from streamminer.comparison.cores import one_core
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Stream
 
@@ -19,21 +20,14 @@ _PAGE_BYTES = 4096
 _PROGRAM_TYPES = ("load", "store", "call", "return")
 
 
-def one_core(stream: Stream, core: int | None) -> Iterator[Batch]:
-    """The events of `core`; without one, all the events of a run in which a single core retires instructions."""
-    name, seen = stream.source.name or "the run", set[int]()
-    for batch in stream:
+def countable(stream: Stream, core: int | None) -> Iterator[Batch]:
+    """The batches of one core, in a run whose instructions and cycles can be counted."""
+    name = stream.source.name or "the run"
+    for batch in one_core(stream, name, core):
         if stream.status.lost_events:
             raise StreamMinerError(f"{name}: events were lost, so its instructions cannot be counted")
         if stream.source.series and "block" in batch.names:
             raise StreamMinerError(f"{name}: basic-block vectors have no cycles: give a trace from a timing simulator")
-        if core is not None:
-            batch = batch[: len(batch) * (core == 0)] if batch.cores is None else batch[batch.cores == core]
-        elif batch.cores is not None:
-            seen.update(np.flatnonzero(np.bincount(batch.cores, batch.retired())).tolist())
-            if len(seen) > 1:
-                cores = ", ".join(map(str, sorted(seen)))
-                raise StreamMinerError(f"{name}: cores {cores} retire instructions: pick one with --core")
         if len(batch):
             yield batch
 
@@ -70,7 +64,7 @@ class _Side:
     """One run's place in the alignment. `ends` are the instructions retired with each of the waiting `rows`."""
 
     def __init__(self, stream: Stream, core: int | None, name: str) -> None:
-        self.name, self.stream, self._batches = name, stream, one_core(stream, core)
+        self.name, self.stream, self._batches = name, stream, countable(stream, core)
         self.waiting, self.rows, self.ends = Batch.empty(), np.empty(0, np.int64), np.empty(0)
         self.read = self.longest_step = 0.0
         self.totals = dict.fromkeys(_PROGRAM_TYPES, 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamminer.comparison.alignment import no_instructions, one_core
+from streamminer.comparison.alignment import countable, no_instructions
 from streamminer.comparison.clock import CYCLES, DATA_MISSES, INSTRUCTIONS, SQUASHES, Clock
 from streamminer.comparison.model import SHORTEST_INTERVAL, SpeedModel, check_detail
 from streamminer.comparison.phasing import PhaseFinder
@@ -23,7 +23,7 @@ def estimate(
     """Read `stream` to its end, in bounded memory. Raises `StreamMinerError` if it is from another machine."""
     source = stream.source
     clock, finder = Clock(source.series), PhaseFinder(source, phase_model)
-    for batch in one_core(stream, core):
+    for batch in countable(stream, core):
         _check_machine(source, model)
         clock.update(batch)
         finder.update(batch)

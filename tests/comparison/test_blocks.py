@@ -145,3 +145,17 @@ def test_a_series_is_refused(tmp_path, capsys):
 def test_an_empty_trace_has_no_blocks(tmp_path, capsys):
     assert main(["blocks", str(write_trace(tmp_path / "run.txt", []))]) == 0
     assert capsys.readouterr().out == "0 program blocks in 0 runs\n"
+
+
+def test_the_instructions_of_two_cores_are_not_mixed_into_blocks(tmp_path, capsys):
+    rows = [f"{time},{name},{core}" for time in range(9) for core in (0, 2) for name in ("commit", "call")]
+    (tmp_path / "run.csv").write_text("\n".join(["time,type,core", *rows, ""]))
+    assert main(["blocks", str(tmp_path / "run.csv")]) == 1
+    assert "cores 0, 2 retire instructions: pick one with --core" in capsys.readouterr().err
+    assert main(["blocks", str(tmp_path / "run.csv"), "--core", "2"]) == 0
+    assert "1 program block in 9 runs" in capsys.readouterr().out
+
+
+def test_blocks_and_rules_show_in_a_notebook():
+    html = listed_blocks([("<a>", "b"), ("b", "b")], BlockMining())._repr_html_()
+    assert html.count("<table") == 2 and "&lt;a&gt; -&gt; b" in html and "<a>" not in html
