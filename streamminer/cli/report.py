@@ -87,6 +87,8 @@ def _saved_kind(path: Path) -> str | None:
         start = file.read(1 << 16)
     if re.match(rb'\s*\{\s*"version"', start) and b'"final"' in start:
         return "results"
+    if re.match(rb'\s*\{\s*("format":\s*"streamminer |"version":\s*\d+,\s*"(before_ipc|blocks)":)', start):
+        raise StreamMinerError(f"{path}: a report takes traces, and what --json prints for mine, watch or compare")
     return "comparison" if re.match(rb'\s*\{\s*("version":\s*\d+,\s*)?"pairs":\s*\[', start) else None
 
 

@@ -104,6 +104,8 @@ def test_the_list_scrolls_to_its_end():
     user = User()
     user.press("end")
     assert "84/84" in user.screen() and user.selected().startswith("▸ branch_backward  ")
+    user.step()
+    assert user.feed.query.top > 100  # a longer list would go on
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from streamminer.views.report import charts
 from streamminer.views.report.grouping import group_runs
 from streamminer.views.report.page import CHARTED, render
 from streamminer.views.report.selection import select
+from tests.comparison.test_estimate import FIXTURE
 from tests.views import fakes
 
 
@@ -161,6 +162,11 @@ def test_bad_requests_leave_no_page(report, trace, tmp_path, capsys):
     assert report(*trace, "--top", 3, "--bottom", 3, status=2) is None
     assert report(*trace, "--output", trace[0], status=2) is None
     assert sorted(path.name for path in tmp_path.iterdir()) == ["broken.json", "small.txt"]
+
+
+def test_a_speed_model_is_not_read_as_a_trace(report, capsys):
+    assert report(FIXTURE, status=1) is None
+    assert "what --json prints for mine, watch or compare" in capsys.readouterr().err
 
 
 def test_bounds_marks_and_missing_parts_are_shown_as_such():

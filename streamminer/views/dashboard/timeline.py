@@ -60,9 +60,12 @@ def phase_style(phase: int) -> str:
 
 
 def phase_key(phases: Phases, width: int) -> Text:
-    """What the numbers of the strip stand for: as many as fit, the largest share first."""
+    """What the numbers of the strip stand for: as many as fit, the longest there first."""
     line = Text(" " * (MARGIN - 2))
-    for phase in sorted((phase for phase in phases.phases if phase.share), key=lambda phase: -phase.share):
+    cycles: Counter[int] = Counter()
+    for first, last, number in phases.timeline:
+        cycles[number] += last + 1 - first
+    for phase in sorted((own for own in phases.phases if cycles[own.number]), key=lambda own: -cycles[own.number]):
         label = "?" if phase.number == UNKNOWN else str(phase.number)
         meaning = printable(phase.name) or wording.percent(phase.share)
         entry = Text.assemble("  ", (label, phase_style(phase.number)), (" " + meaning, "dim"))

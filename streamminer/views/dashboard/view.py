@@ -8,6 +8,7 @@ from streamminer.snapshots.episodes import Episode, Measure, Mined
 from streamminer.snapshots.run import Feed, Query, Snapshot
 
 LISTED = 100
+"""Episodes at first. The list grows as the user scrolls."""
 
 
 @dataclass
@@ -69,7 +70,7 @@ class View:
         """Take the feed's newest snapshot. True if there was one."""
         in_sight = self.pages[0].scroll + self.pages[0].rows_shown
         if in_sight > self.query.details and not self.paused:  # details are costly, so only rows reached get them
-            self.query = replace(self.query, details=in_sight)
+            self.query = replace(self.query, details=in_sight, top=max(self.query.top or 0, in_sight + LISTED // 2))
             self._send()
         latest = self._feed.latest()
         if latest is self.live:
