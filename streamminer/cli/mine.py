@@ -70,7 +70,7 @@ def command(
         _mine_each(expanded(traces), mining, reading, scale, as_json)
         return
 
-    query = mining.query(as_json or bool(output or rules_output))
+    query = mining.printed(as_json or bool(output or rules_output))
     intervals: list[Mined] = []
     stream = reading.open(traces[0], columns=mining.columns())
     on_interval = intervals.append if as_json or output else lambda mined: print_interval(mined, stream, query, False)
@@ -78,7 +78,7 @@ def command(
     with ExitStack() as stack:
         on_occurrences = stack.enter_context(_occurrence_writer(occurrences)) if occurrences else None
         hooks: dict[str, Any] = {"on_interval": on_interval if reports else None, "on_occurrences": on_occurrences}
-        miner = mining.miner(stream.source, interval_query=replace(query, details=0), **hooks)
+        miner = mining.miner(stream.source, interval_query=replace(query, details=0, or_frequent=False), **hooks)
         if scale.shards > 1:
             from streamminer.cli.sharding import mined_in_shards
 
@@ -86,7 +86,7 @@ def command(
         snapshot, failure = mine_file(stream, miner, query)
         if failure and not isinstance(failure, click.Abort) and not _worth_showing(snapshot, traces[0]):
             raise failure
-        shown = snapshot if query == mining.query(as_json) else miner.freeze(mining.query(as_json), stream.status)()
+        shown = snapshot if query == mining.printed(as_json) else miner.freeze(mining.printed(as_json), stream.status)()
     extra = {"intervals": list(map(json.mined_fields, intervals))} if reports else {}
     if output and output.suffix.lower() == ".json":
         json.save(output, snapshot, **extra)
@@ -157,4 +157,4 @@ def _mine_one(path: Path, mining: Mining, reading: Reading, as_json: bool) -> Sn
     from streamminer.pipeline.whole import mine_with
 
     stream = reading.open(path, columns=mining.columns())
-    return mine_with(mining.miner(stream.source), stream, mining.query(as_json))
+    return mine_with(mining.miner(stream.source), stream, mining.printed(as_json))

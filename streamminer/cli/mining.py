@@ -42,6 +42,10 @@ class Mining:
             self.asked, top=self.asked.top or TEXT_ROWS, show="surprising" if self.folds else self.asked.show
         )
 
+    def printed(self, as_json: bool) -> Query:
+        """The query for the last word on a run, which never leaves a person with an empty list by default."""
+        return replace(self.query(as_json), or_frequent=self.folds and not as_json)
+
     def columns(self) -> tuple[str, ...] | None:
         """The optional columns that will be used, so that a recording unpacks no others; None for all."""
         settings = self.settings

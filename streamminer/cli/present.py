@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -30,15 +30,6 @@ QUIET_SECONDS = 1.0
 """A job shorter than this shows no progress bar."""
 
 _WRITER = ThreadPoolExecutor(1, "output")
-
-
-def mine_stream(stream: Stream, mining: Mining, **query_changes: Any) -> Snapshot:
-    """Mine a file to its end or to Ctrl-C, for a command that shows the result its own way."""
-    query = replace(mining.query(as_json=False), **query_changes)
-    snapshot, failure = mine_file(stream, mining.miner(stream.source), query)
-    if failure and not isinstance(failure, click.Abort):
-        raise failure
-    return snapshot
 
 
 def mine_file(stream: Stream, miner: Miner, query: Query) -> tuple[Snapshot, Exception | None]:
@@ -69,7 +60,7 @@ def present_live(stream: Stream, mining: Mining, as_json: bool, reopen: Callable
             dashboard.show(session)
         else:
             _print_as_it_goes(session, as_json)
-    snapshot, failure = _outcome(session, query, None)
+    snapshot, failure = _outcome(session, mining.printed(as_json), None)
     if mining.settings.interval is None:  # trends were for the live view: the result is the one `mine` gives
         snapshot = replace(snapshot, results=tuple(mined.without_trends() for mined in snapshot.results))
     print_results(snapshot, as_json, failure)
@@ -141,7 +132,8 @@ def _outcome(session: Session, query: Query, interrupted: Exception | None) -> t
     failure = session.worker.error or interrupted
     if failure is None and (mistakes := session.worker.miner.mistakes(query)):
         failure = StreamMinerError(mistakes[0])
-    return session.result(query), failure
+    with _progress_bar("searching", lambda: (None, session.worker.events)) if sys.stderr.isatty() else nullcontext():
+        return session.result(query), failure
 
 
 def _print_as_it_goes(session: Session, as_json: bool) -> None:

@@ -1,12 +1,16 @@
 """MINEPI rules with two time bounds (Mannila, Toivonen and Verkamo, 1997)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
-from streamminer.episodes.occurrences import NO_OCCURRENCES, Matcher, Occurrences
+from streamminer.episodes.counting.digest import Digest
+from streamminer.episodes.counting.pieces import Cutter, Piece
+from streamminer.episodes.occurrences import NO_OCCURRENCES, Matcher, Occurrences, find_occurrences
 from streamminer.episodes.patterns import Pattern
 from streamminer.events import Batch
+from streamminer.snapshots.episodes import Measure
 
 BoundedRule = tuple[Pattern, Pattern, tuple[int, int]]
 """`(b, a, (w1, w2))` stands for `b[w1] => a[w2]`."""
@@ -40,9 +44,59 @@ class BoundedRules:
 
     def _count(self, befores: dict[Pattern, Occurrences], wholes: dict[Pattern, Occurrences]) -> np.ndarray:
         counts = np.zeros_like(self._settled)
-        for row, (before, whole, (first_bound, second_bound)) in enumerate(self.rules):
-            starts, candidates = befores[before].fitting(first_bound).starts, wholes[whole]
-            following = np.searchsorted(candidates.starts, starts)
-            exists = following < len(candidates)
-            counts[row] = len(starts), (candidates.ends[following[exists]] - starts[exists] < second_bound).sum()
+        for row, (before, whole, bounds) in enumerate(self.rules):
+            counts[row] = _tally(befores[before], wholes[whole], [bounds], np.ones(len(befores[before]), np.int64))[0]
         return counts
+
+
+def count_bounded(
+    sides: Sequence[tuple[Pattern, Pattern]], bounds: Sequence[tuple[int, int]], backwards: Iterable[Batch], kind: str
+) -> np.ndarray:
+    """(sides, bounds, 2) counts as `BoundedRules` gives them, for many episodes of one `kind` in a stored run.
+
+    `backwards` gives the run's batches, the last first. What a rule gains at a cycle depends only on the window that
+    starts there, so each distinct window is looked at once.
+    """
+    counts = np.zeros((len(sides), len(bounds), 2), np.int64)
+    if not sides:
+        return counts
+    measure = Measure("minepi", kind, max(map(max, bounds)))
+    for batch, repeats in _distinct_windows(backwards, measure, max(len(whole.types) for _, whole in sides)):
+        found: Callable[[Pattern], Occurrences] = lru_cache(32)(partial(find_occurrences, batch, window=measure.window))
+        for row, (before, whole) in enumerate(sides):
+            weights = repeats[np.searchsorted(batch.times, found(before).starts)]
+            counts[row] += _tally(found(before), found(whole), bounds, weights)
+    return counts
+
+
+def _distinct_windows(backwards: Iterable[Batch], measure: Measure, longest: int) -> Iterator[tuple[Batch, np.ndarray]]:
+    """Stretches, with how often the run holds the window that starts at each event's cycle.
+
+    The digest knows windows by their ends, so time runs backwards for it.
+    """
+    cutter, digest = Cutter(measure, longest), Digest(measure)
+    names: tuple[str, ...] = ()
+
+    def forwards(pieces: Iterable[Piece]) -> Iterator[tuple[Batch, np.ndarray]]:
+        for piece in pieces:
+            yield Batch(~piece.times[::-1], piece.types[::-1], names), piece.weights()[::-1].astype(np.int64)
+
+    for batch in backwards:
+        names = batch.names
+        for piece in cutter.add(~batch.times[::-1], batch.types[::-1]):
+            yield from forwards(digest.add(piece))
+    for piece in cutter.cut(whole=True):
+        yield from forwards(digest.add(piece))
+    yield from forwards(digest.drain())
+
+
+def _tally(
+    befores: Occurrences, wholes: Occurrences, bounds: Sequence[tuple[int, int]], weights: np.ndarray
+) -> list[tuple[int, int]]:
+    """For each pair of bounds, the weight of the `befores` that fit, and of those among them that a whole follows."""
+    following = np.searchsorted(wholes.starts, befores.starts)
+    followed = int(np.searchsorted(following, len(wholes)))
+    spans = befores.ends - befores.starts
+    reaches = (wholes.ends[following[:followed]] - befores.starts[:followed]).view(np.uint64)
+    fitting = {first: weights * (spans < first) for first, _ in bounds}
+    return [(fitting[first].sum(), fitting[first][:followed] @ (reaches < second)) for first, second in bounds]

@@ -9,7 +9,7 @@ import numpy as np
 from streamminer.episodes.occurrences import Occurrences, find_occurrences
 from streamminer.episodes.patterns import Pattern
 from streamminer.episodes.sample import Sampled
-from streamminer.events import Source
+from streamminer.events import Batch, Source
 from streamminer.snapshots.episodes import Cost, Detail, Place
 from streamminer.symbols import function_names
 
@@ -38,6 +38,17 @@ class Examiner:
         return Detail(
             *self._places(found), self._cost(found.fitting(self.cost_window)), self._history(found), 0.5**sample.level
         )
+
+    def sampled(self, start: int, end: int) -> tuple[Batch, float]:
+        """The sampled events from cycle `start` up to `end`, and how many cycles they stand for.
+
+        A range too short to have its share of stretches gets those of the whole run.
+        """
+        sample = self.sample
+        start, end = max(start, self.start_cycle), min(end, self.end_cycle)
+        if sample.level and end - start < 4 << sample.shift + sample.level:
+            start, end = self.start_cycle, self.end_cycle
+        return sample.between(start, end), max(end - start, 1) / 2**sample.level
 
     def _cost(self, found: Occurrences) -> Cost | None:
         """None unless instructions retire cycle by cycle, and some windows hold the episode and some do not."""

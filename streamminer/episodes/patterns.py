@@ -6,6 +6,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NoReturn
 
 from streamminer.errors import UsageError
@@ -29,6 +30,12 @@ class Pattern:
     text: str
     types: tuple[str, ...]
     after: tuple[frozenset[int], ...]
+
+    @property
+    def bare(self) -> str:
+        """The text without brackets around the whole of it."""
+        depths = list(accumulate((mark == "(") - (mark == ")") for mark in re.sub(r'"[^"]*"', "x", self.text)))
+        return self.text[1:-1].strip() if depths[0] and 0 not in depths[:-1] else self.text
 
 
 @dataclass(frozen=True)

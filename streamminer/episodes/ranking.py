@@ -33,14 +33,13 @@ class Scores:
     surprise: np.ndarray
 
 
-def score(table: EpisodeTable, window_counts: np.ndarray, windows: float, rates: np.ndarray, window: int) -> Scores:
-    """Score each row, given its winepi count among `windows` windows and each type's events per cycle.
+def score(table: EpisodeTable, observed: np.ndarray, windows: float, rates: np.ndarray, window: int) -> Scores:
+    """Score each row, given the share of `windows` windows that hold it, and each type's events per cycle.
 
     The expectation is the frequency under independence plus the most that any split in two passes on:
     the excess of one part, times the chance that the other falls beside it by accident. The score is
     the Poisson log-likelihood ratio of observed to expected, with `window` windows as one observation.
     """
-    observed = window_counts / windows
     independent = independent_frequencies(table, rates, window)
     excess = np.maximum(observed - independent, 0)
     by_accident = (

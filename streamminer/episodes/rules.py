@@ -29,15 +29,12 @@ class RuleRows:
     def confidences(self, table: EpisodeTable) -> np.ndarray:
         return table.counts[self.wholes] / table.counts[self.befores]
 
-    def spelled(self, table: EpisodeTable, windows: int) -> list[Rule]:
-        """Lift is the confidence over the frequency of what the whole adds."""
-        confidences = self.confidences(table)
-        rest_counts = np.where(
-            (self.rests >= 0) & (table.counts == table.upper)[self.rests], table.counts[self.rests], 0
-        )
-        scaled = (confidences * float(windows)).tolist()
-        lifts = [share / rest if rest else None for share, rest in zip(scaled, rest_counts.tolist(), strict=True)]
-        columns = table.spell(self.befores), table.spell(self.wholes), confidences.tolist()
+    def spelled(self, table: EpisodeTable, window_shares: np.ndarray) -> list[Rule]:
+        """Lift is the confidence over the share of windows that hold what the whole adds; a share of 0 is unknown."""
+        confidences = self.confidences(table).tolist()
+        shares = np.where((self.rests >= 0) & (table.counts == table.upper)[self.rests], window_shares[self.rests], 0)
+        lifts = [own / share if share else None for own, share in zip(confidences, shares.tolist(), strict=True)]
+        columns = table.spell(self.befores), table.spell(self.wholes), confidences
         return list(map(Rule, *columns, table.counts[self.wholes].tolist(), lifts))
 
 

@@ -32,6 +32,12 @@ class Sampled:
     def events(self) -> Batch:
         return Batch.join(self.prepared)
 
+    def between(self, start: int, end: int) -> Batch:
+        """The events from cycle `start` up to `end`."""
+        return Batch.join(
+            [piece.between(start, end) for piece in self.prepared if start <= piece.times[-1] and piece.times[0] < end]
+        )
+
     @cached_property
     def retirement(self) -> tuple[np.ndarray, np.ndarray]:
         """The cycles in which instructions retired, and how many in each."""
@@ -64,8 +70,9 @@ class Sample:
 
     @staticmethod
     def for_window(window: int | None) -> Sample:
-        """Stretches are at least 64 windows long, so that their edges cut few occurrences."""
-        return Sample(max(12, (64 * (window or 1) - 1).bit_length()))
+        """Stretches are 16 to 128 windows long: their edges cut few occurrences, yet the sample holds many."""
+        bits = 5 if window is None else (window - 1).bit_length()
+        return Sample(min(max(12, bits + 4), bits + 7))
 
     def update(self, original: Batch, prepared: Batch) -> None:
         kept = self._thinned(original)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -93,6 +93,15 @@ class EpisodeTable:
         slots = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
         return np.where((keys[slots] == wanted) & (episodes.max(axis=1) < len(self.names)), order[slots], -1)
 
+    def named(self, names: Collection[str]) -> np.ndarray:
+        """A mask of the types with these names, and of those split from them by PC."""
+        return np.array([name in names or name.partition("@")[0] in names for name in self.names], bool)
+
+    def anchored(self, types: np.ndarray, at_end: bool) -> np.ndarray:
+        """A mask of the rows that end, or start, with a type in the mask `types`. A parallel one need only hold it."""
+        held = np.append(types, False)[self.episodes]
+        return held[np.arange(len(self)), (self.lengths - 1) * at_end] if self.kind == "serial" else held.any(axis=1)
+
     def parts(self, rows: np.ndarray, positions: Sequence[int]) -> np.ndarray:
         """The subepisodes of `rows` that keep only `positions`, counted in the order shown."""
         chosen = self.by_name[rows[:, None], list(positions)]
@@ -115,17 +124,17 @@ class EpisodeTable:
 
     def rows_of(self, episodes: Sequence[Episode]) -> np.ndarray:
         """The rows of those of `episodes` that are here."""
-        rows = self.find(self._numbered(episodes))
+        rows = self.find(self.numbered(episodes))
         return rows[rows >= 0]
 
     def including(
-        self, episodes: Sequence[Episode], count_of: Callable[[np.ndarray], Counts] | None, subepisodes: bool
+        self, episodes: np.ndarray, count_of: Callable[[np.ndarray], Counts] | None, subepisodes: bool
     ) -> EpisodeTable:
         """This table and, after it, those of `episodes` that it lacks, counted if that is possible and else bounded.
 
         `subepisodes` adds every missing subepisode too: under minepi, one can be rarer than the whole.
         """
-        table = self._with_rows(self._numbered(episodes))
+        table = self._with_rows(episodes)
         for length in range(self.episodes.shape[1] if subepisodes else 1, 1, -1):
             rows = np.flatnonzero(table.lengths == length)
             table = table._with_rows(
@@ -136,7 +145,8 @@ class EpisodeTable:
         added = EpisodeTable.of(count_of(table.episodes[len(self) :]), self.names, self.kind)
         return replace(table, counts=np.append(self.counts, added.counts), upper=np.append(self.upper, added.upper))
 
-    def _numbered(self, episodes: Sequence[Episode]) -> np.ndarray:
+    def numbered(self, episodes: Sequence[Episode]) -> np.ndarray:
+        """Those of `episodes` whose types are all known, as rows of type numbers."""
         width, numbers = self.episodes.shape[1], {name: number for number, name in enumerate(self.names)}
         known = [
             [numbers[name] for name in episode]

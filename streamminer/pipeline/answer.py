@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from streamminer.episodes.bounded import BoundedRules
+from streamminer.episodes.bounded import count_bounded
 from streamminer.episodes.counting import count_episodes
 from streamminer.episodes.detail import Examiner
 from streamminer.episodes.occurrences import Tally
@@ -31,7 +31,8 @@ COSTED_EPISODES = 200
 class Evidence:
     """One measure's counts from cycle `start` up to `end`. Nothing in it changes as the run goes on.
 
-    Rows of `table` from `mined_rows` on were counted only because others need them.
+    Rows of `table` from `mined_rows` on were counted only because others need them. `reread` gives the run's
+    batches, the last first, where rules have time bounds.
     """
 
     settings: Settings
@@ -59,21 +60,28 @@ class Evidence:
         )
         if not len(self.table):
             return mined
-        listed = self._listed()
-        rows = self._sorted(np.flatnonzero(listed & self._shown(listed, query.show) & self._matching(query)), query)
+        listed, search = self._listed(), self.settings.searches[self.measure]
+        passing = listed & self._matching(query)
+        rows = np.flatnonzero(passing & self._shown(listed, query.show))
+        exhaustive = self.table.floor <= search.goal(self.windows).least
+        mined = replace(mined, found=int(listed.sum()), matching=len(rows), exhaustive=exhaustive)
+        if query.or_frequent and not len(rows):  # single events are in the totals already
+            longer = passing & (self.table.lengths > 1)
+            rows, query = np.flatnonzero(longer if longer.any() else passing), replace(query, sort="count")
+        rows = self._sorted(rows, query)
         opened = self.table.rows_of([query.opened] if query.opened else [])
         rules = self._rules(np.union1d(np.flatnonzero(listed), opened) if query.opened else rows, opened, query)
         rows = np.concatenate([opened, rows[~np.isin(rows, opened)]])[: query.top]
         episodes = self.episode_rows(
             rows, len(rows) if query.sort == "cost" and query.top else max(query.details, len(opened))
         )
-        return replace(mined, found=int(listed.sum()), episodes=episodes, rules=rules)
+        return replace(mined, episodes=episodes, rules=rules)
 
     def episode_rows(self, rows: np.ndarray, details: int) -> tuple[EpisodeRow, ...]:
         """These rows of the table, the first `details` of them described."""
         table = self.table
         counts, upper = table.counts[rows], table.upper[rows]
-        trends = self._trends(rows)
+        trends, changes = self._trends(rows)
         columns = (
             table.spell(rows),
             counts.tolist(),
@@ -82,7 +90,7 @@ class Evidence:
             self._scores.lift[rows].tolist(),
             self._scores.surprise[rows].tolist(),
             map(tuple, trends.tolist()),
-            _changes(trends).tolist() if trends.shape[1] > 1 else [None] * len(rows),
+            changes.tolist() if trends.shape[1] > 1 else [None] * len(rows),
             (
                 self._detail(row) if index < details else self._details.get(row)
                 for index, row in enumerate(rows.tolist())
@@ -104,16 +112,12 @@ class Evidence:
         table = self.table
         episodes = table.episodes
         matching = table.lengths >= query.min_length
-
-        def among(wanted: Callable[[str], bool], types: np.ndarray) -> np.ndarray:
-            return np.array([*map(wanted, table.names), False])[types].any(axis=1)
-
         if query.containing:
-            matching &= among(lambda name: query.containing.casefold() in name.casefold(), episodes)
-        for names, positions in ((query.first, np.zeros_like(table.lengths)), (query.last, table.lengths - 1)):
+            wanted = [query.containing.casefold() in name.casefold() for name in table.names]
+            matching &= np.array([*wanted, False])[episodes].any(axis=1)
+        for names, at_end in ((query.first, False), (query.last, True)):
             if names:
-                ends = np.take_along_axis(episodes, positions[:, None], axis=1) if table.kind == "serial" else episodes
-                matching &= among(lambda name, names=names: name in names or name.partition("@")[0] in names, ends)  # type: ignore[misc]
+                matching &= table.anchored(table.named(names), at_end)
         if query.distinct:
             ordered = np.sort(episodes, axis=1)
             matching &= ~((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any(axis=1)
@@ -126,9 +130,7 @@ class Evidence:
             np.lexsort((*table.name_ranks[table.by_name[rows]].T[::-1], table.lengths[rows], -table.counts[rows]))
         ]
         by_sort = {"count": table.counts, "lift": scores.lift, "length": table.lengths}
-        keys = (
-            _changes(self._trends(rows)) if query.sort == "change" else by_sort.get(query.sort, scores.surprise)[rows]
-        )
+        keys = self._trends(rows)[1] if query.sort == "change" else by_sort.get(query.sort, scores.surprise)[rows]
         if query.sort == "cost":
             rows = rows[np.argsort(-keys, kind="stable")]
             costs = [self._detail(row).cost for row in rows[:COSTED_EPISODES].tolist()]
@@ -137,31 +139,40 @@ class Evidence:
         return rows[np.argsort(keys if query.ascending else -keys, kind="stable")]
 
     @cached_property
-    def _scores(self) -> Scores:
-        """Every counter is ranked on window frequencies; those that count otherwise take them from the sample."""
-        table, window = self.table, self.examiner.cost_window
-        if self.measure.count == "winepi":
-            return score(table, table.counts, self.windows, self.totals / (self.end - self.start), window)
-        sample = self.examiner.sample
-        events = sample.events if sample.level else sample.events.between(self.start, self.end)
-        cycles = (
-            (self.examiner.end_cycle - self.examiner.start_cycle) / 2**sample.level
-            if sample.level
-            else self.end - self.start
-        )
-        counts = count_episodes(events.times, events.types, Measure("winepi", table.kind, window), table.episodes)
-        return score(
-            table, counts, cycles + window - 1, count_types(replace(events, names=table.names)) / cycles, window
-        )
+    def _in_windows(self) -> tuple[np.ndarray, float, np.ndarray]:
+        """The share of windows that hold each row, the number of windows, and each type's events per cycle.
 
-    def _trends(self, rows: np.ndarray) -> np.ndarray:
-        """(rows, recent intervals) counts per 1,000 cycles."""
-        trends = np.zeros((len(rows), len(self.intervals)))
+        Counters that count otherwise take them from the sample.
+        """
+        table, examiner, window = self.table, self.examiner, self.examiner.cost_window
+        cycles: float = max(min(self.end, examiner.end_cycle) - max(self.start, examiner.start_cycle), 1)
+        if self.measure.count == "winepi":
+            windows = cycles + window - 1 if self.span == "run" else cycles
+            return table.counts / float(windows), windows, self.totals / float(cycles)
+        events, cycles = examiner.sampled(self.start, self.end)
+        counts = count_episodes(events.times, events.types, Measure("winepi", table.kind, window), table.episodes)
+        windows = float(cycles + window - 1)
+        return counts / windows, windows, count_types(replace(events, names=table.names)) / cycles
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return score(self.table, *self._in_windows, self.examiner.cost_window)
+
+    def _trends(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(rows, recent intervals) counts per 1,000 cycles, and each row's change.
+
+        An episode that an interval did not keep may still have occurred in it, so only a certain change counts.
+        """
+        lowest, highest = np.zeros((2, len(rows), len(self.intervals)))
         for column, interval in enumerate(self.intervals):
-            table = interval.tables[self.measure]
+            table, scale = interval.tables[self.measure], 1000 / (interval.end - interval.start)
             found = table.find(self.table.episodes[rows])
-            trends[found >= 0, column] = table.counts[found[found >= 0]] * (1000 / (interval.end - interval.start))
-        return trends
+            lowest[:, column] = np.append(table.counts, 0)[found] * scale
+            highest[:, column] = np.append(table.counts, table.floor - 1)[found] * scale
+        if len(self.intervals) < 2:
+            return lowest, np.zeros(len(rows))
+        least, most = lowest[:, -1] - highest[:, :-1].mean(axis=1), highest[:, -1] - lowest[:, :-1].mean(axis=1)
+        return lowest, np.clip(0, least, most)
 
     def _detail(self, row: int) -> Detail:
         if row not in self._details:
@@ -186,33 +197,34 @@ class Evidence:
         rules = rules[np.argsort(places[rules.wholes], kind="stable")]
         by_confidence = query.sort == "confidence" or query.opened is not None
         if self.reread:
-            spelled = [rule for rule in self._bounded(rules) if rule.confidence >= self.settings.min_confidence]
-            confidences = np.array([rule.confidence for rule in spelled])
-            return tuple(spelled[row] for row in _order(confidences, by_confidence, query))
+            return self._bounded_rules(rules, by_confidence, query)
         rules = rules[rules.confidences(self.table) >= self.settings.min_confidence]
-        return tuple(
-            rules[_order(rules.confidences(self.table), by_confidence, query)].spelled(self.table, self.windows)
-        )
+        if self.measure.count == "winepi":
+            shares = self.table.counts / float(self.windows)
+        else:
+            shares = self._in_windows[0] if self.measure.window else np.zeros(len(self.table))
+        return tuple(rules[_order(rules.confidences(self.table), by_confidence, query)].spelled(self.table, shares))
 
-    def _bounded(self, rules: RuleRows) -> Sequence[Rule]:
+    def _bounded_rules(self, rules: RuleRows, by_confidence: bool, query: Query) -> tuple[Rule, ...]:
+        """Each costs a search of the run, so no more are counted than the query needs."""
         assert self.reread is not None
-        sides = zip(self.table.spell(rules.befores), self.table.spell(rules.wholes), strict=True)
-        wanted = [(before, whole, bounds) for before, whole in sides for bounds in self.settings.bounds]
-        kind = self.measure.kind
-        counter = BoundedRules(
-            (episode_pattern(before, kind), episode_pattern(whole, kind), bounds) for before, whole, bounds in wanted
-        )
-        for batch in self.reread():
-            counter.update(batch)
-        return [
-            Rule(before, whole, followed / occurred, followed, bounds=bounds)
-            for (before, whole, bounds), (occurred, followed) in zip(wanted, counter.counts(), strict=True)
-            if occurred
-        ]
-
-
-def _changes(trends: np.ndarray) -> np.ndarray:
-    return trends[:, -1] - trends[:, :-1].mean(axis=1) if trends.shape[1] > 1 else np.zeros(len(trends))
+        kind, bounds = self.measure.kind, self.settings.bounds
+        sides = list(zip(self.table.spell(rules.befores), self.table.spell(rules.wholes), strict=True))
+        wanted = len(sides) * len(bounds) if by_confidence or query.top is None else query.top
+        found: list[Rule] = []
+        size = wanted
+        while sides and len(found) < wanted:
+            some, sides, size = sides[:size], sides[size:], 8 * size
+            patterns = [(episode_pattern(before, kind), episode_pattern(whole, kind)) for before, whole in some]
+            found += [
+                Rule(before, whole, followed / occurred, followed, bounds=pair)
+                for (before, whole), counts in zip(
+                    some, count_bounded(patterns, bounds, self.reread(), kind).tolist(), strict=True
+                )
+                for pair, (occurred, followed) in zip(bounds, counts, strict=True)
+                if occurred and followed / occurred >= self.settings.min_confidence
+            ]
+        return tuple(found[row] for row in _order(np.array([rule.confidence for rule in found]), by_confidence, query))
 
 
 def _order(confidences: np.ndarray, by_confidence: bool, query: Query) -> np.ndarray:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from streamminer.episodes.anchored import anchored_episodes
 from streamminer.episodes.counting import EpisodeCounter
 from streamminer.episodes.derived import Deriver
 from streamminer.episodes.detail import Examiner
@@ -20,7 +21,8 @@ from streamminer.pipeline.named import NamedCounts
 from streamminer.pipeline.overview import Overview
 from streamminer.pipeline.settings import DEFAULT_WINDOW, Settings
 from streamminer.pipeline.spool import Spool
-from streamminer.snapshots.episodes import Episode, Measure, Span
+from streamminer.snapshots.episodes import MAX_WINDOW, Episode, Measure
+from streamminer.snapshots.run import Query
 
 
 class Lane:
@@ -55,8 +57,10 @@ class Lane:
         self._intervals: deque[Interval] = deque(maxlen=settings.recent)
         self._closed = self.overview.totals, self.named.tallies()
         self._on_interval = on_interval
+        self._searched: dict[Measure, EpisodeTable] = {}
 
     def update(self, original: Batch, final: bool = False) -> None:
+        self._searched.clear()
         prepared = original
         if self._deriver:
             prepared = self._deriver.update(original, final).between(None, self.settings.end)
@@ -82,6 +86,7 @@ class Lane:
                 self._clock.start,
                 self.extent()[1] if self._clock.end is None else min(self._clock.end, self.extent()[1]),
             )
+        self._searched.clear()
         self.named.finish()
         for counter in self.counters.values():
             counter.finish()
@@ -98,19 +103,17 @@ class Lane:
         start, end = self.extent()
         return end - start + (self.settings.window or 1) - 1 if end > start else 0
 
-    def evidence(self, measure: Measure, span: Span = "run", also: Sequence[Episode] = ()) -> Evidence:
+    def evidence(self, measure: Measure, query: Query, also: Sequence[Episode] = ()) -> Evidence:
         """What is known now, to be ranked and described without holding up the stream. It includes `also`."""
-        settings, names = self.settings, self.overview.names
+        settings, names, span = self.settings, self.overview.names, query.span
         start, end = self.extent()
-        stand_in_window = DEFAULT_WINDOW * max(1, (end - start) // max(self.overview.events, 1))
-        examiner = Examiner(self.sample.frozen(), start, end, measure.window or stand_in_window, self.source)
         counter = self.counters.get(measure)
         table = EpisodeTable.empty(names, measure.kind)
         windows, totals, tallies = self.windows(), self.overview.totals, self.named.tallies()
         spanned = list(self._intervals)[-1 if span == "interval" else 0 :]
         if span == "run":
             if counter and windows:
-                table = EpisodeTable.of(counter.counts(windows), names, measure.kind)
+                table = self._frequent(measure, query)
         elif spanned:
             start, end, windows = spanned[0].start, spanned[-1].end, spanned[-1].end - spanned[0].start
             table = EpisodeTable.total([interval.tables[measure] for interval in spanned]) if counter else table
@@ -123,7 +126,9 @@ class Lane:
         mined_rows = len(table)
         if counter and windows:
             table = table.including(
-                also, counter.count_of if span == "run" else None, subepisodes=measure.count == "minepi" or bool(also)
+                table.numbered(also),
+                counter.count_of if span == "run" else None,
+                subepisodes=measure.count == "minepi" or bool(also or query.first or query.last),
             )
         return Evidence(
             settings=settings,
@@ -139,9 +144,31 @@ class Lane:
             intervals=tuple(self._intervals),
             patterns=tuple(zip(self.named.patterns, tallies, strict=True)),
             pattern_rules=self.named.rules() if span == "run" else (),
-            examiner=examiner,
-            reread=self._spool.reader(names, start, end) if self._spool else None,
+            examiner=self._examiner(measure),
+            reread=self._spool.backwards(names, start, end) if self._spool else None,
         )
+
+    def _frequent(self, measure: Measure, query: Query) -> EpisodeTable:
+        """Without a threshold only the most frequent are kept, so those that `query` asks for are sought apart."""
+        counter = self.counters[measure]
+        if measure not in self._searched:
+            self._searched[measure] = EpisodeTable.of(counter.counts(self.windows()), self.overview.names, measure.kind)
+        table, totals = self._searched[measure], self.overview.totals
+        ends = [(table.named(names), at_end) for names, at_end in ((query.last, True), (query.first, False)) if names]
+        if not ends or table.floor <= 1 or (self.settings.min_count, self.settings.min_frequency) != (None, None):
+            return table
+        anchors, at_end = min(ends, key=lambda end: totals[end[0]].sum())
+        sought = anchored_episodes(table, totals, anchors, at_end, counter.count_of)
+        return table.including(sought, counter.count_of, subepisodes=False)
+
+    def _examiner(self, measure: Measure) -> Examiner:
+        """Over the cycles that have events: silence added by `start` and `end` would make anything look unusual."""
+        overview, search = self.overview, self.settings.searches.get(measure)
+        start, end = (0, 0) if overview.first_cycle is None else (overview.first_cycle, overview.last_cycle + 1)
+        # Without a window, take one that holds about twice the events of the longest episode.
+        events = 2 * (search.max_length if search else 3)
+        stand_in = min(max(DEFAULT_WINDOW, events * (end - start) // max(int(overview.totals.sum()), 1)), MAX_WINDOW)
+        return Examiner(self.sample.frozen(), start, end, measure.window or stand_in, self.source)
 
     def _count(self, batch: Batch) -> None:
         if not len(batch):

@@ -68,7 +68,7 @@ class Miner:
         self._phases: PhaseTracker | PendingTracker | FoundPhases | None = phase_tracker
         self._blocks: BlockTable | None = None
         self._on_interval, self._on_occurrences = on_interval, on_occurrences
-        self._interval_query = interval_query or Query()
+        self._interval_query = replace(interval_query or Query(), span="interval")
         self._lanes: dict[int | None, Lane] = {}
         self._table, self._waiting, self._waiting_events = TypeTable(), list[Batch](), 0
         self._names: tuple[str, ...] = ()
@@ -116,7 +116,7 @@ class Miner:
         ]
         measures = [query.measure] if query.measure else settings.measures
         opened = [query.opened] if query.opened else []
-        evidence = [lane.evidence(measure, query.span, opened) for measure in measures for lane in lanes]
+        evidence = [lane.evidence(measure, query, opened) for measure in measures for lane in lanes]
         overview = Overview(source.series)
         for lane in lanes:
             overview.extend(lane.overview)
@@ -148,6 +148,7 @@ class Miner:
             alerts=tuple(alert for lane in lanes for alert in lane.named.alerts),
             notes=tuple(status.notes),
             query=query,
+            series=source.series,
         )
         return lambda: replace(snapshot, results=tuple(own.answer(query) for own in evidence))
 
@@ -155,7 +156,7 @@ class Miner:
         """The count and `Detail` of each of these episodes whose types have all occurred, frequent or not."""
         self._flush()
         measure = measure or self.settings.measures[0]
-        evidence = [lane.evidence(measure, "run", episodes) for lane in self._lanes.values()]
+        evidence = [lane.evidence(measure, Query(), episodes) for lane in self._lanes.values()]
         return tuple(row for own in evidence for row in own.episode_rows(own.table.rows_of(episodes), len(episodes)))
 
     def mistakes(self, query: Query) -> list[str]:
@@ -253,4 +254,4 @@ class Miner:
     def _report_interval(self, lane: Lane) -> None:
         assert self._on_interval is not None
         for measure in self.settings.measures:
-            self._on_interval(lane.evidence(measure, "interval").answer(self._interval_query))
+            self._on_interval(lane.evidence(measure, self._interval_query).answer(self._interval_query))

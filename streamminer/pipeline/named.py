@@ -48,7 +48,7 @@ class NamedCounts:
     def rules(self) -> tuple[Rule, ...]:
         """Those of the named rules whose condition has occurred."""
         return tuple(
-            Rule((before.text,), (whole.text,), followed / occurred, followed, bounds=bounds)
+            Rule((before.bare,), (whole.bare,), followed / occurred, followed, bounds=bounds)
             for (before, whole, bounds), (occurred, followed) in zip(
                 self._rules.rules, self._rules.counts(), strict=True
             )

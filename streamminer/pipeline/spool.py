@@ -23,13 +23,13 @@ class Spool:
             self._pieces.append((int(batch.times[0]), int(batch.times[-1]), self._file.tell(), len(packed)))
             self._file.write(packed)
 
-    def reader(self, names: tuple[str, ...], start: int, end: int) -> Callable[[], Iterator[Batch]]:
-        """Reads the events so far from cycle `start` up to `end`, from any thread, while more are added."""
+    def backwards(self, names: tuple[str, ...], start: int, end: int) -> Callable[[], Iterator[Batch]]:
+        """Reads the batches so far from cycle `start` up to `end`, the last first, from any thread."""
         self._file.flush()
         pieces = [(offset, size) for first, last, offset, size in self._pieces if first < end and last >= start]
 
         def read() -> Iterator[Batch]:
-            for offset, size in pieces:
+            for offset, size in reversed(pieces):
                 data = zstandard.decompress(os.pread(self._file.fileno(), size, offset))
                 events = len(data) // 10
                 times = np.frombuffer(data, np.int64, events).cumsum()

@@ -85,8 +85,10 @@ class EpisodeRow:
         frequency: count / windows.
         lift: observed / expected, where the expectation is the best that its parts give.
         surprise: the ranking score: 0 when its parts explain it, below 1 when another episode does.
-        trend: count per 1,000 cycles in each of the recent intervals, oldest first.
-        change: count per 1,000 cycles in the last interval, minus that in the recent ones before it.
+        trend: count per 1,000 cycles in each of the recent intervals, oldest first. With many types it is 0 where
+            the episode was too rare to be kept.
+        change: count per 1,000 cycles in the last interval, minus that in the recent ones before it;
+            the least such change, where some of them are not known.
     """
 
     episode: Episode
@@ -131,7 +133,8 @@ class PatternRow:
 class Mined:
     """What one measure found in one span of the run, from `first_cycle` to `last_cycle` inclusive.
 
-    `found` is the number of episodes that met the thresholds, before folding and `top`.
+    `found` is the number of episodes that met the thresholds, before folding and `top`; unless `exhaustive`,
+    they are only the most frequent of those that do. `matching` of them are in the set asked for and pass its filters.
     `core` is set when each core is mined apart. `pattern_rules` are the rules that the user named.
     """
 
@@ -146,6 +149,8 @@ class Mined:
     patterns: tuple[PatternRow, ...] = ()
     pattern_rules: tuple[Rule, ...] = ()
     core: int | None = None
+    matching: int = 0
+    exhaustive: bool = True
 
     def without_trends(self) -> "Mined":
         return replace(self, episodes=tuple(replace(row, trend=(), change=None) for row in self.episodes))

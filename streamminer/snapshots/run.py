@@ -41,6 +41,7 @@ class Query:
         sort: one of `SORTS`; the largest comes first unless `ascending`.
         top: the most episodes, and the most rules, to list; None for all.
         show: "all", "surprising" (fold away what parts or a longer episode explain), "closed" or "maximal".
+        or_frequent: if no episode is surprising, list the most frequent instead.
         containing: keep episodes in which some type name contains this text.
         first, last: keep episodes that start, or end, with one of these types.
         distinct: keep episodes in which no type repeats.
@@ -61,6 +62,7 @@ class Query:
     distinct: bool = False
     details: int = 0
     opened: Episode | None = None
+    or_frequent: bool = False
 
     def __post_init__(self) -> None:
         convert_fields(self, names, "first", "last")
@@ -87,6 +89,7 @@ class Snapshot:
         ipc_history: (cycle, IPC from that cycle on), at most 1,024 points over the whole run.
         events: all that were read in the chosen cycles and core; `totals` counts the types that were mined.
         results: one for each measure asked for, and each core mined apart.
+        series: an event stands for a type in one interval, so `totals` counts intervals.
         query: the question that `results` answer.
     """
 
@@ -114,6 +117,7 @@ class Snapshot:
     notes: tuple[str, ...] = ()
     blocks: Blocks | None = None
     query: Query | None = None
+    series: bool = False
 
     @property
     def episodes(self) -> tuple[EpisodeRow, ...]:

@@ -26,7 +26,7 @@ def result_lines(snapshot: Snapshot, width: int | None = None) -> Iterator[str]:
         leading = sorted(snapshot.totals.items(), key=lambda item: -item[1])
         totals = [f"{wording.type_name(name, snapshot.origins)} {total:,}" for name, total in leading[:16]]
         totals += [f"and {len(leading) - 16:,} more types"] * (len(leading) > 16)
-        unbroken = ", ".join(total.replace(" ", "\0") for total in totals)
+        unbroken = "intervals with " * snapshot.series + ", ".join(total.replace(" ", "\0") for total in totals)
         yield from (line.replace("\0", " ") for line in textwrap.wrap(unbroken, width or 110, break_long_words=False))
     yield from filter(None, [wording.legend(snapshot)])
     for mined in snapshot.results if snapshot.events else ():
@@ -45,14 +45,7 @@ def result_lines(snapshot: Snapshot, width: int | None = None) -> Iterator[str]:
 
 def mined_lines(mined: Mined, origins: Mapping[str, str], query: Query, width: int | None = None) -> Iterator[str]:
     measure = mined.measure
-    core = "" if mined.core is None else f"core {mined.core}, "
-    span = "" if mined.span == "run" or not mined.windows else f", cycles {mined.first_cycle:,} to {mined.last_cycle:,}"
-    found = f": {wording.plural(mined.found, 'frequent episode')}" if mined.found or not mined.patterns else ""
-    shown = {"all": "", "surprising": " that stand out"}.get(query.show, f" {query.show} ones")
-    order = f"; {len(mined.episodes):,}{shown}, by {query.sort}" if mined.episodes else ""
-    yield f"{core}{wording.measure(measure)}{span}{found}{order}"
-    if mined.found and not mined.episodes:
-        yield "None of them stands out from chance and passes the filters; --sort count lists the most frequent."
+    yield from _heading(mined, query)
     rows = [
         [
             *(wording.count(row), wording.frequency(row), wording.times(row.lift)),
@@ -101,6 +94,32 @@ def status_line(snapshot: Snapshot) -> str:
 
 def note_lines(snapshot: Snapshot) -> list[str]:
     return [printable(note) for note in (*snapshot.notes, *(snapshot.phases.notes if snapshot.phases else ()))]
+
+
+def _heading(mined: Mined, query: Query) -> Iterator[str]:
+    span = "" if mined.span == "run" or not mined.windows else f", cycles {mined.first_cycle:,} to {mined.last_cycle:,}"
+    title = wording.result(mined) + span
+    if not mined.found and (mined.patterns or mined.pattern_rules):
+        yield title
+        return
+    found = wording.plural(mined.found, "frequent episode") if mined.exhaustive else f"{mined.found:,} episodes kept"
+    one = mined.matching == 1
+    if query.show == "surprising":
+        chosen = f"{mined.matching:,} {'stands' if one else 'stand'} out" if mined.matching else "none stands out"
+    elif query.show == "all":
+        chosen = f"{mined.matching:,} {'matches' if one else 'match'}" if mined.matching < mined.found else ""
+    else:
+        chosen = f"{mined.matching:,} {query.show}"
+    parts = [f"{found}, {chosen}" if chosen and mined.found else found]
+    if len(mined.episodes) > mined.matching:
+        parts.append("the most frequent follow")
+    elif len(mined.episodes) < mined.matching:
+        parts.append(f"{'bottom' if query.ascending else 'top'} {len(mined.episodes):,} by {query.sort}")
+    elif mined.matching > 1:
+        parts.append(f"by {query.sort}")
+    yield f"{title}: {'; '.join(parts)}"
+    if not mined.exhaustive and query.show != "surprising" and len(mined.episodes) < (query.top or 0):
+        yield "Only the most frequent episodes were kept: --min-count or --pattern reaches rarer ones."
 
 
 def _extent(snapshot: Snapshot) -> str:

@@ -2,6 +2,7 @@ import csv
 import json
 import signal
 import subprocess
+from pathlib import Path
 
 import polars
 import pytest
@@ -152,3 +153,35 @@ def test_ctrl_c_cuts_no_line_that_waits_on_a_full_pipe():
         miner.send_signal(signal.SIGINT)
         lines = [json.loads(line) for line in (printed + miner.stdout.readall()).splitlines()]
     assert (lines[0]["final"], lines[-1]["final"]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "heading", "rows"),
+    [
+        ([], "42 frequent episodes, none stands out; the most frequent follow", 15),
+        (["--show", "surprising"], "42 frequent episodes, none stands out", 0),
+        (["--sort", "count", "--top", "4"], "42 frequent episodes; top 4 by count", 4),
+        (["--last", "A"], "42 frequent episodes, 7 match; by surprise", 7),
+    ],
+)
+def test_the_heading_says_what_is_listed(mine, arguments, heading, rows):
+    lines = mine("--max-length", "2", "--rules", "none", *arguments).out.splitlines()
+    assert lines[3] == f"serial winepi, window 32: {heading}"
+    assert len(lines[5:]) == rows
+
+
+def test_a_named_rule_has_one_pair_of_brackets_a_side(mine):
+    lines = mine("--pattern", "(A & B)[3] => ((A & B) -> C)[4]").out.splitlines()
+    assert (lines[3], lines[-1].split(None, 1)) == (
+        "serial winepi, window 32",
+        ["33%", "(A & B)[3] => ((A & B) -> C)[4]"],
+    )
+
+
+def test_the_totals_of_a_series_are_called_intervals(mine, shared):
+    assert mine(trace=str(shared / "traces/gem5/minor.stats.txt")).out.splitlines()[1].startswith("intervals with ")
+
+
+def test_results_of_version_1_still_load():
+    [saved] = load_snapshots(Path(__file__).parents[1] / "fixtures/results_v1.json")
+    assert (saved.episodes[2].episode, saved.episodes[2].count, saved.rules[0].confidence) == (("miss", "stall"), 2, 1)

@@ -64,3 +64,23 @@ def test_closed_and_maximal_sets_equal_their_definitions(count, kind):
     }
     closed = {own for own in counts if max(longer[own], default=0) < counts[own]}
     assert {row.episode for row in miner.snapshot(show="closed").episodes} == closed
+
+
+@pytest.mark.parametrize("count", ["winepi", "minepi"])
+def test_a_range_wider_than_the_run_makes_nothing_stand_out(count):
+    assert standing_out(*zipf_noise(1, 30_000, 8, 3), count=count, start=-(10**6), end=10**7) == []
+
+
+@pytest.mark.parametrize("kind", ["serial", "parallel"])
+def test_a_planted_pair_stands_out_without_a_window(kind):
+    times, types = zipf_noise(1, 30_000, 20, 6)
+    starts = np.random.default_rng(2).integers(0, times[-1], 500)
+    times, types = np.concatenate([times, starts, starts + 3]), np.append(types, np.repeat([10, 15], 500))
+    assert standing_out(times, types, count="minepi", kind=kind, window=None) == [(10, 15)]
+
+
+def test_a_long_run_in_few_cycles_keeps_a_sample():
+    times = np.repeat(np.arange(3_000), 400)
+    frame = {"time": times, "type": np.where(np.arange(len(times)) % 400, 0, times % 7), "pc": np.full(len(times), 64)}
+    [row] = mine(frame, count="minepi", window=2, first=1, last=2, details=1).episodes
+    assert (row.detail.pcs[0].pc, row.lift > 5) == (64, True)

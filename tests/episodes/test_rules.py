@@ -1,10 +1,11 @@
 from itertools import combinations
 
+import numpy as np
 import pytest
 
-from streamminer import Miner
+from streamminer import Measure, Miner, mine
 from tests import naive
-from tests.streams import MANNILA, as_batch, random_events
+from tests.streams import MANNILA, as_batch, random_events, zipf_noise
 
 
 @pytest.mark.parametrize("count", ["winepi", "minepi", "nonoverlap"])
@@ -46,3 +47,30 @@ def test_several_time_bounds_in_one_run():
     miner.update(as_batch(MANNILA))
     found = {rule.bounds: rule.confidence for rule in miner.snapshot().rules if rule.episode == ("E", "F")}
     assert found == {(1, 2): 2 / 5, (1, 3): 4 / 5}
+
+
+@pytest.mark.parametrize("count", ["winepi", "minepi", "nonoverlap"])
+def test_independent_types_give_a_lift_near_one(count):
+    times, types = zipf_noise(1, 60_000, 12, 8)
+    rules = mine({"time": times, "type": types}, count=count, max_length=2, first=3, last=4).rules
+    assert len(rules) == 1
+    assert 0.4 < rules[0].lift < 1.2
+
+
+@pytest.mark.parametrize("kind", ["serial", "parallel"])
+def test_time_bounds_over_a_long_looping_run_equal_those_of_named_rules(kind):
+    rng, bodies = np.random.default_rng(1), [random_events(seed, 25, "abc", (0, 1, 1, 2, 5)) for seed in range(3)]
+    steps = [np.diff([time for time, _ in body], prepend=body[0][0] - 1) for body in bodies]
+    chosen = rng.integers(0, 3, 12_000)
+    times = np.concatenate([steps[body] for body in chosen]).cumsum()
+    frame = {"time": times, "type": [name for body in chosen for _, name in bodies[body]]}
+    settings = {"count": "minepi", "kind": kind, "bounds": [(1, 3), (4, 4), (9, 6), (3, 12)], "rules": "all"}
+    rules, spell = mine(frame, **settings).rules, Measure(kind=kind).spell
+    named = [f"{spell(rule.before)}[{rule.bounds[0]}] => {spell(rule.episode)}[{rule.bounds[1]}]" for rule in rules]
+    expected = mine(frame, patterns=named).results[0].pattern_rules
+    assert len(rules) > 100
+    assert [(rule.count, rule.confidence) for rule in rules] == [(rule.count, rule.confidence) for rule in expected]
+    assert (
+        mine(frame, **settings, min_confidence=0.9, sort="count", top=2).rules
+        == tuple(rule for rule in mine(frame, **settings, sort="count").rules if rule.confidence >= 0.9)[:2]
+    )

@@ -194,3 +194,13 @@ def test_occurrences_are_found_in_a_frame():
 def test_too_many_split_types_name_the_option():
     with pytest.raises(StreamMinerError, match="--split-by-pc"):
         mine({"time": np.arange(70_000), "type": np.zeros(70_000, int), "pc": np.arange(70_000)}, split_by_pc=0)
+
+
+def test_an_episode_too_rare_to_be_kept_in_an_interval_has_not_fallen():
+    steady = [(time, f"t{time % 100}") for time in range(4_000)]
+    extra = [(time, "t1") for time in range(0, 3_000, 1_000)]
+    miner = Miner(count="minepi", min_count=11, interval=1_000, window=2)
+    miner.update(as_batch(sorted(steady + extra)))
+    miner.finish()
+    [row] = [row for row in miner.snapshot().episodes if row.episode == ("t1",)]
+    assert -1 <= row.change <= 0  # from 11 in each interval to 10
