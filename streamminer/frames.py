@@ -72,13 +72,25 @@ class FrameParser:
         return rows
 
     def _add(self, rows: Rows, role: str, given: Any) -> None:
-        column = _array(_as_integers(given, role, role in self._hexadecimal))
-        if column.shape != rows.columns["type"].shape:
-            raise StreamMinerError(f"{len(rows.columns['type'])} types, but the {role} column has shape {column.shape}")
-        values, bad = self._numbers(role, column)
+        column = _as_integers(given, role, role in self._hexadecimal)
+        kind = "time" if role in ("end", "duration") else role
+        if _is_text(column) and kind in cells.LARGEST and role not in self._hexadecimal:
+            from streamminer.tabular import bulk
+
+            values, left = bulk.from_texts(kind, column.cast(str), self._period)
+            bad = left.copy()
+            values[left], bad[left] = self._numbers(role, _array(column.filter(left)))
+        else:
+            column = _array(column)
+            values, bad = self._numbers(role, column)
+        if values.shape != (shape := rows.columns["type"].shape):
+            raise StreamMinerError(f"{shape[0]} types, but the {role} column has shape {values.shape}")
         if role in ("end", "duration") and bad.any():
             still_open = np.zeros(len(bad), bool)
-            still_open[bad] = [text.lower() in cells.MISSING for text in _texts(column[bad])]
+            still_open[bad] = [
+                text.lower() in cells.MISSING
+                for text in _texts(column.filter(bad) if _is_polars(column) else column[bad])
+            ]
             values, bad = np.where(still_open, NEVER, values), bad & ~still_open
         rows.columns[role] = values
         rows.fault(bad, role, lambda row: cells.complaint(role, str(column[row])))
@@ -106,14 +118,23 @@ def _is_polars(column: Any) -> bool:
     return type(column).__module__.startswith("polars")
 
 
+def _is_text(column: Any) -> bool:
+    """Whether numpy could hold a long polars column only as objects: it is text, or integers with gaps."""
+    if not _is_polars(column) or len(column) < cells.MANY_CELLS:
+        return False
+    return str(column.dtype) == "String" or (column.dtype.is_integer() and column.has_nulls())
+
+
 def _as_integers(column: Any, role: str, hexadecimal: bool) -> Any:
     """A polars column of text as integers, if all of it is plain; otherwise as it is, to be read cell by cell."""
-    if not _is_polars(column) or str(column.dtype) != "String":
+    if not _is_polars(column):
         return column
     import polars
 
-    if role in ("pc", "value", "instructions"):
-        column = column.fill_null("0")
+    if role in ("pc", "value", "instructions") and (column.dtype == polars.String or column.dtype.is_integer()):
+        column = column.fill_null(polars.lit(0).cast(column.dtype)) if column.has_nulls() else column
+    if column.dtype != polars.String:
+        return column
     if hexadecimal or (column.str.starts_with("0x") | (column == "0")).all():
         numbers = column.str.strip_prefix("0x").str.to_integer(base=16, dtype=polars.UInt64, strict=False)
     else:

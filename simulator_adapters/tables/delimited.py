@@ -144,6 +144,11 @@ class _Parser:
             values[rows], odd[rows] = cells.from_numbers(kind, dates, period)
             bad[rows] = False
         rows = np.flatnonzero(odd)
+        if len(rows) >= cells.MANY_CELLS and kind in cells.LARGEST and not hexadecimal:
+            from streamminer.tabular import bulk
+
+            values[rows], bad[rows] = bulk.from_texts(kind, spans[rows].texts(), period)
+            rows = rows[bad[rows]]
         spellings = Vocabulary()
         ids = spellings.ids(spans[rows])
         # Between blanks, a date alone is more likely half of a date and time than a whole time.

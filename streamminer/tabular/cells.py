@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-_LARGEST = {"time": 2**63 - 1, "pc": 2**64 - 1, "value": 2**64 - 1, "core": 2**16 - 1}
+LARGEST = {"time": 2**63 - 1, "pc": 2**64 - 1, "value": 2**64 - 1, "core": 2**16 - 1}
 _EXACT_IN_FLOAT = 2.0**53
 _DECIMAL = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?", re.ASCII)
 _SPACED = re.compile(r"[0-9]{1,3}(\s[0-9]{3}){1,6}")
@@ -19,6 +19,8 @@ _HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]{1,30}")
 _NAMED_CORE = re.compile(r"(?:cpu|core|hart)[ _-]?(\d{1,5})", re.IGNORECASE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MANY_CELLS = 2048
+"""From this many on, `bulk` repays the import of polars."""
 MISSING = frozenset(("", "-", "na", "n/a", "nan", "nat", "none", "null", "<na>"))
 
 
@@ -57,7 +59,7 @@ def from_texts(
             text = named[1]
         if role not in ("time", "core") and text.strip().lower() in MISSING:
             return 0
-        if _ROUNDED.fullmatch(text):
+        if _ROUNDED.fullmatch(text) or (role != "time" and _DATE.match(text)):
             return None
         if divisor and divisor < 1 and _DECIMAL_COMMA.fullmatch(text):  # fractions are expected
             text = text.replace(",", ".")
@@ -67,10 +69,12 @@ def from_texts(
         if role == "instructions":
             return float(value)
         whole = value // divisor if divisor else value
-        return int(whole) if whole.denominator == 1 and abs(int(whole)) <= _LARGEST[role] else None
+        return int(whole) if whole.denominator == 1 and abs(int(whole)) <= LARGEST[role] else None
 
     values = [read(text) for text in texts]
-    return np.array([value or 0 for value in values], _dtype(role)), np.array([value is None for value in values], bool)
+    return np.array([value or 0 for value in values], dtype_of(role)), np.array(
+        [value is None for value in values], bool
+    )
 
 
 def from_numbers(role: str, values: np.ndarray, period: float | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -84,20 +88,20 @@ def from_numbers(role: str, values: np.ndarray, period: float | None = None) -> 
     if role == "time" and period:
         values = _divided(values, period)
     if values.dtype.kind == "f":
-        bad = ~(np.abs(values) <= min(_EXACT_IN_FLOAT, _LARGEST[role])) | (values != np.floor(values))
+        bad = ~(np.abs(values) <= min(_EXACT_IN_FLOAT, LARGEST[role])) | (values != np.floor(values))
         values = np.where(bad, 0, values)
     else:
         values = values.view(np.uint8) if values.dtype.kind == "b" else values
-        bad = values > _LARGEST[role]
+        bad = values > LARGEST[role]
     if role != "time":
         bad |= values < 0
-    return values.astype(_dtype(role), copy=False), bad
+    return values.astype(dtype_of(role), copy=False), bad
 
 
 def _from_dates(values: np.ndarray, period: float | None) -> tuple[np.ndarray, np.ndarray]:
     nanoseconds = values.astype(f"{values.dtype.kind}8[ns]").view(np.int64)
-    is_too_far = np.abs(values.astype(f"{values.dtype.kind}8[s]").view(np.int64)) > _LARGEST["time"] // 10**9
-    cycles, rest = np.divmod(nanoseconds, min(max(1, round((period or 1) * 1e9)), _LARGEST["time"]))
+    is_too_far = np.abs(values.astype(f"{values.dtype.kind}8[s]").view(np.int64)) > LARGEST["time"] // 10**9
+    cycles, rest = np.divmod(nanoseconds, min(max(1, round((period or 1) * 1e9)), LARGEST["time"]))
     return cycles, np.isnat(values) | is_too_far | ((rest != 0) & (period is None))
 
 
@@ -110,7 +114,7 @@ def _divided(values: np.ndarray, period: float) -> np.ndarray:
         return np.where(np.abs(quotients - nearest) <= 4 * np.spacing(np.abs(nearest)), nearest, np.floor(quotients))
 
 
-def _dtype(role: str) -> type:
+def dtype_of(role: str) -> type:
     return {"time": np.int64, "instructions": np.float64}.get(role, np.uint64)
 
 

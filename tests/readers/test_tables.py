@@ -12,6 +12,7 @@ import pytest
 from streamminer import ordering
 from streamminer.cli.main import main
 from streamminer.events import MAX_TYPES
+from streamminer.tabular import bulk, cells
 from tests.readers.samples import events, load, totals, until_refused
 
 CLEAN = [(1200, "commit"), (1201, "miss"), (1201, "commit")]
@@ -236,3 +237,44 @@ def test_addresses_that_show_their_first_letter_late(saved, tiny_blocks):
 def test_picking_a_column_means_a_table(saved):
     assert events(load(saved("1001\n1002\n"), time_column="position")[1]) == [(0, "1001"), (1, "1002")]
     assert events(load(saved("4a 1\n4b 1\n"), time_column="2", type_column="1")[1]) == [(1, "4a"), (1, "4b")]
+
+
+def spelled_number(rng):
+    digits = lambda most: "".join(rng.choices("0123456789" if rng.random() < 0.7 else "09", k=rng.randint(1, most)))  # noqa: E731
+    fraction = rng.choice(["", "", ".0", "." + digits(3), "." + digits(22)])
+    exponent = rng.choice(["", "", f"e{rng.randint(-25, 25):+03}", "E+11"])
+    return rng.choice(["", "", "-", "+"]) + digits(rng.choice([1, 4, 21])) + fraction + exponent
+
+
+def spelled_date(rng):
+    day = f"{rng.choice([1969, 2024, 2500, 9999])}-{rng.randint(1, 13):02}-{rng.randint(1, 31):02}{rng.choice('T ')}"
+    fraction = rng.choice(["", "", ".25", ".000000", f".{rng.randrange(10**9):09}"])
+    zone = rng.choice(["", "Z", "+02:00", "-0730", "+25:00"])
+    return f"{day}{rng.randint(0, 23):02}:{rng.randint(0, 60):02}:{rng.randint(0, 60):02}{fraction}{zone}"
+
+
+@pytest.mark.parametrize("spelled", [spelled_number, spelled_date])
+@pytest.mark.parametrize(
+    ("role", "period"), [("time", None), ("time", 0.001), ("time", 500), ("pc", None), ("core", 2)]
+)
+def test_cells_read_in_bulk_equal_those_read_one_by_one(spelled, role, period):
+    rng = random.Random(3)
+    texts = [spelled(rng) for _ in range(5000)]
+    values, left = bulk.from_texts(role, texts, period)
+    expected, bad = cells.from_texts(role, texts, period)
+    assert not (bad & ~left).any() and values[~left].tolist() == expected[~left].tolist()
+    assert (~left).sum() >= (~bad).sum() / 3
+
+
+@pytest.mark.parametrize("write", ["write_csv", "write_ndjson", "write_parquet"])
+def test_long_tables_in_other_spellings(tmp_path, write):
+    rows = range(cells.MANY_CELLS + 9)
+    columns = {
+        "time": [f"1970-01-01 02:{row // 60:02}:{row % 60:02}+02:00" for row in rows[:-1]] + ["5000"],
+        "type": "a",
+        "pc": polars.Series([2**64 - 1 - row if row % 9 else None for row in rows], dtype=polars.UInt64),
+        "until": [6000 if row == 7 else None for row in rows],
+    }
+    getattr(polars.DataFrame(columns), write)(path := tmp_path / "trace")
+    expected = [(time, "a_start", pc or 0) for time, pc in zip([*rows[:-1], 5000], columns["pc"], strict=True)]
+    assert events(load(path, end_column="until")[1], "pcs") == [*expected, (6000, "a_end", 2**64 - 8)]
