@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import shutil
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -29,7 +29,7 @@ SECONDS_BETWEEN_LINES = 0.5
 QUIET_SECONDS = 1.0
 """A job shorter than this shows no progress bar."""
 
-_WRITER = ThreadPoolExecutor(1, "output")
+_WRITING = threading.Lock()
 
 
 def mine_file(stream: Stream, miner: Miner, query: Query) -> tuple[Snapshot, Exception | None]:
@@ -156,5 +156,12 @@ def _width() -> int | None:
 
 
 def _print(lines: Iterable[str]) -> None:
-    """One thread does all the writing, so that lines do not mix and Ctrl-C cuts none short."""
-    _WRITER.submit(click.echo, "".join(f"{line}\n" for line in lines), nl=False).result()
+    """Whole lines only: those of two threads do not mix, and a signal cuts none short while a pipe is full."""
+    text = "".join(f"{line}\n" for line in lines)
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+        with _WRITING:
+            click.echo(text, nl=False)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice, product
 from typing import Any
 
@@ -68,24 +69,8 @@ class Matcher:
         self.pattern, self.window = pattern, window
         self._slots = {name: slot for slot, name in enumerate(dict.fromkeys(pattern.types))}
         self._slot_of_type = np.empty(0, np.int32)
-        size = len(pattern.types)
-        assignments = _assignments(pattern)
-        # Nodes are listed by type, each chain from its end, so that one stream event moves a chain one step.
-        steps: list[list[tuple[int, int]]] = [[] for _ in self._slots]
-        for copy, chains in enumerate(assignments):
-            for slot, chain in enumerate(chains):
-                nodes = [copy * size + event for event in chain]
-                steps[slot] += reversed(list(zip(nodes, [-1, *nodes], strict=False)))
-        earlier = [
-            [copy * size + event for event in after] for copy in range(len(assignments)) for after in pattern.after
-        ]
-        self._network = (
-            np.cumsum([0, *map(len, steps)]),
-            np.array([step for chain in steps for step in chain], np.int64),
-            np.cumsum([0, *map(len, earlier)]),
-            np.array([node for nodes in earlier for node in nodes], np.int64),
-        )
-        self._starts = np.full((2, len(earlier)), NEVER)
+        self._network = _network(pattern)
+        self._starts = np.full((2, len(self._network[2]) - 1), NEVER)
         self._last = NO_OCCURRENCES
         self._state = np.array([NEVER, NEVER])
 
@@ -149,6 +134,26 @@ class Tally:
         windows = 0 if window is None else int(found.new_windows(window, self.last_start).sum())
         counts = self.winepi + windows, self.minepi + len(found), self.nonoverlap + disjoint
         return Tally(*counts, int(found.starts[-1]), last_counted_end)
+
+
+@lru_cache(8192)
+def _network(pattern: Pattern) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """For `_scan`: each type's (node, chained node) steps and each node's predecessors, both after their edges."""
+    size = len(pattern.types)
+    assignments = _assignments(pattern)
+    # Nodes are listed by type, each chain from its end, so that one stream event moves a chain one step.
+    steps: list[list[tuple[int, int]]] = [[] for _ in set(pattern.types)]
+    for copy, chains in enumerate(assignments):
+        for slot, chain in enumerate(chains):
+            nodes = [copy * size + event for event in chain]
+            steps[slot] += reversed(list(zip(nodes, [-1, *nodes], strict=False)))
+    earlier = [[copy * size + event for event in after] for copy in range(len(assignments)) for after in pattern.after]
+    return (
+        np.cumsum([0, *map(len, steps)]),
+        np.array([step for chain in steps for step in chain], np.int64),
+        np.cumsum([0, *map(len, earlier)]),
+        np.array([node for nodes in earlier for node in nodes], np.int64),
+    )
 
 
 def _assignments(pattern: Pattern) -> list[tuple[tuple[int, ...], ...]]:

@@ -32,7 +32,7 @@ class Evidence:
     """One measure's counts from cycle `start` up to `end`. Nothing in it changes as the run goes on.
 
     Rows of `table` from `mined_rows` on were counted only because others need them. `reread` gives the run's
-    batches, the last first, where rules have time bounds.
+    batches, the last first, where rules have time bounds. `ranker` has the sample that stands for these cycles.
     """
 
     settings: Settings
@@ -49,6 +49,7 @@ class Evidence:
     patterns: tuple[tuple[NamedPattern, Tally], ...]
     pattern_rules: tuple[Rule, ...]
     examiner: Examiner
+    ranker: Examiner
     reread: Callable[[], Iterator[Batch]] | None
     _details: dict[int, Detail] = field(default_factory=dict)
 
@@ -144,7 +145,7 @@ class Evidence:
 
         Counters that count otherwise take them from the sample.
         """
-        table, examiner, window = self.table, self.examiner, self.examiner.cost_window
+        table, examiner, window = self.table, self.ranker, self.ranker.cost_window
         cycles: float = max(min(self.end, examiner.end_cycle) - max(self.start, examiner.start_cycle), 1)
         if self.measure.count == "winepi":
             windows = cycles + window - 1 if self.span == "run" else cycles
@@ -156,7 +157,7 @@ class Evidence:
 
     @cached_property
     def _scores(self) -> Scores:
-        return score(self.table, *self._in_windows, self.examiner.cost_window)
+        return score(self.table, *self._in_windows, self.ranker.cost_window)
 
     def _trends(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(rows, recent intervals) counts per 1,000 cycles, and each row's change.

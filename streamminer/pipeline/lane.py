@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,6 +58,9 @@ class Lane:
         self._intervals: deque[Interval] = deque(maxlen=settings.recent)
         self._closed = self.overview.totals, self.named.tallies()
         self._on_interval = on_interval
+        # The run's sample holds little or nothing of one interval, so an interval is ranked on one of its own.
+        self._samples_intervals = bool(self._clock) and any(measure.count != "winepi" for measure in self.counters)
+        self._open_sample, self._closed_sample = Sample.for_window(settings.window), self.sample.frozen()
         self._searched: dict[Measure, EpisodeTable] = {}
 
     def update(self, original: Batch, final: bool = False) -> None:
@@ -130,6 +134,9 @@ class Lane:
                 counter.count_of if span == "run" else None,
                 subepisodes=measure.count == "minepi" or bool(also or query.first or query.last),
             )
+        examiner = ranker = self._examiner(measure)
+        if span == "interval":
+            ranker = replace(examiner, sample=self._closed_sample, start_cycle=start, end_cycle=end)
         return Evidence(
             settings=settings,
             measure=measure,
@@ -144,7 +151,8 @@ class Lane:
             intervals=tuple(self._intervals),
             patterns=tuple(zip(self.named.patterns, tallies, strict=True)),
             pattern_rules=self.named.rules() if span == "run" else (),
-            examiner=self._examiner(measure),
+            examiner=examiner,
+            ranker=ranker,
             reread=self._spool.backwards(names, start, end) if self._spool else None,
         )
 
@@ -177,6 +185,8 @@ class Lane:
         for counter in self.counters.values():
             counter.update(batch.times, batch.types)
         self.named.update(batch)
+        if self._samples_intervals:
+            self._open_sample.update(batch, batch)
         if self._spool:
             self._spool.update(batch)
 
@@ -189,6 +199,7 @@ class Lane:
         self.named.check_rates(self._closed[1], start, end)
         self._intervals.append(Interval(start, end, tables, *self._closed))
         self._closed = self.overview.totals, self.named.tallies()
+        self._open_sample, self._closed_sample = Sample.for_window(self.settings.window), self._open_sample.frozen()
         if self._on_interval:
             self._on_interval(self)
 

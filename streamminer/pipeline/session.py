@@ -179,22 +179,25 @@ class Session:
 
     def _keep_fresh(self) -> None:
         answered = None
+        costs = deque([0.0], 3)  # the least of the last few counts: loading a kernel is paid only once
         while not self._closing:
             self._changed.clear()
             started, query = time.monotonic(), self.query
             workers = [worker for worker in (self.worker, self._rereading) if worker]
             state = query, repr(self._stream.status), [(worker.events, worker.done.is_set()) for worker in workers]
             rate = self._events_per_second(started)
-            busy = time.thread_time()
+            busy, pause = time.thread_time(), 0.0
             if state != answered:
                 try:
                     snapshot = self.result(query)
                 except StreamMinerError as error:
                     snapshot = replace(self._latest, results=(), query=query, notes=(str(error),))
                 self._latest, answered = replace(snapshot, events_per_second=rate), state
+                costs.append(time.thread_time() - busy)
+                pause = min(costs) / SNAPSHOT_SHARE
             elif rate != self._latest.events_per_second:
                 self._latest = replace(self._latest, events_per_second=rate)
-            self._changed.wait(min(max(REFRESH_SECONDS, (time.thread_time() - busy) / SNAPSHOT_SHARE), 10))
+            self._changed.wait(min(max(REFRESH_SECONDS, pause), 10))
 
     def _events_per_second(self, now: float) -> float:
         self._marks.append((now, self.worker.events))

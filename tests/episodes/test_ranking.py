@@ -5,7 +5,7 @@ import pytest
 
 from simulator_adapters import open_trace
 from simulator_adapters.builtin import simulate
-from streamminer import Batch, Miner, mine
+from streamminer import Batch, Miner, Query, mine
 from tests.streams import as_batch, random_events, zipf_noise
 
 PLANTED = [(10, 19, 11, 18), (7, 17, 12)]
@@ -84,3 +84,16 @@ def test_a_long_run_in_few_cycles_keeps_a_sample():
     frame = {"time": times, "type": np.where(np.arange(len(times)) % 400, 0, times % 7), "pc": np.full(len(times), 64)}
     [row] = mine(frame, count="minepi", window=2, first=1, last=2, details=1).episodes
     assert (row.detail.pcs[0].pc, row.lift > 5) == (64, True)
+
+
+def test_an_interval_of_a_sampled_run_is_ranked_on_its_own_events():
+    times, types = zipf_noise(1, 1_100_000, 8, 4)
+    starts = np.random.default_rng(2).integers(4_000_000, 4_019_000, 300)
+    times, types = np.concatenate([times, starts, starts + 1]), np.append(types, np.repeat([6, 7], 300))
+    order, reports = np.argsort(times, kind="stable"), []
+    settings = {"count": "minepi", "max_length": 2, "window": 8, "interval": 20_000}
+    miner = Miner(**settings, on_interval=reports.append, interval_query=Query(show="surprising"))
+    miner.update(times[order], types[order])
+    miner.finish()
+    found = {mined.first_cycle: [row.episode for row in mined.episodes] for mined in reports if mined.episodes}
+    assert found == {4_000_000: [("6", "7")]}
