@@ -1,6 +1,14 @@
 """How well phases were detected and forecast, and the intervals that stand for a run."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from streamminer.snapshots.notebook import html_tables
+
+if TYPE_CHECKING:
+    import polars
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,15 @@ class Evaluation:
     detections: tuple[Detection, ...] = ()
     notes: tuple[str, ...] = ()
 
+    def frame(self) -> polars.DataFrame:
+        """One row for each predictor."""
+        import polars
+
+        return polars.DataFrame(self.scores)
+
+    def _repr_html_(self) -> str:
+        return html_tables({"predictors": self.frame()})
+
 
 @dataclass(frozen=True)
 class SweepRow:
@@ -72,7 +89,7 @@ class SweepRow:
     log_likelihood: float | None = None
     note: str = ""
 
-    def settings_only(self) -> "SweepRow":
+    def settings_only(self) -> SweepRow:
         scores = ("intervals", "accuracy", "prior_accuracy", "error_reduction", "vector_error", "log_likelihood")
         return replace(self, note="", **dict.fromkeys(scores))  # type: ignore[arg-type]
 

@@ -1,6 +1,14 @@
 """Phases and their forecast, as results."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from streamminer.snapshots.notebook import html_tables
+
+if TYPE_CHECKING:
+    import polars
 
 UNKNOWN = -1
 """The phase of code unlike anything in training."""
@@ -73,6 +81,20 @@ class Phases:
     unit: str = ""
     notes: tuple[str, ...] = ()
     clock: str = "cycles"
+
+    def frame(self) -> polars.DataFrame:
+        """One row for each phase."""
+        import polars
+
+        schema = {"phase": int, "name": str, "share": float, "ipc": float, "mean_intervals": float, "episodes": str}
+        rows = [
+            (own.number, own.name, own.share, own.ipc, own.mean_intervals, "; ".join(map(" -> ".join, own.episodes)))
+            for own in self.phases
+        ]
+        return polars.DataFrame(rows, schema, orient="row")
+
+    def _repr_html_(self) -> str:
+        return html_tables({"phases": self.frame()})
 
 
 @dataclass(frozen=True)

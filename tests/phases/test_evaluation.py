@@ -7,6 +7,7 @@ from streamminer.phases.baselines import history_table, run_length_markov
 from streamminer.phases.label_files import read_in_phase, read_phase_names
 from streamminer.phases.oracle import Oracle
 from streamminer.phases.settings import Reference
+from streamminer.snapshots.phases import Phase, Phases
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, stream_of
 
 
@@ -133,9 +134,36 @@ def test_label_files_as_users_save_them(tmp_path, text, encoding):
     assert read_phase_names(tmp_path / "labels", 4).tolist() == [0, 1, 0, 0]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "quick sort\nmerge sort\nquick sort\nloop#2\nloop#3\n",
+        "f(a, b)\ng(a, b)\nf(a, b)\nsort 1\nhash 1  # the last\n",
+        "interval name\n0 quick sort\n1 merge sort\n2 quick sort\n3 x\n4 y\n",
+        'interval,region\n0,"f(a, b)"\n1,"g(a, b)"\n2,"f(a, b)"\n3,x,\n4,y\n,,\n',
+        "Run 2\ninterval;Phase;ipc\n0;a;1,5\n1;b;1,5\n2;a;1,5\n3;c;1,5\n4;d;1,5\n",
+        "phase,0\nphase,1\nphase,0\nphase,2\nphase,3\n",
+        "0x10 1.5 a\n0x2f 2e3 b\n0x30 1.5 a\n0x40 1.5 c\n0x50 1.5 d\n",
+        "phase\tipc\na\t1\nb\t1\na\t1\nc\t1\nd\t1\n",
+    ],
+)
+def test_names_stay_whole_and_a_header_picks_the_column(tmp_path, text):
+    (tmp_path / "labels").write_text(text)
+    assert read_phase_names(tmp_path / "labels", 5).tolist() == [0, 1, 0, 2, 3]
+
+
 def test_bad_label_files_name_the_cause(tmp_path):
     (tmp_path / "labels").write_text("P\nT\nsort\n")
     with pytest.raises(StreamMinerError, match=r"labels:3: 'sort' is neither"):
         read_in_phase(tmp_path / "labels", 3)
     with pytest.raises(StreamMinerError, match="has 3 labels for 5 intervals"):
         read_phase_names(tmp_path / "labels", 5)
+
+
+def test_results_show_as_tables_in_a_notebook():
+    found = evaluate([matrix(cycle([12, 20, 8], 3), 1)], cyclic_model())
+    assert found.frame()["accuracy"].to_list() == [score.accuracy for score in found.scores]
+    assert "run-length Markov" in found._repr_html_()
+    phases = Phases((Phase(0, 0.25, name="<b>", episodes=(("a", "b"), ("c",))), Phase(1, 0.75, 1.5)))
+    assert phases.frame().rows() == [(0, "<b>", 0.25, None, None, "a -> b; c"), (1, "", 0.75, 1.5, None, "")]
+    assert "&lt;b&gt;" in phases._repr_html_()
