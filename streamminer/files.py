@@ -15,12 +15,13 @@ def check_output(
 ) -> None:
     """Refuse before the work, rather than after it, an output that cannot be written or would replace an input.
 
-    With `suffixes`, its name must end in one of them.
+    With `suffixes`, its name must end in one of them, unless it is a pipe or a device.
     """
     if output is None:
         return
     target = Path(output).resolve()
-    if suffixes and Path(output).suffix.lower() not in suffixes:
+    streamed = Path(output).is_fifo() or Path(output).is_char_device()
+    if suffixes and not streamed and Path(output).suffix.lower() not in suffixes:
         raise UsageError(f"{output}: the name must end in {', '.join(suffixes)}")
     if target in {Path(path).resolve() for path in inputs if path}:
         raise UsageError(f"{output} is also an input: write to another file")

@@ -29,9 +29,23 @@ MOST_HELD_EVENTS = 6_000_000
 
 
 @click.command()
-@click.option("--seed", default=2, show_default=True, help=f"The input to watch; the model trains on {TRAINING_SEED}.")
-@click.option("--repeat", default=20, show_default=True, help="Rounds of the program's five phases.")
-@click.option("--rate", type=float, help="Instructions per second.  [default: watchable; flat out when piped]")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=2,
+    show_default=True,
+    help=f"The input to watch; the model trains on {TRAINING_SEED}.",
+)
+@click.option(
+    "--repeat",
+    type=click.IntRange(1, 2**32 - 1),
+    default=20,
+    show_default=True,
+    help="Rounds of the program's five phases.",
+)
+@click.option(
+    "--rate", type=click.FloatRange(1), help="Instructions per second.  [default: watchable; flat out when piped]"
+)
 @mining_options
 @json_option
 def command(seed: int, repeat: int, rate: float | None, mining: Mining, as_json: bool) -> None:

@@ -79,6 +79,13 @@ def test_stopping_the_demo_stops_its_training(number):
     assert not Path(f"/proc/{found[0]}").exists()
 
 
+@pytest.mark.parametrize("option", ["--repeat=0", "--seed=-1", "--rate=0"])
+def test_an_impossible_option_is_refused_before_anything_starts(option, capsys):
+    assert main(["demo", option]) == 2
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+
+
 def test_a_failed_training_is_one_line(monkeypatch, capsys):
     monkeypatch.setattr(demo_training, "__name__", "no_such_module")
     assert main(["demo", "--repeat", "1"]) == 1

@@ -107,12 +107,13 @@ def test_names_from_a_trace_stay_text(phases):
         ("train cyclic.npy --output .", 1, "is a folder"),
         ("train cyclic.npy --states 0 --output m", 2, "--states must be"),
         ("predict narrow.npy --model cyclic.model --forecasts m", 1, "a matrix of 64 columns"),
-        ("predict 1.smr --model cyclic.model --output m", 1, "other features"),
+        ("predict 1.smr --model cyclic.model --output m.csv", 1, "other features"),
+        ("predict 1.smr --model hash.model --output m.parquet", 2, "must end in .csv"),
         ("predict 1.smr --model 2.smr", 1, "not a phase model"),
         ("evaluate 1.smr", 2, "a second to test on"),
         ("evaluate cyclic.npy none.npy", 1, "too short to test"),
         ("sweep 1.smr 2.smr --states 4,x --output m", 2, "4,8,16"),
-        ("sweep 1.smr 2.smr --kind hmm --output m", 2, "--kind must be"),
+        ("sweep 1.smr 2.smr --kind hmm --output m.csv", 2, "--kind must be"),
         ("simpoints empty.txt", 1, "no intervals"),
         ("show", 2, "give a model"),
     ],
@@ -121,4 +122,4 @@ def test_bad_input_gets_one_line(phases, line, status, message):
     error = phases(line, status)
     assert message in error
     assert error.count("\n") == 1
-    assert not Path("m").exists()
+    assert not list(Path().glob("m*"))

@@ -43,7 +43,7 @@ def command(
     from streamminer.views import phases_text
 
     check_output(forecasts, [path, model_path])
-    check_output(output, [path, model_path, forecasts])
+    check_output(output, [path, model_path, forecasts], [".csv"])
     model, run = load_model(model_path).at(level, frozen), runs.open(path)
     failure: Exception | None = None
     with ExitStack() as stack:

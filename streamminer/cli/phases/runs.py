@@ -14,7 +14,6 @@ from streamminer.cli.groups import Command
 from streamminer.cli.present import with_progress
 from streamminer.cli.reading import Reading, trace_options
 from streamminer.errors import StreamMinerError
-from streamminer.files import check_output as check_output
 from streamminer.views.safe import printable
 
 if TYPE_CHECKING:

@@ -67,7 +67,7 @@ def command(
     from streamminer.phases.sweep import Grid, summarise, sweep
     from streamminer.views import phases_text
 
-    check_output(output, paths)
+    check_output(output, [*paths, reference.in_phase, reference.phase_names], [".csv"])
     grid = Grid(axes, methods.lower().replace("-", "").split(","), Settings(features, start=start))
     with scale.executor() as executor:
         rows = sweep([runs.open(path) for path in paths], grid, output, executor, reference, scale.shards)
