@@ -1,6 +1,13 @@
-"""Baum-Welch and the filter against hmmlearn; training, tracking and forecasting against stated baselines."""
+"""Baum-Welch and the filter against hmmlearn; the demo, training and forecasting against stated baselines."""
 
+import json
+import os
+import re
+import subprocess
 import sys
+import tempfile
+import time
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +18,7 @@ from streamminer.phases import Forecaster, PhaseTracker, choose_simpoints, evalu
 from streamminer.phases.collector import collect
 from streamminer.phases.hmm import Filter, baum_welch
 from streamminer.phases.settings import Settings
-from tests.benchmarks.harness import STREAMMINER, Row, scratch, timed, timed_command
+from tests.benchmarks.harness import STREAMMINER, Row, Timing, scratch, timed, timed_command
 from tests.phases.test_hmm import peer, random_model
 
 ITERATIONS = 5
@@ -98,7 +105,33 @@ def forecast_rows():
         yield Row(feature, "API", name, timed(stretch, 1500, repeats=2), "early in the run", early, unit="intervals")
 
 
+def demo_waits(cache):
+    """The wall time until the demo shows episodes, and until it shows a forecast."""
+    command, waits = [STREAMMINER, "demo", "--json", "--top", "5", "--rate", "400000"], {}
+    start, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as demo:
+        for result in map(json.loads, demo.stdout):
+            for name, shown in (("episodes", result["episodes"]), ("forecast", result["phases"]["forecast"])):
+                if shown and name not in waits:
+                    peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{demo.pid}/status").read_text())[1])
+                    waits[name] = Timing(1, time.perf_counter() - start, peak / 1024)
+            if len(waits) == 2:
+                break
+        demo.terminate()
+        demo.communicate()
+    return waits
+
+
+def demo_rows():
+    baseline = timed_command([sys.executable, "-c", "import numba"], 1, wall=True)
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("first run", "later run"):
+            for name, ours in demo_waits(cache).items():
+                yield Row(f"demo, first {name}", "live", state, ours, "importing numba", baseline, unit="starts")
+
+
 def rows():
+    yield from demo_rows()
     for states, steps in ((8, 4000), (8, 40_000), (32, 4000)):
         yield from hmm_rows("symbols", states, steps, 8)
         yield from hmm_rows("mixtures", states, steps, 25)
