@@ -21,6 +21,7 @@ from streamminer.files import check_output
 
 if TYPE_CHECKING:
     from streamminer.episodes.occurrences import Occurrences
+    from streamminer.events import Batch, Stream
     from streamminer.snapshots.episodes import Mined
     from streamminer.snapshots.run import Snapshot
 
@@ -72,7 +73,7 @@ def command(
 
     query = mining.printed(as_json or bool(output or rules_output))
     intervals: list[Mined] = []
-    stream = reading.open(traces[0], columns=mining.columns())
+    stream = _opened(traces[0], mining, reading)
     on_interval = intervals.append if as_json or output else lambda mined: print_interval(mined, stream, query, False)
     reports = isinstance(mining.settings.interval, int)
     with ExitStack() as stack:
@@ -99,6 +100,22 @@ def command(
     print_results(shown, as_json, failure, **extra)
     if failure:
         raise failure
+
+
+def _opened(trace: str | Path, mining: Mining, reading: Reading) -> Stream:
+    """A file is read only as far as `--to`. A pipe is drained, so that its writer can finish."""
+    stream, end = reading.open(trace, columns=mining.columns()), mining.settings.end
+    if end is None or not Path(trace).is_file():
+        return stream
+
+    def batches() -> Iterator[Batch]:
+        for batch in stream:
+            yield batch
+            if len(batch) and batch.times[-1] >= end:
+                stream.status.progress = 1.0
+                return
+
+    return replace(stream, batches=batches())
 
 
 def _worth_showing(snapshot: Snapshot, trace: str) -> bool:
@@ -156,5 +173,5 @@ def _mine_each(paths: list[Path], mining: Mining, reading: Reading, scale: Scale
 def _mine_one(path: Path, mining: Mining, reading: Reading, as_json: bool) -> Snapshot:
     from streamminer.pipeline.whole import mine_with
 
-    stream = reading.open(path, columns=mining.columns())
+    stream = _opened(path, mining, reading)
     return mine_with(mining.miner(stream.source), stream, mining.printed(as_json))

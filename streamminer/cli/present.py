@@ -7,8 +7,9 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -36,13 +37,8 @@ def mine_file(stream: Stream, miner: Miner, query: Query) -> tuple[Snapshot, Exc
     """The results up to the end, Ctrl-C or a failure, and whichever of the last two happened."""
     from streamminer.pipeline.session import Session
 
-    interrupted = None
-    with Session(with_progress(stream), miner, query, refresh=False) as session:
-        try:
-            session.worker.done.wait()
-        except KeyboardInterrupt:
-            interrupted = click.Abort()
-    return _outcome(session, query, interrupted)
+    session = Session(with_progress(stream), miner, query, refresh=False)
+    return _outcome(session, query, click.Abort() if _interrupted(session, _wait) else None)
 
 
 def present_live(stream: Stream, mining: Mining, as_json: bool, reopen: Callable[[], Stream] | None = None) -> None:
@@ -55,11 +51,8 @@ def present_live(stream: Stream, mining: Mining, as_json: bool, reopen: Callable
     on_interval = (lambda mined: print_interval(mined, stream, query, as_json)) if reports else None
     miner = mining.miner(stream.source, live=True, on_interval=on_interval, interval_query=replace(query, details=0))
     interim = query if on_screen else replace(query, details=0)
-    with Session(stream, miner, interim, reopen) as session, suppress(KeyboardInterrupt):
-        if on_screen:
-            dashboard.show(session)
-        else:
-            _print_as_it_goes(session, as_json)
+    session = Session(stream, miner, interim, reopen)
+    _interrupted(session, dashboard.show if on_screen else partial(_print_as_it_goes, as_json=as_json))
     snapshot, failure = _outcome(session, mining.printed(as_json), None)
     if mining.settings.interval is None:  # trends were for the live view: the result is the one `mine` gives
         snapshot = replace(snapshot, results=tuple(mined.without_trends() for mined in snapshot.results))
@@ -126,6 +119,23 @@ def _progress_bar(name: str, state: Callable[[], tuple[float | None, int]]) -> I
     finally:
         done.set()
         painter.join()
+
+
+def _interrupted(session: Session, attend: Callable[[Session], None]) -> bool:
+    """Run `session` until `attend` returns or Ctrl-C comes, which may be while its threads are still starting."""
+    try:
+        with session:
+            attend(session)
+    except KeyboardInterrupt:
+        session.close()
+        return True
+    return False
+
+
+def _wait(session: Session) -> None:
+    # A wait without a timeout would miss a signal that came just before it, or to another thread.
+    while not session.worker.done.wait(0.1):
+        pass
 
 
 def _outcome(session: Session, query: Query, interrupted: Exception | None) -> tuple[Snapshot, Exception | None]:

@@ -88,7 +88,7 @@ class Evidence:
             counts.tolist(),
             (counts / float(self.windows)).tolist(),
             np.where(upper > counts, upper.astype(object), np.array(None)).tolist(),
-            self._scores.lift[rows].tolist(),
+            np.where(upper > counts, np.array(None), self._scores.lift[rows]).tolist(),
             self._scores.surprise[rows].tolist(),
             map(tuple, trends.tolist()),
             changes.tolist() if trends.shape[1] > 1 else [None] * len(rows),

@@ -43,7 +43,8 @@ class Lane:
         self.settings, self.source, self.core = settings, source, core
         self.overview = Overview(source.series)
         self.sample = Sample.for_window(settings.window)
-        self.named = NamedCounts(settings.named, settings.window, on_occurrences)
+        suffix = f" (core {core})" if settings.core == "each" else ""
+        self.named = NamedCounts(settings.named, settings.window, on_occurrences, suffix)
         self.counters = {measure: EpisodeCounter(search) for measure, search in settings.searches.items()}
         self.seen_names: tuple[str, ...] = ()
         derives = settings.ipc_events or settings.durations

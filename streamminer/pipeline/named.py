@@ -14,17 +14,21 @@ ALERTS_KEPT = 1_000
 
 
 class NamedCounts:
-    """`on_occurrences(name, occurrences)` is given every minimal occurrence once, in order for each pattern."""
+    """`on_occurrences(name, occurrences)` is given every minimal occurrence once, in order for each pattern.
+
+    There and in alerts, `suffix` follows the name.
+    """
 
     def __init__(
         self,
         named: Sequence[NamedPattern],
         window: int | None,
         on_occurrences: Callable[[str, Occurrences], None] | None,
+        suffix: str = "",
     ) -> None:
         self.patterns = [own for own in named if own.before is None]
         self.alerts: deque[Alert] = deque(maxlen=ALERTS_KEPT)
-        self._window, self._on_occurrences = window, on_occurrences
+        self._window, self._on_occurrences, self._suffix = window, on_occurrences, suffix
         self._matchers = [Matcher(own.pattern, window) for own in self.patterns]
         self._tallies = [Tally() for _ in self.patterns]
         self._above = [False] * len(self.patterns)
@@ -61,10 +65,10 @@ class NamedCounts:
             if own.limit is not None:
                 rate = 1000 * (now.minepi - before.minepi) / (end - start)
                 if rate > own.limit and not self._above[index]:
-                    self.alerts.append(Alert(own.name, end - 1, rate, own.limit))
+                    self.alerts.append(Alert(own.name + self._suffix, end - 1, rate, own.limit))
                 self._above[index] = rate > own.limit
 
     def _take(self, index: int, found: Occurrences) -> None:
         self._tallies[index] = self._tallies[index].after(found, self._window)
         if self._on_occurrences and len(found):
-            self._on_occurrences(self.patterns[index].name, found)
+            self._on_occurrences(self.patterns[index].name + self._suffix, found)

@@ -32,6 +32,8 @@ class Worker:
         self.done = threading.Event()
         self._stopping = False
         self._turn, self._lock = threading.Lock(), threading.Lock()
+
+    def start(self) -> None:
         threading.Thread(target=self._work, name="miner", daemon=True).start()
 
     @contextmanager
@@ -100,27 +102,32 @@ class Session:
         reopen: Callable[[], Stream] | None = None,
         refresh: bool = True,
     ) -> None:
-        self.query = query
+        self.query, self.worker = query, Worker(stream, miner)
         self._stream, self._miner, self._reopen, self._refresh = stream, miner, reopen, refresh
         self._latest = Snapshot(name=stream.source.name, machine=stream.source.machine)
         self._while_compiling = Snapshot(), Snapshot()
         self._rereading: Worker | None = None
+        self._refresher: threading.Thread | None = None
         self._changed, self._closing = threading.Event(), False
         self._marks: deque[tuple[float, int]] = deque(maxlen=8)
 
     def __enter__(self) -> Session:
-        self.worker = Worker(self._stream, self._miner)
+        self.worker.start()
         if self._refresh:
-            self._refresher = threading.Thread(target=self._keep_fresh, name="snapshots", daemon=True)
-            self._refresher.start()
+            refresher = threading.Thread(target=self._keep_fresh, name="snapshots", daemon=True)
+            refresher.start()
+            self._refresher = refresher
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._closing = True
         self._changed.set()
         for worker in filter(None, (self.worker, self._rereading)):
             worker.stop()
-        if self._refresh:
+        if self._refresher:
             self._refresher.join()
 
     def latest(self) -> Snapshot:
@@ -166,6 +173,7 @@ class Session:
                     self._rereading.stop()
                 stream = self._reopen()
                 self._rereading = Worker(stream, Miner(settings, source=stream.source))
+                self._rereading.start()
             return (
                 self._rereading,
                 self._rereading.miner,

@@ -83,7 +83,7 @@ class EpisodeRow:
     Attributes:
         count: exact when `upper` is None, else a lower bound, which must be shown as `count..upper`.
         frequency: count / windows.
-        lift: observed / expected, where the expectation is the best that its parts give.
+        lift: observed / expected, where the expectation is the best that its parts give; None with bounds.
         surprise: the ranking score: 0 when its parts explain it, below 1 when another episode does.
         trend: count per 1,000 cycles in each of the recent intervals, oldest first. With many types it is 0 where
             the episode was too rare to be kept.

@@ -2,17 +2,22 @@ import csv
 import json
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
+import click
 import polars
 import pytest
 
+from streamminer import Miner, Query
 from streamminer.cli.main import main
+from streamminer.cli.present import mine_file
+from streamminer.events import Stream
 from streamminer.snapshots.episodes import EpisodeRow, Measure, Mined
 from streamminer.snapshots.run import Snapshot
 from streamminer.views.json import dumps, load_snapshots
 from tests.running import last_json
-from tests.streams import MANNILA, write_trace, zipf_noise
+from tests.streams import MANNILA, as_batch, write_trace, zipf_noise
 
 
 @pytest.fixture
@@ -185,3 +190,22 @@ def test_the_totals_of_a_series_are_called_intervals(mine, shared):
 def test_results_of_version_1_still_load():
     [saved] = load_snapshots(Path(__file__).parents[1] / "fixtures/results_v1.json")
     assert (saved.episodes[2].episode, saved.episodes[2].count, saved.rules[0].confidence) == (("miss", "stall"), 2, 1)
+
+
+def test_a_file_is_not_read_far_past_the_range(mine, tmp_path):
+    (tmp_path / "long.txt").write_text("".join(f"{time} a\n" for time in range(1_500_000)) + "0 goes_back\n")
+    result = json.loads(mine("--to", "100", "--json", trace="long.txt").out)
+    assert (result["events"], result["complete"]) == (100, True)
+
+
+def test_ctrl_c_is_seen_when_another_thread_receives_it():
+    seen, release = [], threading.Event()
+
+    def batches():
+        yield as_batch(MANNILA)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        seen.append(release.wait(60))
+
+    snapshot, failure = mine_file(Stream(batches()), Miner(), Query())
+    assert (snapshot.events, type(failure), seen) == (25, click.Abort, [])
+    release.set()

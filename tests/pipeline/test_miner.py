@@ -204,3 +204,21 @@ def test_an_episode_too_rare_to_be_kept_in_an_interval_has_not_fallen():
     miner.finish()
     [row] = [row for row in miner.snapshot().episodes if row.episode == ("t1",)]
     assert -1 <= row.change <= 0  # from 11 in each interval to 10
+
+
+def test_alerts_and_occurrences_name_their_core():
+    frame, names = {"time": [1, 2, 3], "type": list("aab"), "core": [0, 1, 1]}, []
+    result = mine(frame, core="each", patterns="hit: a -> b > 1", on_occurrences=lambda name, _: names.append(name))
+    assert [alert.name for alert in result.alerts] == names == ["hit (core 1)"]
+
+
+def test_bounds_hold_the_recent_count_and_have_no_lift():
+    times, types = zipf_noise(1, 20_000, 100, 2)
+    settings = {"count": "minepi", "max_length": 3, "window": 8, "min_count": 20}
+    miner = Miner(**settings, interval=10_000, recent=100)
+    miner.update(times, types)
+    miner.finish()
+    exact = counts(mine({"time": times, "type": types}, **settings).results[0])
+    bounded = [row for row in miner.snapshot(span="recent").episodes if row.upper is not None]
+    assert bounded
+    assert all(row.count <= exact[row.episode] <= row.upper and row.lift is None for row in bounded)
