@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from streamminer.jit import kernel, kernel_with
+from streamminer.phases.octets import OCTET, load, repeat, store
+from streamminer.phases.recursions import rows_for
 
 
 def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
@@ -22,7 +24,8 @@ def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
 class Evidence:
     """`likelihoods[step, state] * exp(log_factors[step])` is P(observation | state).
 
-    `parts[step, state * mixtures + mixture]` is what each Gaussian adds to its state's likelihood.
+    `parts[step, state * mixtures + mixture]` is what each Gaussian adds to its state's likelihood. It may
+    have spare columns.
     """
 
     likelihoods: np.ndarray
@@ -100,21 +103,25 @@ class Mixtures(Emissions):
     least_variance: float = 1e-9
 
     @cached_property
-    def _terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _terms(self) -> np.ndarray:
+        """A column for each Gaussian: its log density at its mean, then each axis's -mean and -precision / 2."""
+        gaussians, terms = self.weights.size, rows_for(1 + 2 * self.means.shape[2], self.weights.size)
         constants = np.log(np.maximum(self.weights, 1e-300)) - 0.5 * np.log(2 * np.pi * self.variances).sum(axis=2)
-        shape = (self.weights.size, -1)
-        return constants.ravel(), self.means.reshape(shape).T.copy(), (0.5 / self.variances).reshape(shape).T.copy()
+        terms[0, :gaussians], terms[0, gaussians:] = constants.ravel(), -1e300
+        terms[1::2, :gaussians] = -self.means.reshape(gaussians, -1).T
+        terms[2::2, :gaussians] = -0.5 / self.variances.reshape(gaussians, -1).T
+        return terms
 
     def evidence(self, observations: np.ndarray) -> Evidence:
-        steps = len(observations)
-        found = Evidence(np.empty((steps, len(self.weights))), np.empty(steps), np.empty((steps, self.weights.size)))
+        steps, (states, mixtures), terms = len(observations), self.weights.shape, self._terms
+        found = Evidence(np.empty((steps, states)), np.empty(steps), np.empty((steps, terms.shape[1])))
         points = np.ascontiguousarray(observations, np.float64)
-        _densities(points, *self._terms, found.likelihoods, found.log_factors, found.parts)
+        _densities(points, terms, mixtures, found.likelihoods, found.log_factors, found.parts)
         return found
 
     def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Mixtures:
-        shares, counts = evidence.parts, np.zeros(self.weights.shape)
-        _share_out(posteriors, shares, counts)
+        shares, counts = evidence.parts[:, : self.weights.size], np.zeros(self.weights.shape)
+        _share_out(posteriors, evidence.likelihoods, evidence.parts, counts)
         used = counts[:, :, None] > 1e-9
         divisors = np.where(used, counts[:, :, None], 1.0)
         means = (shares.T @ observations).reshape(self.means.shape) / divisors
@@ -149,15 +156,12 @@ def _tally(symbols: np.ndarray, posteriors: np.ndarray, counts: np.ndarray) -> N
 
 
 @kernel
-def _share_out(posteriors: np.ndarray, parts: np.ndarray, counts: np.ndarray) -> None:
+def _share_out(posteriors: np.ndarray, likelihoods: np.ndarray, parts: np.ndarray, counts: np.ndarray) -> None:
     """Scale each state's `parts` to sum to its posterior, and total them in `counts[state, mixture]`."""
     states, mixtures = counts.shape
     for step in range(len(parts)):
         for state in range(states):
-            total = 1e-300
-            for mixture in range(mixtures):
-                total += parts[step, np.uint64(state * mixtures + mixture)]
-            factor = posteriors[step, state] / total
+            factor = posteriors[step, state] / (likelihoods[step, state] + 1e-300)
             for mixture in range(mixtures):
                 parts[step, np.uint64(state * mixtures + mixture)] *= factor
                 counts[state, mixture] += parts[step, np.uint64(state * mixtures + mixture)]
@@ -177,24 +181,21 @@ def _exp(power: float) -> float:
 @kernel_with(fastmath={"contract"})
 def _densities(
     points: np.ndarray,
-    constants: np.ndarray,
-    means: np.ndarray,
-    half_precisions: np.ndarray,
+    terms: np.ndarray,
+    mixtures: int,
     likelihoods: np.ndarray,
     log_factors: np.ndarray,
     parts: np.ndarray,
 ) -> None:
     """Each row's result depends on that row alone, to the last bit, which a matrix product would not promise."""
-    states, gaussians = likelihoods.shape[1], len(constants)
-    mixtures = gaussians // states
+    states, gaussians = likelihoods.shape[1], terms.shape[1]
     for step in range(len(points)):
-        for gaussian in range(gaussians):
-            parts[step, gaussian] = constants[gaussian]
-        for axis in range(points.shape[1]):
-            value = points[step, axis]
-            for gaussian in range(gaussians):
-                offset = value - means[axis, gaussian]
-                parts[step, gaussian] -= offset * offset * half_precisions[axis, gaussian]
+        for column in range(0, gaussians, OCTET):
+            powers = load(terms, 0, column)
+            for axis in range(points.shape[1]):
+                offsets = repeat(points[step, axis]) + load(terms, 2 * axis + 1, column)
+                powers = powers + offsets * offsets * load(terms, 2 * axis + 2, column)
+            store(parts, step, column, powers)
         highest = -1e300
         for gaussian in range(gaussians):
             highest = max(highest, parts[step, gaussian])
