@@ -13,6 +13,7 @@ from streamminer.errors import StreamMinerError
 from streamminer.snapshots.episodes import Rule
 
 MAX_RULES = 20_000_000
+MAX_LISTED_RULES = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class RuleRows:
 
     def spelled(self, table: EpisodeTable, window_shares: np.ndarray) -> list[Rule]:
         """Lift is the confidence over the share of windows that hold what the whole adds; a share of 0 is unknown."""
+        if len(self.wholes) > MAX_LISTED_RULES:
+            raise StreamMinerError(
+                f"more than {MAX_LISTED_RULES:,} rules to list: give --top, --min-confidence or --rules prefix"
+            )
         confidences = self.confidences(table).tolist()
         shares = np.where((self.rests >= 0) & (table.counts == table.upper)[self.rests], window_shares[self.rests], 0)
         lifts = [own / share if share else None for own, share in zip(confidences, shares.tolist(), strict=True)]

@@ -166,6 +166,8 @@ class EpisodeTable:
         return replace(self, episodes=np.concatenate([self.episodes, episodes]), counts=counts, upper=upper)
 
     def spell(self, rows: np.ndarray) -> list[Episode]:
-        """The type names of each of `rows`."""
+        """The type names of each of `rows`. Rules repeat their episodes, so equal rows share one tuple."""
+        rows, places = np.unique(rows, return_inverse=True)
         names = np.array([*self.names, ""], object)[self.by_name[rows]].tolist()
-        return [tuple(row[:length]) for row, length in zip(names, self.lengths[rows].tolist(), strict=True)]
+        spelled = [tuple(row[:length]) for row, length in zip(names, self.lengths[rows].tolist(), strict=True)]
+        return [spelled[place] for place in places.tolist()]

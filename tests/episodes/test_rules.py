@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from streamminer import Measure, Miner, mine
+from streamminer import Measure, Miner, StreamMinerError, mine
 from tests import naive
 from tests.streams import MANNILA, as_batch, random_events, zipf_noise
 
@@ -74,3 +74,10 @@ def test_time_bounds_over_a_long_looping_run_equal_those_of_named_rules(kind):
         mine(frame, **settings, min_confidence=0.9, sort="count", top=2).rules
         == tuple(rule for rule in mine(frame, **settings, sort="count").rules if rule.confidence >= 0.9)[:2]
     )
+
+
+def test_too_many_rules_to_list_name_a_way_out(monkeypatch):
+    monkeypatch.setattr("streamminer.episodes.rules.MAX_LISTED_RULES", 10)
+    with pytest.raises(StreamMinerError, match="--top"):
+        mine(as_batch(MANNILA))
+    assert len(mine(as_batch(MANNILA), top=10).rules) == 10
