@@ -197,13 +197,13 @@ def test_too_many_split_types_name_the_option():
 
 
 def test_an_episode_too_rare_to_be_kept_in_an_interval_has_not_fallen():
-    steady = [(time, f"t{time % 100}") for time in range(4_000)]
-    extra = [(time, "t1") for time in range(0, 3_000, 1_000)]
-    miner = Miner(count="minepi", min_count=11, interval=1_000, window=2)
+    steady = [(time, f"t{time % 200}") for time in range(8_000)]
+    extra = [(time, "t1") for time in range(0, 6_000, 2_000)]
+    miner = Miner(count="minepi", min_count=11, interval=2_000, window=2)
     miner.update(as_batch(sorted(steady + extra)))
     miner.finish()
     [row] = [row for row in miner.snapshot().episodes if row.episode == ("t1",)]
-    assert -1 <= row.change <= 0  # from 11 in each interval to 10
+    assert -0.5 <= row.change <= 0  # from 11 in each interval to 10
 
 
 def test_alerts_and_occurrences_name_their_core():
@@ -213,7 +213,7 @@ def test_alerts_and_occurrences_name_their_core():
 
 
 def test_bounds_hold_the_recent_count_and_have_no_lift():
-    times, types = zipf_noise(1, 20_000, 100, 2)
+    times, types = zipf_noise(1, 20_000, 200, 2)
     settings = {"count": "minepi", "max_length": 3, "window": 8, "min_count": 20}
     miner = Miner(**settings, interval=10_000, recent=100)
     miner.update(times, types)
