@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import Stream
@@ -27,6 +28,7 @@ class Worker:
     def __init__(self, stream: Stream, miner: Miner) -> None:
         self.stream, self.miner = stream, miner
         self.guest: Miner | None = None
+        self.guest_errors: dict[Miner, str] = {}
         self.error: Exception | None = None
         self.events = 0
         self.done = threading.Event()
@@ -58,9 +60,9 @@ class Worker:
         try:
             for batch in self.stream:
                 with self.paused():
-                    for miner in filter(None, (self.miner, self.guest)):
-                        if not self.done.is_set():
-                            miner.update(batch)
+                    if not self.done.is_set():
+                        self.miner.update(batch)
+                        self._tell_guest(partial(Miner.update, events=batch))
                     self.events += len(batch)
                 if self._stopping:
                     problem = "stopped before the end of the run"
@@ -70,12 +72,21 @@ class Worker:
         with self.paused():
             self._end(problem)
 
+    def _tell_guest(self, call: Callable[[Miner], None]) -> None:
+        """A counter that was only tried out may fail without ending the run."""
+        guest = self.guest
+        if guest is not None and guest not in self.guest_errors:
+            try:
+                call(guest)
+            except StreamMinerError as error:
+                self.guest_errors = {guest: str(error)}
+
     def _end(self, problem: str) -> None:
         if self.done.is_set():
             return
         try:
-            for miner in filter(None, (self.miner, self.guest)):
-                miner.finish()
+            self.miner.finish()
+            self._tell_guest(Miner.finish)
         except Exception as error:
             self.error, problem = self.error or error, problem or str(error)
         status = self.stream.status
@@ -182,6 +193,8 @@ class Session:
         guest = self.worker.guest
         if guest is None or guest.settings != settings:
             guest = self.worker.guest = Miner(settings, source=self._stream.source)
+        if problem := self.worker.guest_errors.get(guest):
+            raise StreamMinerError(problem)
         note = "this counter started when it was chosen; give --count and --kind to cover a whole run"
         return self.worker, guest, [note]
 

@@ -59,3 +59,19 @@ def test_a_failed_stream_keeps_what_came_before():
         snapshot = eventually(session, lambda snapshot: snapshot.final)
     assert (snapshot.events, snapshot.state, snapshot.complete) == (25, "disconnected", False)
     assert snapshot.notes == ("the simulator died",)
+
+
+def test_a_measure_that_fails_when_tried_leaves_the_run_going():
+    def refuse(*_):
+        raise StreamMinerError("too many episodes")
+
+    batches = queue.Queue()
+    with Session(Stream(live(batches)), Miner(), Query()) as session:
+        session.ask(PARALLEL)
+        eventually(session, lambda snapshot: snapshot.query == PARALLEL)
+        session.worker.guest.lane().update = refuse
+        batches.put(as_batch([(cycle, "a") for cycle in range(10_000)]))
+        eventually(session, lambda snapshot: snapshot.notes == ("too many episodes",))
+        session.ask(Query())
+        snapshot = eventually(session, lambda snapshot: snapshot.query == Query())
+    assert (snapshot.events, snapshot.state, snapshot.notes) == (10_000, "running", ())
