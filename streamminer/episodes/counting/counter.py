@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -9,15 +10,21 @@ import numpy as np
 
 from streamminer.episodes.counting.bounds import Bounds
 from streamminer.episodes.counting.digest import NOVEL_SHARE, Digest
-from streamminer.episodes.counting.parts import Chain, Listing, Part, mine_part, tally_parts
+from streamminer.episodes.counting.parts import Chain, Listing, Part, mine_part, shared_out, tally_parts
 from streamminer.episodes.counting.pieces import NO_EVENTS, Cutter, Events, Piece
 from streamminer.episodes.counting.rows import padded
-from streamminer.episodes.counting.search import TOP_POOL, Counts, Search
+from streamminer.episodes.counting.search import MAX_EPISODES, TOP_POOL, Counts, Goal, Search
 from streamminer.episodes.counting.spool import Spool
 from streamminer.episodes.counting.table import Table
 
 SEARCHED_AGAIN_EVENTS = 1 << 17
 """Before the end, a spool of up to this many events is searched in full at every look."""
+
+LISTED_IN_FULL = 100_000
+"""A table's interval with up to this many episodes lists them all, so that sums of intervals are exact."""
+
+FIRST_TRIAL_SECONDS = 2.0
+RUN_TIME_PER_TRIAL_TIME = 10
 
 
 class EpisodeCounter:
@@ -42,11 +49,18 @@ class EpisodeCounter:
         self._bounds = Bounds.empty(search.max_length)
         self._pieces_closed = self._pieces_bounded = 0
         self._finished = False
+        self._pieces_tried, self._next_trial = 0, time.monotonic() + FIRST_TRIAL_SECONDS
 
     def update(self, times: np.ndarray, types: np.ndarray) -> None:
-        """Take events, as int64 times that never decrease and uint16 type ids. The arrays are not kept."""
+        """Take events, as int64 times that never decrease and uint16 type ids. The arrays are not kept.
+
+        Raises:
+            StreamMinerError: if it is already clear that too many episodes will meet the thresholds.
+        """
         for piece in self._cutter.add(times, types):
             self._take(piece)
+        if len(self.spool) > self._pieces_tried and time.monotonic() >= self._next_trial:
+            self._try_search()
 
     def finish(self) -> None:
         """End the stream. From here on every count is exact."""
@@ -56,15 +70,17 @@ class EpisodeCounter:
     def close_interval(self, windows: int) -> Counts:
         """The exact counts since the last call, of the occurrences that ended since then. Call it between cycles.
 
-        A table lists every episode that occurred. A search lists those that meet the thresholds in this many
-        `windows`, at most about `TOP_POOL`, and starts non-overlapped counts afresh.
+        They include those that meet the thresholds in this many `windows`. A search lists at most about `TOP_POOL`,
+        and starts non-overlapped counts afresh.
         """
         self._flush(whole=True)
+        goal = self.search.goal(windows)
         if self._table is not None:
-            return self._table.close_interval().found
+            found = self._table.close_interval().found
+            return found if len(found) <= LISTED_IN_FULL else Goal(goal.least, goal.pool or MAX_EPISODES).select(found)
         parts = [*self._listed_in_interval, *self.spool.parts(self._pieces_closed, [])]
         self._listed_in_interval, self._pieces_closed = [], len(self.spool)
-        return mine_part(Chain(parts, self.search.max_length), replace(self.search.goal(windows), pool=TOP_POOL, top=0))
+        return mine_part(Chain(parts, self.search.max_length), replace(goal, pool=TOP_POOL, top=0))
 
     def counts(self, windows: int) -> Counts:
         """The episodes that meet the thresholds in the run so far, which has this many `windows`.
@@ -93,6 +109,18 @@ class EpisodeCounter:
             return [table.whole(pending)]
         return [*self._listed, *self.spool.parts(0, pending)]
 
+    def _try_search(self) -> None:
+        """Search the newest part at its share of the threshold, and so fail now if the last search would.
+
+        That share only falls as the run goes on. With a frequency it can rise again, so nothing is certain yet.
+        """
+        started, goal = time.monotonic(), self.search.goal(0)
+        if goal.pool is None and not self.search.min_frequency:
+            parts = [*self._listed, *self.spool.parts(0, [])]
+            parts[-1].candidates(shared_out(goal, parts)[-1])
+        self._pieces_tried = len(self.spool)
+        self._next_trial = started + FIRST_TRIAL_SECONDS + RUN_TIME_PER_TRIAL_TIME * (time.monotonic() - started)
+
     def _is_bounded(self) -> bool:
         """Whether the run so far is too long to search at every look."""
         self._flush(whole=False)
@@ -105,7 +133,7 @@ class EpisodeCounter:
         self._count(self._digest.drain())
 
     def _take(self, piece: Piece) -> None:
-        self._count(self._digest.add(piece, NOVEL_SHARE if self._table is None else self._table.novel_share()))
+        self._count(self._digest.add(piece, NOVEL_SHARE if self._table is None else self._table.novel_share(piece)))
 
     def _count(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:

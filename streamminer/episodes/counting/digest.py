@@ -165,7 +165,7 @@ class Digest:
         self._store: Store | None = None
         self._powers: np.ndarray = np.empty(0, np.uint64)
         self._used = 1
-        self._credit = float("inf")
+        self._credit = 0.0
         self._context: Piece | None = None
         self._events, self._rest, self._next_rest = 0, 0, 0
 

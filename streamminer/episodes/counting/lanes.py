@@ -57,12 +57,20 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """`array[index : index + LANES] = lanes`."""
+    """`array[index : index + LANES] = lanes`, cut to the array's integers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=1)
+        address = _address(context, builder, signature, values)
+        builder.store(builder.trunc(values[2], context.get_value_type(Lanes(array.dtype))), address, align=1)
 
-    return types.void(array, index, Lanes(array.dtype)), generate
+    return types.void(array, index, lanes), generate
+
+
+@intrinsic
+def widened(_: Any, lanes: Any) -> Any:
+    """The same numbers in 32 bits."""
+    wide = Lanes(types.int32)
+    return wide(lanes), lambda context, builder, _, values: builder.sext(values[0], context.get_value_type(wide))
 
 
 @intrinsic

@@ -5,13 +5,30 @@ profiles, with one bit per profile, so that a step of AND and popcount serves 64
 """
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
-from streamminer.episodes.counting.lanes import LANES, add, bit_count, equal_bits, if_equal, load, store
+from streamminer.episodes.counting.lanes import (
+    LANES,
+    add,
+    bit_count,
+    equal_bits,
+    greater_bits,
+    if_greater,
+    load,
+    minimum,
+    store,
+    subtract,
+    widened,
+)
 from streamminer.jit import kernel_with
 
-BLOCK_WORDS = 16
-_KEYS = np.random.default_rng(0).integers(0, 2**63, 128)
+BLOCK_WORDS = 64
+CACHE_BITS = 14
+MULTIPLIER, OTHER_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
+ALL_LANES = (1 << LANES) - 1
+
+Settings = tuple[int, int, int, int]
+"""The last row of arrivals, the window, the longest episode, and the sign that time is added with."""
 
 
 def add_windows(
@@ -24,98 +41,127 @@ def add_windows(
         longer: at [i, z], the number of episode i with type z added; 0 in spare columns.
     """
     times, types, lead = events
-    width = longer.shape[1]
-    changes = [_changes(times[:stop], types[:stop], window, max_length, width) for stop in (len(times), lead)]
-    most = 1 + sum(len(entering) + len(leaving) for entering, leaving in changes)
-    profiles, cycles = np.zeros(most * width, np.int8), np.zeros(most, np.int64)
-    table, found = (np.zeros(2 << most.bit_length(), np.int32), profiles, cycles), 1  # profile 0 stays empty
-    for sign, (entering, leaving) in zip((1, -1), changes, strict=True):
-        scratch = np.zeros(width, np.int8), np.arange(width, dtype=np.int8), _KEYS
-        found = _slide((times, types, entering, leaving), window, sign, scratch, table, found)
+    width, most = longer.shape[1], 2 * (len(times) + lead) + 2
+    profiles, cycles = np.empty(most * width, np.int8), np.empty(most, np.int64)
+    profiles[:width] = cycles[0] = 0  # profile 0 is the empty one
+    table, found = (np.zeros(1 << CACHE_BITS, np.int32), profiles, profiles.view(np.uint64), cycles), 1
+    for sign, stop in ((1, len(times)), (-1, lead))[: 1 + (lead > 0)]:
+        rows = min(stop, int(times[stop - 1]) - int(times[0]) + 1) + 2
+        arrivals = np.zeros(rows * width, np.int8), np.empty(rows, np.int64)
+        last = _by_cycle(times[:stop], types[:stop], max_length, width, *arrivals)
+        found = _slide(*arrivals, (last, window, max_length, sign), np.zeros(2 * width, np.int32), table, found)
 
     # A profile gets a bit for each power of two in its time, and all the bits of a word stand for the same power.
-    picks = np.zeros(int(np.bitwise_count(cycles[:found]).sum()) + 64 * (128 + BLOCK_WORDS), np.int32)
+    picks = np.zeros(int(np.bitwise_count(cycles[:found]).sum()) + 64 * 129, np.int32)
     weights = np.zeros(len(picks) // 64, np.int64)
-    blocks = -(-_pick(cycles[:found], picks, weights) // BLOCK_WORDS)
-    picked = profiles.reshape(most, width).take(picks[: blocks * BLOCK_WORDS * 64], axis=0)
-    columns = picked.reshape(blocks, BLOCK_WORDS * 64, width).transpose(0, 2, 1).copy()
-    items = np.stack([np.packbits(columns > copies, axis=2) for copies in range(max_length)], 1).view(np.int64)
-    bits = np.empty((len(longer), BLOCK_WORDS), np.int64)
-    _count_sets(items, weights, longer, np.zeros((len(longer), 3), np.int64), bits, totals)
-
-
-def _changes(times: np.ndarray, types: np.ndarray, window: int, max_length: int, width: int) -> tuple[np.ndarray, ...]:
-    """The events that change the profile on entering the window, and on leaving it. Numbers stop at `max_length`."""
-    enters, leaves = np.empty(len(times), bool), np.ones(len(times) + 1, bool)
-    recent, places = np.full(width * max_length, len(times)), np.arange(width) * max_length
-    _mark_changes(times, types, window, max_length, recent, places, enters, leaves)
-    return np.flatnonzero(enters), np.flatnonzero(leaves[:-1])
+    words = _pick(cycles[:found], picks, weights)
+    packed = np.empty((max_length, words * 8, width), np.int8)
+    _pack(profiles, picks[: words * 64], width, max_length, packed.ravel())
+    bits = np.empty((len(longer), min(words, BLOCK_WORDS)), np.int64)
+    for first in range(0, words, BLOCK_WORDS):
+        items = packed[:, first * 8 : (first + BLOCK_WORDS) * 8].transpose(0, 2, 1).copy().view(np.int64)
+        _count_sets(items, weights[first:], longer, np.zeros((len(longer), 2), np.int64), bits, totals)
 
 
 @kernel_with(_nrt=False)
-def _mark_changes(
-    times: np.ndarray,
-    types: np.ndarray,
-    window: int,
-    max_length: int,
-    recent: np.ndarray,
-    places: np.ndarray,
-    enters: np.ndarray,
-    leaves: np.ndarray,
-) -> None:
-    """An event's entry cancels the exit of the one `max_length` before it of its type, if they share a window."""
-    last = len(times) - 1
+def _by_cycle(
+    times: np.ndarray, types: np.ndarray, max_length: int, width: int, arrivals: np.ndarray, clock: np.ndarray
+) -> int:
+    """Give each cycle that has events a row, from 1 on: its time, and up to `max_length` of each type.
+
+    Returns the last row.
+    """
+    last, previous, origin = 0, -1, times[0]
     for event in range(len(times)):
-        kind = types[event]
-        place = places[uint64(kind)]  # in this type's ring of recent events
-        oldest, recent[uint64(place)] = recent[uint64(place)], event
-        places[uint64(kind)] = place + 1 - max_length * (place + 1 == (kind + 1) * max_length)
-        apart = (oldest > last) | (times[event] - times[uint64(min(oldest, last))] >= window)
-        enters[event] = leaves[uint64(oldest)] = apart
+        time = times[event] - origin
+        last, previous = last + (time != previous), time
+        cell = uint64(last * width + types[event])
+        arrivals[cell] = min(arrivals[cell] + 1, max_length)
+        clock[uint64(last)] = time
+    return last
 
 
 @kernel_with(_nrt=False)
 def _slide(
-    events: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    window: int,
-    sign: int,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
-    table: tuple[np.ndarray, np.ndarray, np.ndarray],
+    arrivals: np.ndarray,
+    clock: np.ndarray,
+    settings: Settings,
+    inside: np.ndarray,
+    table: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     found: int,
 ) -> int:
-    """Add `sign` times the time spent in each profile to a hash table that holds `found`. Returns how many it has."""
-    times, types, entering, leaving = events
-    profile, numbers, keys = scratch
-    slots, profiles, cycles = table
-    width = len(profile)
-    entered = left = key = since = 0
-    while left < len(leaving):
-        event, step = uint64(leaving[uint64(left)]), -1
-        now = times[event] - times[0] + window
-        if entered < len(entering) and times[uint64(entering[uint64(entered)])] - times[0] < now:
-            event, step = uint64(entering[uint64(entered)]), 1
-            now = times[event] - times[0]
-        entered, left = entered + (step > 0), left + (step < 0)
-        if now > since:
-            slot = (key >> 24) & (len(slots) - 1)
-            while slots[uint64(slot)]:
-                same = (1 << LANES) - 1
-                for lane in range(0, width, LANES):
-                    same &= equal_bits(load(profile, lane), load(profiles, slots[uint64(slot)] * width + lane))
-                if same == (1 << LANES) - 1:
-                    break
-                slot = (slot + 1) & (len(slots) - 1)
-            if not slots[uint64(slot)]:
-                for lane in range(0, width, LANES):
-                    store(profiles, found * width + lane, load(profile, lane))
-                slots[slot], found = found, found + 1
-            cycles[uint64(slots[uint64(slot)])] += sign * (now - since)
-            since = now
-        kind = types[event]
-        key += step * keys[uint64(kind)]
-        lane = kind & -LANES
-        store(profile, lane, add(load(profile, lane), if_equal(load(numbers, lane), kind, step, 0)))
+    """Add `sign` times the time spent in each profile to a table that holds `found`. Returns how many it has.
+
+    A profile that has left the cache is kept twice, which costs only time. `words` is `profiles` in 64 bits.
+    The first half of `inside` has the window's number of each type; the second is for `_leap`.
+    """
+    last, window, max_length, sign = settings
+    cache, profiles, words, cycles = table
+    width, size = len(inside) // 2, len(inside) // 16
+    clock[last + 1] = clock[last] + window + 1  # never enters
+    entering, leaving, since, current, quiet = 1, 1, 0, 0, 0
+    while leaving <= last:
+        if quiet == LANES:
+            entering, leaving = _leap(arrivals, clock, settings, inside, entering, leaving)
+            quiet = 0
+        enters_at, leaves_at = clock[uint64(entering)], clock[uint64(leaving)] + window
+        enters, leaves = int64(enters_at <= leaves_at), int64(leaves_at <= enters_at)
+        come, go, changed, lane = (entering & -enters) * width, (leaving & -leaves) * width, 0, 0
+        entering, leaving = entering + enters, leaving + leaves
+        while True:
+            before = load(inside, lane)
+            after = add(before, widened(subtract(load(arrivals, come + lane), load(arrivals, go + lane))))
+            store(inside, lane, after)
+            changed |= equal_bits(minimum(before, max_length), minimum(after, max_length)) ^ ALL_LANES
+            lane += LANES
+            if lane >= width:
+                break
+        quiet = 0 if changed else quiet + 1
+        if not changed:
+            continue
+        now = min(enters_at, leaves_at)
+        cycles[uint64(current)] += sign * (now - since)
+        since, key, differences = now, uint64(0), 0
+        for lane in range(0, width, LANES):
+            store(profiles, found * width + lane, minimum(load(inside, lane), max_length))
+            word = uint64(found * size + lane // 8)
+            key = (key ^ key >> uint64(32) ^ words[word]) * MULTIPLIER + words[word + uint64(1)] * OTHER_MULTIPLIER
+        slot = key >> uint64(64 - CACHE_BITS)
+        current = cache[slot]
+        for lane in range(0, width, LANES):
+            differences |= (
+                equal_bits(load(profiles, found * width + lane), load(profiles, current * width + lane)) ^ ALL_LANES
+            )
+        if differences:
+            cache[slot], cycles[uint64(found)] = found, 0
+            current, found = found, found + 1
     return found
+
+
+@kernel_with(_nrt=False)
+def _leap(
+    arrivals: np.ndarray, clock: np.ndarray, settings: Settings, inside: np.ndarray, entering: int, leaving: int
+) -> tuple[int, int]:
+    """Slide on by many rows at a time, while no order of their coming and going could change the profile."""
+    last, window, max_length, _ = settings
+    width = len(inside) // 2
+    while entering + LANES <= last:
+        until = min(clock[entering + LANES], clock[leaving + LANES] + window)
+        come = LANES - bit_count(greater_bits(load(clock, entering), until - 1))
+        go = LANES - bit_count(greater_bits(load(clock, leaving), until - 1 - window))
+        for lane in range(0, width, LANES):
+            before = most = least = load(inside, lane)
+            for row in range(entering, entering + come):
+                most = add(most, widened(load(arrivals, row * width + lane)))
+            for row in range(leaving, leaving + go):
+                least = subtract(least, widened(load(arrivals, row * width + lane)))
+            if equal_bits(minimum(most, max_length), minimum(least, max_length)) != ALL_LANES:
+                return entering, leaving
+            store(inside, width + lane, add(most, subtract(least, before)))
+        for lane in range(0, width, LANES):
+            store(inside, lane, load(inside, width + lane))
+        entering, leaving = entering + come, leaving + go
+    return entering, leaving
 
 
 @kernel_with(_nrt=False)
@@ -124,15 +170,15 @@ def _pick(cycles: np.ndarray, picks: np.ndarray, weights: np.ndarray) -> int:
     words = 0
     for sign in (1, -1):
         powers = 0
-        for time in cycles:
-            powers |= max(sign * time, 0)
+        for profile in range(1, len(cycles)):
+            powers |= max(sign * cycles[profile], 0)
         while powers:
             power, picked = powers & -powers, words * 64
             powers -= power
-            for profile in range(len(cycles)):
-                picks[uint64(picked)] = profile
-                picked += max(sign * cycles[profile], 0) & power != 0
-            picks[picked] = 0
+            for profile in range(1, len(cycles)):
+                if max(sign * cycles[profile], 0) & power:
+                    picks[uint64(picked)] = profile
+                    picked += 1
             while words * 64 < picked:
                 weights[words] = sign * power
                 words += 1
@@ -140,32 +186,49 @@ def _pick(cycles: np.ndarray, picks: np.ndarray, weights: np.ndarray) -> int:
 
 
 @kernel_with(_nrt=False)
+def _pack(profiles: np.ndarray, picks: np.ndarray, width: int, max_length: int, packed: np.ndarray) -> None:
+    """Byte [m, i, z] of `packed` marks which of the i-th eight picks have more than m events of type z."""
+    for copies in range(max_length):
+        for eight in range(len(picks) // 8):
+            for lane in range(0, width, LANES):
+                marks = if_greater(load(profiles, picks[uint64(8 * eight)] * width + lane), copies, 1, 0)
+                for pick in range(1, 8):
+                    profile = load(profiles, picks[uint64(8 * eight + pick)] * width + lane)
+                    marks = add(add(marks, marks), if_greater(profile, copies, 1, 0))
+                store(packed, (copies * (len(picks) // 8) + eight) * width + lane, marks)
+
+
+@kernel_with(_nrt=False)
 def _count_sets(
     items: np.ndarray, weights: np.ndarray, longer: np.ndarray, rows: np.ndarray, bits: np.ndarray, totals: np.ndarray
 ) -> None:
-    """`items[block, m, z]` marks the profiles with more than m events of type z, and `bits[i]` those with episode i.
+    """`items[m, z]` marks the profiles with more than m events of type z, and `bits[i]` those with episode i.
 
-    `rows[i]` holds episode i's last type, how often it has it, and 1 + the last block in which it occurred.
+    `rows[i]` starts as zeros. If episode i occurs, it gets the episode's last type and how often it has it.
     """
-    for block in range(len(items)):
-        rows[0, 2] = block + 1
-        even = weights[block * BLOCK_WORDS] == weights[(block + 1) * BLOCK_WORDS - 1]
-        for word in range(BLOCK_WORDS):
-            bits[0, word] = -1
-        for row in range(len(longer)):
-            if rows[row, 2] != block + 1:
-                continue
-            for kind in range(rows[row, 0], longer.shape[1]):
-                episode, copies = uint64(longer[row, kind]), uint64(rows[row, 1] if kind == rows[row, 0] else 0)
-                if episode == 0:
-                    break
-                holding = occurs = 0
+    words = items.shape[2]
+    even = words == BLOCK_WORDS and weights[0] == weights[words - 1]
+    for word in range(words):
+        bits[0, word] = -1
+    for row in range(len(longer)):
+        if row and not rows[row, 1]:
+            continue
+        for kind in range(rows[row, 0], longer.shape[1]):
+            episode, copies = uint64(longer[row, kind]), uint64(rows[row, 1] if kind == rows[row, 0] else 0)
+            if episode == 0:
+                break
+            holding = occurs = 0
+            if even:
                 for word in range(BLOCK_WORDS):
-                    both = bits[uint64(row), word] & items[uint64(block), copies, uint64(kind), word]
-                    holding += bit_count(both) * (1 if even else weights[uint64(block * BLOCK_WORDS + word)])
+                    occurs += bit_count(bits[row, word] & items[copies, uint64(kind), word])
+                holding = occurs * weights[0]
+            else:
+                for word in range(words):
+                    both = bits[row, word] & items[copies, uint64(kind), word]
+                    holding += bit_count(both) * weights[word]
                     occurs |= both
-                totals[episode] += holding * (weights[block * BLOCK_WORDS] if even else 1)
-                if occurs and episode < len(longer):
-                    rows[episode, 0], rows[episode, 1], rows[episode, 2] = kind, copies + 1, block + 1
-                    for word in range(BLOCK_WORDS):
-                        bits[episode, word] = bits[row, word] & items[block, copies, kind, word]
+            totals[episode] += holding
+            if occurs and episode < len(longer):
+                rows[episode, 0], rows[episode, 1] = kind, copies + 1
+                for word in range(words):
+                    bits[episode, word] = bits[row, word] & items[copies, uint64(kind), word]

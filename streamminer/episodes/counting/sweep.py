@@ -1,18 +1,31 @@
-"""Serial counts by the plain recurrence, in 16 bits: an event updates every episode that ends in its type.
+"""Serial counts by the plain recurrence, in 16 bits: an event updates the episodes that end in its type.
 
-With few short episodes this beats visiting only those that change, because no branch depends on the events.
-The last type is the most significant in the order of cells, so an event updates one slice per length from another.
+The last type is the most significant in the order of cells, so an event updates slices of one length from those of the
+length before. It skips the slices whose own last type has not come since the event's type last did. With short
+episodes this beats visiting only those that change, because few branches depend on the events.
 """
 
 import numpy as np
 from numba import uint64
 
 from streamminer.episodes.counting.growth_kernels import MINEPI, WINEPI
-from streamminer.episodes.counting.lanes import LANES, add, if_equal, if_greater, load, maximum, store, subtract
+from streamminer.episodes.counting.lanes import (
+    LANES,
+    add,
+    greater_bits,
+    if_equal,
+    if_greater,
+    load,
+    lowest_bit,
+    maximum,
+    store,
+    subtract,
+)
 from streamminer.jit import kernel_with
 
 LAST_TIME = 2**15 - 1
 MAX_WINDOW = 2**14
+MAX_TYPES = 64  # a cycle's types are the bits of one integer
 MAX_MEAN_GAP = 128
 
 
@@ -38,9 +51,10 @@ def sweep_serial(
     `levels[k]` is the first cell of the episodes of k + 1 events.
     """
     times, types, lead = events
-    count, window, max_length, _ = settings
+    count, window, max_length, width = settings
     tally, ends = table
     starts, gains, ended, numbers = scratch
+    state = starts, gains, ended
     first = base = 0
     while first < len(times):
         shift = max(times[first] - window - base, 0)
@@ -51,31 +65,45 @@ def sweep_serial(
             gains[cell] = 0
         counting, limit = first >= lead, len(times) if first >= lead else lead
         while first < limit and times[first] - base <= LAST_TIME:
-            stop, time = first + 1, times[first] - base
-            while stop < limit and times[uint64(stop)] == times[uint64(first)]:
-                stop += 1
+            now, arrived = times[uint64(first)], 0
+            while first < limit and times[uint64(first)] == now:
+                arrived |= 1 << types[uint64(first)]
+                first += 1
+            time = now - base
             floor = max(time - window, 0)
-            for length in range(max_length - 1, 0, -1):  # long first, so each reads its prefix from before the cycle
-                level, shorter = levels[length], levels[length - 1]
-                for event in range(first, stop):
-                    source, distance = shorter, (types[uint64(event)] + 1) * (level - shorter)
-                    while source < level:
-                        _offer(starts, gains, ended, source + distance, load(starts, source), count, time, floor)
-                        source += LANES
-            for event in range(first, stop):
-                lane = types[event] & -LANES
-                offered = if_equal(load(numbers, lane), types[event], time, load(starts, lane))
-                _offer(starts, gains, ended, lane, offered, count, time, floor)
-            first = stop
+            for length in range(max_length - 1, 1, -1):  # long first, so each reads its prefix from before the cycle
+                shorter, size = levels[uint64(length - 1)], levels[uint64(length - 1)] - levels[uint64(length - 2)]
+                kinds = arrived
+                while kinds:
+                    kind, kinds = lowest_bit(kinds), kinds & kinds - 1
+                    distance, since = (kind + 1) * (levels[uint64(length)] - shorter), starts[uint64(kind)] - 1
+                    for lane in range(0, width, LANES):
+                        moved = greater_bits(load(starts, lane), max(since, floor))
+                        while moved:
+                            source, moved = shorter + (lane + lowest_bit(moved)) * size, moved & moved - 1
+                            stop = source + size
+                            while True:
+                                _offer(state, source + distance, load(starts, source), count, time, floor)
+                                source += LANES
+                                if source >= stop:
+                                    break
+            for lane in range(0, width, LANES):
+                latest = offered = load(starts, lane)
+                kinds = arrived
+                while kinds:
+                    kind, kinds = lowest_bit(kinds), kinds & kinds - 1
+                    offered = if_equal(load(numbers, lane), kind, time, offered)
+                    if max_length > 1:
+                        _offer(state, (kind + 1) * width + lane, latest, count, time, floor)
+                _offer(state, lane, offered, count, time, floor)
         for cell in range(len(starts) if counting else 0):
             tally[cell] += gains[cell]
             ends[cell] = ended[cell] + base
 
 
 @kernel_with(_nrt=False, forceinline=True)
-def _offer(
-    starts: np.ndarray, gains: np.ndarray, ended: np.ndarray, cell: int, new: object, count: int, time: int, floor: int
-) -> None:
+def _offer(state: tuple[np.ndarray, ...], cell: int, new: object, count: int, time: int, floor: int) -> None:
+    starts, gains, ended = state
     before = maximum(load(starts, cell), floor)
     if count == WINEPI:
         gained = subtract(maximum(new, before), before)

@@ -18,16 +18,16 @@ from streamminer.episodes.counting.rows import look_up, padded, sorted_rows
 from streamminer.episodes.counting.search import Counts
 from streamminer.snapshots.episodes import COUNTS, MAX_WINDOW, Measure
 
-MAX_TYPES = 64
+MAX_TYPES = 127
 MAX_CELLS = 1_200_000
 MAX_SPAN = 2**63 - 2 * MAX_WINDOW
 
-# A sweep step updates sixteen episodes. A visit does too, but costs several steps in branches and look-ups.
-STEPS_PER_VISIT = 6
-ALWAYS_SWEPT_STEPS = 40
+# A sweep step updates sixteen episodes, and most are skipped. A visit does too, but pays for branches and look-ups.
+STEPS_PER_VISIT = 24
+ALWAYS_SWEPT_STEPS = 300
 PIECES_BETWEEN_VISITS = 16
 MEASURED_EVENTS = 256
-SWEPT_NOVEL_SHARE = 0.15
+SHORT_SWEEP_STEPS, SHORT_SWEEP_NOVEL_SHARE = 40, 0.03
 
 
 def _width(type_count: int) -> int:
@@ -108,8 +108,9 @@ class Table:
         self._types, self._episodes = types, episodes
         self._numbers[types] = np.arange(len(types))
         rows = self._longer.reshape(-1, _width(len(types)))
-        if self._measure.kind == "serial" and (self._measure.window or NO_WINDOW) <= sweep.MAX_WINDOW:
-            self._swept = sweep.layout(rows, len(types), self._max_length)
+        short = (self._measure.window or NO_WINDOW) <= sweep.MAX_WINDOW
+        sweeps = self._measure.kind == "serial" and short and len(types) <= sweep.MAX_TYPES
+        self._swept = sweep.layout(rows, len(types), self._max_length) if sweeps else None
         return True
 
     def add(self, piece: Piece) -> None:
@@ -135,17 +136,21 @@ class Table:
         found = Counts(self._episodes.take(seen, axis=0), counts[seen])
         return Listing(found, ends[seen] if self._measure.count == "nonoverlap" else None, events)
 
-    def novel_share(self) -> float:
-        """The share of new windows up to which a digest saves this table time."""
+    def novel_share(self, piece: Piece) -> float:
+        """The share of new windows in the coming piece up to which a digest saves this table time."""
         if self._by_profile:
             return 0
-        return SWEPT_NOVEL_SHARE if self._sweep_is_quicker() and self._max_length <= 3 else NOVEL_SHARE
+        if not len(self._types):
+            self.admit(piece)
+        short = self._swept is not None and self._sweep_steps() <= SHORT_SWEEP_STEPS
+        return SHORT_SWEEP_NOVEL_SHARE if short else NOVEL_SHARE
+
+    def _sweep_steps(self) -> int:
+        return len(self._longer) // LANES // len(self._types)
 
     def _sweep_is_quicker(self) -> bool:
         """Judged by the last piece whose episodes were visited. Now and then one is, since programs change."""
-        if self._swept is None:
-            return False
-        steps = len(self._longer) // LANES // len(self._types)
+        steps = self._sweep_steps()
         measured = self._pieces_swept < PIECES_BETWEEN_VISITS and steps <= STEPS_PER_VISIT * self._visits_per_event
         return steps <= ALWAYS_SWEPT_STEPS or measured
 

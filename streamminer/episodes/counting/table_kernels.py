@@ -15,6 +15,7 @@ from streamminer.episodes.counting.growth_kernels import MINEPI, NONOVERLAP, WIN
 from streamminer.episodes.counting.lanes import (
     LANES,
     add,
+    equal_bits,
     greater_bits,
     if_equal,
     if_greater,
@@ -128,16 +129,15 @@ def count_parallel(
     tally, longer, ends = table
     new, old, numbers, queue = scratch
     usable = max_length * width  # from here on `old` holds the times that may join the current oldest element
+    spare = len(old) - LANES
     event, steps = first, 0
     while event < len(times) and steps < STEPS_PER_CALL:
         time, weight = times[uint64(event)], weights[uint64(event)]
         floor = max(time - window, 0)
         for cell in range(0, usable, LANES):
             store(old, cell, maximum(load(new, cell), floor))
-        arrived = 0
         while event < len(times) and times[uint64(event)] == time:
             kind = types[uint64(event)]
-            arrived |= 1 << kind
             lane = kind & -LANES
             number, shifted = load(numbers, lane), maximum(load(new, lane), time)
             for cell in range(lane, usable, width):
@@ -145,8 +145,13 @@ def count_parallel(
                 store(new, cell, if_equal(number, kind, shifted, held))
                 shifted = held
             event += 1
-        while arrived and weight:
-            kind = lowest_bit(arrived)
+        arrived, first_kind = equal_bits(load(new, 0), time), 0
+        while weight and (arrived or first_kind + LANES < width):
+            if not arrived:
+                first_kind += LANES
+                arrived = equal_bits(load(new, first_kind), time)
+                continue
+            kind = first_kind + lowest_bit(arrived)
             arrived &= arrived - 1
             episode = 0
             for copies in range(1, max_length + 1):
@@ -181,6 +186,12 @@ def count_parallel(
                                 gains = if_greater(starts, before, weight, 0)
                                 store(tally, row + lane, add(load(tally, row + lane), gains))
                             moved = greater_bits(starts, before) if length < max_length or count == NONOVERLAP else 0
+                            if length == max_length:  # most visits end here
+                                store(old, spare, starts)
+                                while moved:
+                                    place, moved = lowest_bit(moved), moved & moved - 1
+                                    grown = longer[uint64(row + lane + place)]
+                                    _count_disjoint(tally, ends, grown, old[uint64(spare + place)], time)
                             while moved:
                                 added = lane + lowest_bit(moved)
                                 moved &= moved - 1
@@ -191,10 +202,9 @@ def count_parallel(
                                 )
                                 if count == NONOVERLAP:
                                     _count_disjoint(tally, ends, grown, begins, time)
-                                if length < max_length:
-                                    queue[uint64(tail)], queue[uint64(tail + 1)] = grown, begins
-                                    queue[uint64(tail + 2)], queue[uint64(tail + 3)] = added, level + width
-                                    tail += 4
+                                queue[uint64(tail)], queue[uint64(tail + 1)] = grown, begins
+                                queue[uint64(tail + 2)], queue[uint64(tail + 3)] = added, level + width
+                                tail += 4
                             lane += LANES
                             if lane >= width:
                                 break

@@ -6,7 +6,7 @@ from streamminer.episodes.counting import bounds, counter, digest, pieces, shard
 @pytest.fixture(params=["table", "search", "outgrown table"])
 def engine(request, monkeypatch):
     """Shrinks every buffer, so that a hundred events take the paths of a long run, on each engine in turn."""
-    monkeypatch.setattr(table, "MAX_TYPES", {"table": 64, "search": 0, "outgrown table": 3}[request.param])
+    monkeypatch.setattr(table, "MAX_TYPES", {"table": 127, "search": 0, "outgrown table": 3}[request.param])
     monkeypatch.setattr(pieces, "PIECE_EVENTS", 12)
     monkeypatch.setattr(pieces, "THINNED_CONTEXT_EVENTS", 10)
     monkeypatch.setattr(digest, "MIN_PIECE_EVENTS", 3)

@@ -101,6 +101,14 @@ def test_top_alone_gives_the_same_pool_on_every_engine(engine, count, kind, monk
         assert as_dict(counter.counts(0)) == {e: truth[e] for e in ranked[:9] if truth[e] >= least}, seed
 
 
+@pytest.mark.parametrize("threshold", [{"top": 1}, {"min_count": 250}])
+def test_a_large_table_lists_only_the_wanted_episodes_of_an_interval(threshold):
+    counter = EpisodeCounter(Search(Measure(), 3, **threshold))
+    counter.update(np.arange(20_000), np.random.default_rng(1).integers(0, 90, 20_000).astype(np.uint16))
+    interval = counter.close_interval(0)
+    assert 1000 < len(interval) < 100_000 and as_dict(interval) == as_dict(counter.counts(0))
+
+
 def test_millions_of_ties_for_the_top_fill_the_pool_with_the_shortest():
     types = np.arange(400, dtype=np.uint16)
     found = mine_arrays(np.arange(400), types, Search(Measure("minepi", "serial", None), 8, top=5), 0)

@@ -1,9 +1,11 @@
 """Paths that only real sizes reach, checked against the compiled textbook automata."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
-from streamminer.episodes.counting import EpisodeCounter, Search, digest, growth, mine_arrays, spool
+from streamminer.episodes.counting import EpisodeCounter, Search, counter, digest, growth, mine_arrays, spool
 from streamminer.errors import StreamMinerError
 from streamminer.snapshots.episodes import Measure
 from tests.benchmarks.textbook import Textbook
@@ -22,7 +24,15 @@ def loops_and_noise(type_count, longest_gap):
 @six_counters
 @pytest.mark.parametrize(
     ("type_count", "length", "window", "longest_gap"),
-    [(5, 3, 32, 2), (18, 2, 16_383, 200), (3, 5, 900, 90), (4, 3, 2**31, 2**27), (70, 2, 20, 1)],
+    [
+        (5, 3, 32, 2),
+        (18, 2, 16_383, 200),
+        (3, 5, 900, 90),
+        (4, 3, 2**31, 2**27),
+        (127, 2, 20, 1),
+        (128, 2, 20, 1),
+        (40, 2, 600, 1),
+    ],
 )
 def test_a_long_run_equals_the_textbook(count, kind, type_count, length, window, longest_gap, monkeypatch):
     monkeypatch.setattr(spool, "MEMORY_EVENTS", 60_000)
@@ -37,10 +47,29 @@ def test_a_long_run_equals_the_textbook(count, kind, type_count, length, window,
 
 
 def test_a_loop_is_spooled_once():
-    counter = EpisodeCounter(Search(Measure(), 3))
-    counter.update(np.arange(1_000_000), (np.arange(1_000_000) % 500).astype(np.uint16))
-    counter.finish()
-    assert counter.spool.stored_events < 2000
+    looping = EpisodeCounter(Search(Measure(), 3))
+    looping.update(np.arange(1_000_000), (np.arange(1_000_000) % 500).astype(np.uint16))
+    looping.finish()
+    assert looping.spool.stored_events < 2000
+
+
+@pytest.mark.parametrize(
+    ("threshold", "refused"),
+    [({"min_count": 2}, True), ({"min_count": 5000}, False), ({"top": 1}, False), ({"min_frequency": 1e-5}, False)],
+)
+def test_a_count_that_is_too_low_is_refused_before_the_run_ends(threshold, refused, monkeypatch):
+    monkeypatch.setattr(counter, "FIRST_TRIAL_SECONDS", 0)
+    types = np.random.default_rng(1).integers(0, 200, 140_000).astype(np.uint16)
+    with pytest.raises(StreamMinerError, match="--min-count") if refused else nullcontext():
+        EpisodeCounter(Search(Measure(), 4, **threshold)).update(np.arange(len(types)), types)
+
+
+@six_counters
+def test_a_loop_and_then_too_many_types_in_the_first_piece(count, kind):
+    types = np.append(np.arange(50_000) % 5, np.random.default_rng(1).integers(0, 130, 90_000)).astype(np.uint16)
+    measure, times = Measure(count, kind), np.arange(len(types))
+    expected = Textbook(measure, 130, 2).count(times, types)
+    assert np.array_equal(mine_arrays(times, types, Search(measure, 2), 0).counts, expected[expected > 0])
 
 
 def test_a_hopeless_search_is_refused_before_it_is_done(monkeypatch):

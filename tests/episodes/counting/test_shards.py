@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from functools import partial
 from random import Random
 
@@ -63,11 +64,13 @@ def dying_once(mark, read, start, end):
     """Kills its own process in the middle of a shard, the first time a late one is read."""
     for batch in read(start, end):
         yield batch
-        if start > 10_000 and end - start > 1000 and not mark.exists():
-            mark.touch()
-            os.kill(os.getpid(), 9)
+        if start > 10_000 and end - start > 1000:
+            with suppress(FileExistsError):
+                mark.touch(exist_ok=False)  # atomic, so that the other worker lives
+                os.kill(os.getpid(), 9)
 
 
+@pytest.mark.timeout(240)  # a cluster without workers waits for new ones
 def test_a_cluster_that_loses_a_worker_equals_one_process(tmp_path):
     distributed = pytest.importorskip("distributed")
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
