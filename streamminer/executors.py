@@ -86,7 +86,7 @@ def _cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
-        raise StreamMinerError("--scheduler needs Dask: pip install 'streamminer[dask]'") from error
+        raise StreamMinerError("--scheduler needs Dask: pip install 'dask[distributed]'") from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:

@@ -31,7 +31,7 @@ def executable() -> Path:
     """The compiled core. It is built again whenever a source changes."""
     package = find_spec("pythondata_cpu_vexriscv")
     if package is None or package.origin is None:
-        advice = "pip install 'streamminer[rtl]'" + ("" if shutil.which("verilator") else f", and {INSTALL}")
+        advice = "pip install pythondata-cpu-vexriscv" + ("" if shutil.which("verilator") else f", and {INSTALL}")
         raise StreamMinerError(f"--machine vexriscv needs the core's Verilog: {advice}")
     sources = [*HARNESS, HEADER, Path(package.origin).parent / "verilog" / VERILOG]
     digest = hashlib.sha256(repr(COMMAND).encode() + b"".join(source.read_bytes() for source in sources))

@@ -159,6 +159,7 @@ class Simulator:
             return None
         how = ending(int(status)) if status else "was stopped, or could not be started"
         lines, whole = _last_lines(Path(f"{self._job.logs}.err"))
+        lines = [line for line in lines if not _repeats(line, stream_error)]
         self._errors_shown = whole
         cause = f"{self._command[0]} {how}" + ("; its error output ends:" if lines else "")
         return StreamMinerError("\n".join([*filter(None, [stream_error]), cause, *(f"  {line}" for line in lines)]))
@@ -195,6 +196,11 @@ def _last_lines(log: Path) -> tuple[list[str], bool]:
         lines = text.expandtabs().splitlines()
         return lines[-_SHOWN_LINES:], not start and len(lines) <= _SHOWN_LINES
     return [], True
+
+
+def _repeats(line: str, error: str) -> bool:
+    """Whether this is the keeper's own copy of an error that also came with the stream."""
+    return line.startswith("streamminer: ") and line.removeprefix("streamminer: ") in error
 
 
 def _say(text: str) -> None:

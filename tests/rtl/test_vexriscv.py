@@ -148,7 +148,7 @@ def test_without_verilator_the_message_says_what_to_install(tmp_path, monkeypatc
 def test_without_the_verilog_the_message_names_the_extra(monkeypatch, capfd):
     monkeypatch.setattr(build, "find_spec", lambda name: None)
     assert main(["simulate", "sort", "--machine", "vexriscv"]) == 1
-    assert "streamminer[rtl]" in capfd.readouterr().err
+    assert "pythondata-cpu-vexriscv" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("machine", ["narrow", "vexriscv"])

@@ -213,6 +213,11 @@ def test_a_real_gem5_log_through_the_fifo_equals_the_file(run_here, folder, shar
     assert results(run_here("watch", "--", *gem5)[0]) == results(run_here("mine", log)[0])
 
 
+def test_gem5_that_fails_at_once_is_reported_once(run_here, folder):
+    _, errors = run_here("watch", "--", *fake_gem5(folder, "echo no such script >&2; exit 1"), status=1)
+    assert (errors.count("it is empty"), errors.count("no such script")) == (1, 1)
+
+
 def test_gem5_that_fails(run_here, folder):
     gem5 = fake_gem5(folder, f'cat {gem5_lines(folder, 100)} > "$log"; echo panic: oops >&2; exit 134')
     report, errors = run_here("watch", "--", *gem5, status=1)
