@@ -24,7 +24,7 @@ def result_lines(snapshot: Snapshot, width: int | None = None) -> Iterator[str]:
     yield f"{wording.title(snapshot) or 'run'}: {_extent(snapshot)}" + ("" if snapshot.complete else " (incomplete)")
     if snapshot.totals:
         leading = sorted(snapshot.totals.items(), key=lambda item: -item[1])
-        totals = [f"{wording.type_name(name, snapshot.origins)} {total:,}" for name, total in leading[:16]]
+        totals = [f"{wording.type_name(name, snapshot.origins)}: {total:,}" for name, total in leading[:16]]
         totals += [f"and {len(leading) - 16:,} more types"] * (len(leading) > 16)
         unbroken = "intervals with " * snapshot.series + ", ".join(total.replace(" ", "\0") for total in totals)
         yield from (line.replace("\0", " ") for line in textwrap.wrap(unbroken, width or 110, break_long_words=False))
