@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +13,7 @@ import click
 
 from streamminer.cli.present import with_progress
 from streamminer.cli.reading import Reading, trace_options
+from streamminer.cli.stopping import first_ctrl_c
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.files import atomic_output
 from streamminer.views.safe import printable, spreadsheet_text
@@ -89,29 +89,21 @@ def _kept_if_live(stream: Stream) -> Iterator[Stream]:
     if stream.status.state != "waiting":
         yield stream
         return
-    interrupts: list[int] = []
     failures: list[StreamMinerError] = []
 
     def batches() -> Iterator[Batch]:
         try:
             for batch in stream:
                 yield batch
-                if interrupts:
+                if interrupted():
                     break
         except StreamMinerError as error:
             failures.append(error)
-        if interrupts or failures:
+        if interrupted() or failures:
             stream.status.complete = False
             stream.status.notes.append("stopped before the end of the trace")
 
-    def interrupt(number: int, _: object) -> None:
-        interrupts.append(number)
-        signal.signal(signal.SIGINT, before)  # a second Ctrl-C cancels
-
-    before = signal.signal(signal.SIGINT, interrupt)
-    try:
+    with first_ctrl_c() as interrupted:
         yield replace(stream, batches=batches())
-    finally:
-        signal.signal(signal.SIGINT, before)
     if failures:
         raise failures[0]

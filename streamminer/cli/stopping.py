@@ -19,30 +19,35 @@ def was_stopped(stream: "Stream") -> bool:
 
 
 @contextmanager
-def stopping() -> Iterator[Callable[["Stream"], "Stream"]]:
-    """Gives a wrapper whose streams end at Ctrl-C. The block then runs to its end, and the command fails.
+def first_ctrl_c() -> Iterator[Callable[[], bool]]:
+    """Gives a function that tells whether Ctrl-C has come. A second Ctrl-C stops at once."""
+    pressed = False
 
-    A second Ctrl-C stops at once.
-    """
-    stopped = False
-
-    def stop(*_: object) -> None:
-        nonlocal stopped
-        stopped = True
+    def press(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
         signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, press)
+    try:
+        yield lambda: pressed
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+@contextmanager
+def stopping() -> Iterator[Callable[["Stream"], "Stream"]]:
+    """Gives a wrapper whose streams end at the first Ctrl-C. The block then runs to its end, and the command fails."""
 
     def until_stopped(stream: "Stream") -> Iterator["Batch"]:
         for batch in stream:
             yield batch
-            if stopped:
+            if stopped():
                 stream.status.complete = False
                 stream.status.notes.append(STOPPED)
                 return
 
-    previous = signal.signal(signal.SIGINT, stop)
-    try:
+    with first_ctrl_c() as stopped:
         yield lambda stream: replace(stream, batches=until_stopped(stream))
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    if stopped:
+    if stopped():
         raise click.Abort
