@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from simulator_adapters.adapter import ReadOptions
+from streamminer.option_kinds import keywords_of
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -10,13 +13,10 @@ if TYPE_CHECKING:
     from streamminer.events import Stream
 
 
-def open_trace(path: str | Path, **options: Any) -> Stream:
-    """The events of a trace or recording: a file, compressed or not, a FIFO, or "-" for standard input.
-
-    `options` are the fields of `simulator_adapters.adapter.ReadOptions`.
-    """
-    from simulator_adapters.adapter import ReadOptions
+@keywords_of(ReadOptions)
+def open_trace(path: str | Path, options: ReadOptions) -> Stream:
+    """The events of a trace or recording: a file, compressed or not, a FIFO, or "-" for standard input."""
     from simulator_adapters.opening import stream_of
     from simulator_adapters.trace import Trace
 
-    return stream_of(Trace(path, ReadOptions(**options)))
+    return stream_of(Trace(path, options))

@@ -8,6 +8,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from streamminer.option_kinds import INPUT, SWITCH, Kind, Options, number, option, several, text
+from streamminer.options import COMMON, READING, TABLES
+
 if TYPE_CHECKING:
     from simulator_adapters.trace import Trace
     from streamminer.events import Batch
@@ -37,38 +40,42 @@ class Adapter:
         return (resolve_name(self.reader) if isinstance(self.reader, str) else self.reader)(trace)
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """How to read a trace. An adapter ignores the settings that do not concern it.
+def _column(help: str) -> str | None:
+    return option(None, text("COLUMN"), TABLES, help)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(Options):
+    """How to read a trace. An adapter ignores the options that do not concern it.
 
     Attributes:
-        format: an adapter's name; None to recognise the format.
-        follow: at the end of the file, wait for more.
-        time_column ... duration_column: a table's columns; see `streamminer.frames.find_columns`.
-        sort_by_time: sort a table's rows instead of refusing those out of order.
-        clock_period: the length of a cycle, in the trace's own unit of time.
-        elf: the traced program, for its function names.
-        machine: the machine that times a trace without time: a shipped name or a TOML file.
-        signals: the signal map of a VCD file, as "NAME=SIGNAL" entries.
-        labels: event types for Kanata labels, as "TYPE=REGEX" entries.
-        pc_file: the block addresses of basic-block vectors.
         columns: the optional `Batch` columns that will be used, so that a reader may skip the rest; None for all.
     """
 
-    format: str | None = None
-    follow: bool = False
-    time_column: str | None = None
-    type_column: str | None = None
-    pc_column: str | None = None
-    value_column: str | None = None
-    core_column: str | None = None
-    end_column: str | None = None
-    duration_column: str | None = None
-    sort_by_time: bool = False
-    clock_period: float | None = None
-    elf: str | Path | None = None
-    machine: str | None = None
-    signals: Sequence[str] = ()
-    labels: Sequence[str] = ()
-    pc_file: str | Path | None = None
-    columns: Collection[str] | None = None
+    elf: str | Path | None = option(None, INPUT, COMMON, "The traced program, to name its functions.")
+    format: str | None = option(None, text("NAME"), READING, "The format, if not recognised; a wrong name lists all.")
+    follow: bool = option(False, SWITCH, READING, "Keep reading as the file grows, until Ctrl-C.")
+    clock_period: float | None = option(
+        None, number(above=True), READING, "One cycle in the trace's own time unit, such as gem5 ticks."
+    )
+    machine: str | None = option(None, INPUT, READING, "The machine that times a trace without time: a name or file.")
+    signals: Sequence[str] = option(
+        (),
+        several(Kind("NAME=SIGNAL", str), commas=False),
+        READING,
+        "VCD: clock=SIGNAL, pc=SIGNAL, and TYPE=CONDITION for each event type; or a file of such lines.",
+        "--signal",
+    )
+    labels: Sequence[str] = option(
+        (), several(text("TYPE=REGEX"), commas=False), READING, "Kanata: labels that mark an event.", "--label"
+    )
+    pc_file: str | Path | None = option(None, INPUT, READING, "Block addresses, if not beside the basic-block vectors.")
+    time_column: str | None = _column("The time: a column's name, a number from 1, or 'position' for the row number.")
+    type_column: str | None = _column("The event type.")
+    pc_column: str | None = _column("The program counter, or 'none'.")
+    value_column: str | None = _column("The address or latency, or 'none'.")
+    core_column: str | None = _column("The core, or 'none'.")
+    end_column: str | None = _column("An end time: each row becomes TYPE_start and TYPE_end.")
+    duration_column: str | None = _column("The same, from a duration.")
+    sort_by_time: bool = option(False, SWITCH, TABLES, "Sort the rows instead of refusing those out of order.")
+    columns: Collection[str] | None = option(None)

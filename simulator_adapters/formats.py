@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from simulator_adapters.adapter import Adapter, ReadOptions
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.tabular.columns import is_usual_name
+from streamminer.tables.columns import is_usual_name
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

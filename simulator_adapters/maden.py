@@ -10,7 +10,7 @@ from simulator_adapters.adapter import ReadOptions
 from simulator_adapters.scanning import Spans, Vocabulary
 from simulator_adapters.trace import Lines, Trace
 from streamminer.events import MAX_TYPES, Batch, TypeTable
-from streamminer.tabular import cells
+from streamminer.tables import cells
 
 CONTROL_FLOW = np.dtype(
     [("code", "u1"), ("cycle", "<u4"), ("pc", "<u4"), ("target", "<u4"), ("cycles", "<i2"), ("instructions", "<i2")],

@@ -6,7 +6,7 @@ import numpy as np
 
 from simulator_adapters.trace import Trace
 from streamminer.events import MAX_TYPES, Batch, TypeTable
-from streamminer.ordering import Reorderer
+from streamminer.events.ordering import Reorderer
 
 INSTRUCTION_TYPES = (
     "commit",

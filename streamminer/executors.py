@@ -12,7 +12,6 @@ from typing import Any
 
 from streamminer.errors import StreamMinerError, UsageError
 
-MAX_JOBS = 1024
 CONNECT_SECONDS = 10
 
 
@@ -44,8 +43,6 @@ def open_executor(jobs: int = 1, scheduler: str | None = None, processes: bool =
     Local workers are threads, which start at once and suit kernels that release the GIL. With `processes` they are
     fresh interpreters. Tasks that have not started are dropped when the block is left by an exception.
     """
-    if not 1 <= jobs <= MAX_JOBS:
-        raise UsageError(f"--jobs must be from 1 to {MAX_JOBS:,}, not {jobs}")
     if scheduler is not None:
         with _cluster(scheduler) as executor:
             yield executor
@@ -58,7 +55,7 @@ def open_executor(jobs: int = 1, scheduler: str | None = None, processes: bool =
         abandoned.set()
         executor.shutdown(wait=False, cancel_futures=True)
         if isinstance(error, BrokenExecutor):
-            raise StreamMinerError("a worker process died, perhaps for lack of memory: try fewer --jobs") from error
+            raise StreamMinerError("a worker process died, perhaps for lack of memory: try fewer `jobs`") from error
         raise
     executor.shutdown()
 
@@ -86,11 +83,11 @@ def _cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
-        raise StreamMinerError("--scheduler needs Dask: pip install 'dask[distributed]'") from error
+        raise StreamMinerError("`scheduler` needs Dask: pip install 'dask[distributed]'") from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
-        raise UsageError(f"--scheduler {address}: not an address such as tcp://host:8786") from error
+        raise UsageError(f"`scheduler={address}`: not an address such as tcp://host:8786") from error
     except OSError as error:
         raise StreamMinerError(f"{address}: no Dask scheduler answers: check the address and that it runs") from error
     with client:

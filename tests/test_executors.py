@@ -8,6 +8,7 @@ import pytest
 from streamminer import executors
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.executors import open_executor, stop_if_abandoned
+from streamminer.options import Scale
 
 
 @pytest.mark.parametrize(("jobs", "processes"), [(1, False), (2, False), (2, True)])
@@ -39,8 +40,8 @@ def test_a_dead_process_is_one_line():
 
 
 def test_impossible_jobs_are_refused():
-    with pytest.raises(UsageError, match="--jobs"), open_executor(0):
-        pass
+    with pytest.raises(UsageError, match="`jobs`"):
+        Scale(jobs=0)
 
 
 def test_a_missing_scheduler_is_one_line(monkeypatch):

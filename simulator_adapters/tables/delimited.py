@@ -10,9 +10,9 @@ from simulator_adapters.tables.fields import table_fields
 from simulator_adapters.tables.layout import BLANKS, Layout, LayoutError, find_layout
 from simulator_adapters.trace import HEAD_BYTES, MAX_LINE_BYTES, Lines, Trace
 from streamminer.events import Batch
-from streamminer.tabular import cells
-from streamminer.tabular.columns import ROLES
-from streamminer.tabular.rows import NEVER, Rows
+from streamminer.tables import cells
+from streamminer.tables.columns import ROLES
+from streamminer.tables.rows import NEVER, Rows
 
 _POINT = ord(".")
 _DATE_BYTES = 19
@@ -145,7 +145,7 @@ class _Parser:
             bad[rows] = False
         rows = np.flatnonzero(odd)
         if len(rows) >= cells.MANY_CELLS and kind in cells.LARGEST and not hexadecimal:
-            from streamminer.tabular import bulk
+            from streamminer.tables import bulk
 
             values[rows], bad[rows] = bulk.from_texts(kind, spans[rows].texts(), period)
             rows = rows[bad[rows]]

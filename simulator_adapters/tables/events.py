@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from simulator_adapters.trace import Trace
 from streamminer.events import Batch, TypeTable
-from streamminer.tabular.rows import Rows, events_of
+from streamminer.tables.rows import Rows, events_of
 
 
 def table_events(trace: Trace, parts: Iterable[Rows]) -> Iterator[Batch]:

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from simulator_adapters.adapter import ReadOptions
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.tabular import cells
-from streamminer.tabular.columns import POSITION, ROLES, Choices, find_columns, is_usual_name
+from streamminer.tables import cells
+from streamminer.tables.columns import POSITION, ROLES, Choices, find_columns, is_usual_name
 
 BLANKS = " "
 _SEPARATORS = ("\t", ",", ";", "|", BLANKS)

@@ -12,8 +12,8 @@ from simulator_adapters.tables.layout import choices_of
 from simulator_adapters.trace import Lines, Trace
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch
-from streamminer.frames import FrameParser
-from streamminer.tabular.rows import Rows
+from streamminer.tables.frames import FrameParser
+from streamminer.tables.rows import Rows
 
 _SAMPLE_ROWS = 200
 _POLARS_ERRORS = (polars.exceptions.PolarsError, polars.exceptions.PanicException)

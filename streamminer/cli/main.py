@@ -3,31 +3,35 @@
 import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 import click
 
-from streamminer.errors import StreamMinerError, UsageError
-from streamminer.views.safe import printable
+from streamminer.cli.flags import with_flags
+from streamminer.cli.terminal import on_signals
+from streamminer.errors import StreamMinerError, UsageError, system_failure
+from streamminer.safe_text import printable
 
+# Each command's module, and its summary.
 COMMANDS = {
-    "demo": "Watch a built-in simulation live; no arguments needed.",
-    "watch": "Mine a running simulator.",
-    "mine": "Mine a trace or a recording.",
-    "browse": "Explore a finished trace in the dashboard.",
-    "simulate": "Run a simulator that ships with streamminer.",
-    "replay": "Publish a trace as if it were live.",
-    "convert": "Turn any trace into a recording or a table.",
-    "phases": "Train phase models, and forecast with them.",
-    "blocks": "Split a run into program blocks and mine each.",
-    "compare": "Compare one program on two machines.",
-    "estimate": "Predict IPC on a second machine.",
-    "report": "Write one self-contained HTML page.",
-    "export": "Write a timeline that Perfetto opens.",
-    "include": "Print the folder of the C header.",
-    "keys": "Make CURVE keys for use across machines.",
+    "demo": ("live", "Watch a built-in simulation live; no arguments needed."),
+    "watch": ("live", "Mine a running simulator."),
+    "mine": ("finished", "Mine a trace or a recording."),
+    "browse": ("live", "Explore a finished trace in the dashboard."),
+    "simulate": ("publishing", "Run a simulator that ships with streamminer."),
+    "replay": ("publishing", "Publish a trace as if it were live."),
+    "convert": ("finished", "Turn any trace into a recording or a table."),
+    "phases": ("phases", "Train phase models, and forecast with them."),
+    "blocks": ("finished", "Split a run into program blocks and mine each."),
+    "compare": ("finished", "Compare one program on two machines."),
+    "estimate": ("finished", "Predict IPC on a second machine."),
+    "report": ("finished", "Write one self-contained HTML page."),
+    "export": ("finished", "Write a timeline that Perfetto opens."),
+    "include": ("publishing", "Print the folder of the C header."),
+    "keys": ("publishing", "Make CURVE keys for use across machines."),
 }
 
 
@@ -38,11 +42,13 @@ class LazyCommands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"streamminer.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"streamminer.cli.commands.{COMMANDS[cmd_name][0]}"), cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -58,8 +64,12 @@ def program() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. The result is 0 when done, 1 for bad input or failure, 2 for bad usage."""
+    log = logging.getLogger("streamminer")
+    log.setLevel(logging.INFO)
+    log.addHandler(notices := _Notices())
     try:
-        return program.main(arguments, "streamminer", standalone_mode=False) or 0
+        with on_signals(signal.default_int_handler):  # so that no partial or temporary file is left
+            return program.main(arguments, "streamminer", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return 2
@@ -70,13 +80,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except StreamMinerError as error:
         return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+        return _fail(system_failure(error), 1)
     except MemoryError:
         return _fail("out of memory", 1)
+    finally:
+        log.removeHandler(notices)
 
 
 def _fail(message: str, status: int) -> int:
-    lines = (printable(line) for line in message.split("\n"))
+    lines = (printable(line) for line in with_flags(message).split("\n"))
     click.echo("streamminer: " + "\n".join(lines), err=True)
     return status
 
@@ -85,15 +97,12 @@ class _Notices(logging.Handler):
     """Writes to whatever standard error is at the time, so that a progress bar or the dashboard stays whole."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"streamminer: {printable(record.getMessage())}", file=sys.stderr, flush=True)
+        print(f"streamminer: {printable(with_flags(record.getMessage()))}", file=sys.stderr, flush=True)
 
 
 def run() -> None:
     """The console entry point."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and the simulator needs the cores
-    log = logging.getLogger("streamminer")
-    log.setLevel(logging.INFO)
-    log.addHandler(_Notices())
     gc.set_threshold(100_000)  # importing numba makes many objects and no garbage
     status = main()
     gc.freeze()  # nor need they be searched again on the way out

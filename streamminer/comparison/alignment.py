@@ -1,13 +1,13 @@
 """Reads two runs of one program side by side, aligned by retired instructions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from streamminer.comparison.clock import retiring
-from streamminer.comparison.cores import one_core
+from streamminer.comparison.usage import retiring
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Stream
+from streamminer.events.selection import STOPPED, one_core
 
 TOLERANCE = 0.01
 """The share by which the instructions of one program's runs may differ; without PCs, also their loads or stores."""
@@ -20,10 +20,10 @@ _PAGE_BYTES = 4096
 _PROGRAM_TYPES = ("load", "store", "call", "return")
 
 
-def countable(stream: Stream, core: int | None) -> Iterator[Batch]:
+def countable(stream: Stream, core: int | str | None) -> Iterator[Batch]:
     """The batches of one core, in a run whose instructions and cycles can be counted."""
     name = stream.source.name or "the run"
-    for batch in one_core(stream, name, core):
+    for batch in one_core(stream, core, required=True):
         if stream.status.lost_events:
             raise StreamMinerError(f"{name}: events were lost, so its instructions cannot be counted")
         if stream.source.series and "block" in batch.names:
@@ -32,7 +32,7 @@ def countable(stream: Stream, core: int | None) -> Iterator[Batch]:
             yield batch
 
 
-def no_instructions(name: str, stream: Stream, core: int | None) -> StreamMinerError:
+def no_instructions(name: str, stream: Stream, core: int | str | None) -> StreamMinerError:
     place = "" if core is None else f" on core {core}"
     damage = "" if stream.status.complete else "; ".join(stream.status.notes)
     return StreamMinerError(
@@ -63,7 +63,7 @@ def _accessed(batch: Batch, commits: np.ndarray) -> np.ndarray | None:
 class _Side:
     """One run's place in the alignment. `ends` are the instructions retired with each of the waiting `rows`."""
 
-    def __init__(self, stream: Stream, core: int | None, name: str) -> None:
+    def __init__(self, stream: Stream, core: int | str | None, name: str) -> None:
         self.name, self.stream, self._batches = name, stream, countable(stream, core)
         self.waiting, self.rows, self.ends = Batch.empty(), np.empty(0, np.int64), np.empty(0)
         self.read = self.longest_step = 0.0
@@ -104,7 +104,7 @@ class Alignment:
 
     Runs are one program if they commit the same PCs in the same order, on the same addresses, and end within
     `TOLERANCE` of each other. Without PCs they must agree that closely in their loads, stores, calls and returns.
-    Once `stopped` gives True, a run that ends early was ended on purpose.
+    A run that was stopped may end early.
 
     Attributes:
         instructions: how many both runs have retired so far.
@@ -115,13 +115,12 @@ class Alignment:
         self,
         before: Stream,
         after: Stream,
-        core: int | None = None,
+        core: int | str | None = None,
         max_instructions: int | None = None,
-        stopped: Callable[[], bool] = bool,
     ) -> None:
         names = _names(before.source, after.source)
         self._sides = _Side(before, core, names[0]), _Side(after, core, names[1])
-        self._core, self._limit, self._stopped = core, max_instructions or np.inf, stopped
+        self._core, self._limit = core, max_instructions or np.inf
         self._matched_pcs = 0
         self._shifts = np.zeros(_PAGE_BYTES, bool)
         self.instructions = 0.0
@@ -161,7 +160,7 @@ class Alignment:
         if differing.any():
             index = int(differing.argmax())
             same = int(self.instructions) + index
-            way_out = f"; `compare --instructions {same}` takes what comes before" if same >= 1000 else ""
+            way_out = f"; `max_instructions={same}` takes what comes before" if same >= 1000 else ""
             raise self._refusal(
                 f"instruction {same + 1:,} is at {first[index]:#x} in one and {second[index]:#x} in the other: "
                 f"use the same binary and input{way_out}"
@@ -188,7 +187,7 @@ class Alignment:
         if self._matched_pcs < self.instructions / 2:
             self._check_totals()
             self.notes.append("the runs have no PCs to match, so only their totals show that they are one program")
-        if self.instructions < self._limit and not self._stopped():
+        if self.instructions < self._limit and STOPPED not in self.notes:
             self._check_ends()
 
     def _check_totals(self) -> None:
@@ -205,7 +204,7 @@ class Alignment:
             if side.goes_on(self.instructions + slack):
                 raise self._refusal(
                     f"{other.name} ends after {self.instructions:,.0f} instructions and the other goes on; "
-                    f"if it was only cut short, `compare --instructions {int(self.instructions)}` takes what both hold"
+                    f"if it was only cut short, `max_instructions={int(self.instructions)}` takes what both hold"
                 )
             if side.goes_on(self.instructions):
                 self.notes.append(f"{other.name} ends first: its {self.instructions:,.0f} instructions are compared")

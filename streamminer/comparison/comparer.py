@@ -1,86 +1,54 @@
 """Compares runs of one program on two machines, in one pass over each."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from streamminer.comparison.alignment import Alignment
-from streamminer.comparison.clock import Clock
 from streamminer.comparison.episode_changes import episode_changes
 from streamminer.comparison.ledger import FIGURES, Ledger
 from streamminer.comparison.model import Lesson, SpeedModel, lesson_of, model_of
 from streamminer.comparison.phasing import PhaseFinder, Phasing
 from streamminer.comparison.rule_changes import RuleChanges
-from streamminer.episodes.block_rules import BlockMining, BlockRules
+from streamminer.comparison.usage import CycleUsage
 from streamminer.episodes.blocks import limit_notes
-from streamminer.episodes.sequences import UNNUMBERED, BlockSplitter
-from streamminer.errors import StreamMinerError, UsageError
+from streamminer.episodes.blocks.rules import BlockMining, BlockRules
+from streamminer.episodes.blocks.splitting import UNNUMBERED, BlockSplitter
+from streamminer.errors import StreamMinerError
 from streamminer.events import Functions, Stream
-from streamminer.phases import PhaseModel
+from streamminer.option_kinds import keywords_of
+from streamminer.options import Comparing, Query, Settings
 from streamminer.pipeline.miner import Miner
-from streamminer.pipeline.settings import Settings
-from streamminer.snapshots.blocks import spell_events
-from streamminer.snapshots.comparison import Change, Comparison, Pair
-from streamminer.snapshots.run import Query
+from streamminer.pipeline.plan import NO_ANALYSES, known_phases
+from streamminer.results.blocks import spell_events
+from streamminer.results.comparison import Change, Comparison, Pair
 from streamminer.symbols import function_names
 
 TIMELINE_POINTS = 1024
 
 
 class Comparer:
-    """Takes pairs of runs, and gives their comparison and what they teach about the two machines.
+    """Takes pairs of runs, and gives their comparison and what they teach about the two machines."""
 
-    Args:
-        settings: how episodes and blocks are mined, and the core. The default counts minepi, since the number
-            of windows differs between machines and the number of instructions does not.
-        top: the most rows in each table; None for all.
-        level_width: the IPC step of the levels in `rule => change`; None for up, down and same.
-        phase_model: names the phases; without one, each pair's are found in its first run.
-        max_instructions: compare only this many.
-    """
-
-    def __init__(
-        self,
-        settings: Settings | None = None,
-        *,
-        top: int | None = 10,
-        level_width: float | None = None,
-        phase_model: PhaseModel | None = None,
-        max_instructions: int | None = None,
-    ) -> None:
-        settings = settings or Settings(count="minepi")
-        if not settings.searches:
-            raise UsageError("a comparison mines episodes: give a --max-length of 1 or more")
-        if len(settings.searches) > 1 or settings.core == "each":
-            raise UsageError("a comparison takes one --count, one --kind and one --core")
-        if settings.start is not None or settings.end is not None:
-            raise UsageError("a comparison takes no --from or --to: a cycle is another instruction on each machine")
-        if max_instructions is not None and max_instructions < 1:
-            raise UsageError(f"--instructions must be at least 1, not {max_instructions}")
-        self._core = settings.core if isinstance(settings.core, int) else None
-        self._settings, self._top = (
-            replace(settings, core=None, rules="none", phases=False, blocks=False),
-            Query(top=top).top,
+    @keywords_of(Comparing)
+    def __init__(self, options: Comparing) -> None:
+        self._settings = options.part(Settings, core=None, rules="none", **NO_ANALYSES)
+        self.block_mining = BlockMining(
+            options.only_measure(), self._settings.longest, 1, options.min_confidence, options.keep, options.ignore
         )
-        (search,) = settings.searches.values()
-        choices = {name: getattr(settings, name) for name in ("min_confidence", "keep", "ignore")}
-        self.block_mining = BlockMining(search.measure, search.max_length, **choices)
-        self._phase_model, self._max_instructions = phase_model, max_instructions
-        self._changes = RuleChanges(level_width)
+        self._core, self._top, self._phase_model = options.core, options.top, known_phases(options)
+        self._max_instructions = options.max_instructions
+        self._changes = RuleChanges(options.level_width)
         self._pairs: list[Pair] = []
         self._lessons: list[Lesson] = []
 
-    def add(self, before: Stream, after: Stream, stopped: Callable[[], bool] = bool) -> None:
-        """Read one program's runs to their end. Raises `StreamMinerError` if they are not one program.
-
-        A run that ends early is refused too, unless `stopped` then says that the caller ended it.
-        """
-        alignment = Alignment(before, after, self._core, self._max_instructions, stopped)
-        clocks = [Clock(stream.source.series) for stream in (before, after)]
-        miners = [Miner(self._settings, source=stream.source) for stream in (before, after)]
+    def add(self, before: Stream, after: Stream) -> None:
+        """Read one program's runs to their end. Raises `StreamMinerError` if they are not one program."""
+        alignment = Alignment(before, after, self._core, self._max_instructions)
+        clocks = [CycleUsage(stream.source.series) for stream in (before, after)]
+        miners = [Miner(**self._settings.keywords(), source=stream.source) for stream in (before, after)]
         finder, splitter, ledger = PhaseFinder(before.source, self._phase_model), BlockSplitter(), Ledger()
         for first, second in alignment:
             miners[0].update(first)
@@ -151,9 +119,10 @@ class Comparer:
         return replace(pair, blocks=blocks, notes=pair.notes + notes)
 
 
-def compare(pairs: Iterable[tuple[Stream, Stream]], settings: Settings | None = None, **options: Any) -> Comparison:
-    """Compare each `(before, after)`: one program on two machines. The arguments are those of `Comparer`."""
-    comparer = Comparer(settings, **options)
+@keywords_of(Comparing)
+def compare(pairs: Iterable[tuple[Stream, Stream]], options: Comparing) -> Comparison:
+    """Compare each `(before, after)`: one program on two machines."""
+    comparer = Comparer(**options.keywords())
     for before, after in pairs:
         comparer.add(before, after)
     return comparer.snapshot()
@@ -177,14 +146,16 @@ def _described(events: Sequence[str], pc: int, function: str | None) -> str:
     return ": ".join(filter(None, [function or (f"{pc:#x}" if pc else ""), spelled]))
 
 
-def _timeline(clocks: Sequence[Clock], phasing: Phasing, total: float) -> tuple[tuple[int, float, float, int], ...]:
+def _timeline(
+    clocks: Sequence[CycleUsage], phasing: Phasing, total: float
+) -> tuple[tuple[int, float, float, int], ...]:
     edges = max(clocks, key=lambda clock: clock.stretch).edges(total, TIMELINE_POINTS)
     before, after = ((np.diff(edges) / np.maximum(clock.cycles(edges), 1e-9)).tolist() for clock in clocks)
     phases = phasing.at((edges[:-1] + edges[1:]) / 2).tolist()
     return tuple(zip(map(int, edges[:-1]), before, after, phases, strict=True))
 
 
-def _by_phase(clocks: Sequence[Clock], phasing: Phasing, total: float) -> tuple[Change, ...]:
+def _by_phase(clocks: Sequence[CycleUsage], phasing: Phasing, total: float) -> tuple[Change, ...]:
     figures = np.column_stack([np.diff(phasing.edges), *(clock.cycles(phasing.edges) for clock in clocks)])
     return tuple(
         _change(name, total, figures[phasing.labels == number].sum(axis=0), functions)

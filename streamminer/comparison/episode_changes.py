@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from itertools import chain
 
+from streamminer.events.vocabulary import is_cause, is_program
 from streamminer.pipeline.miner import Miner
-from streamminer.snapshots.comparison import EpisodeChange
-from streamminer.snapshots.episodes import Episode, EpisodeRow
+from streamminer.results.comparison import EpisodeChange
+from streamminer.results.episodes import Episode, EpisodeRow
 
 CANDIDATES = 20
-_PROGRAM_TYPES = {"commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken"}
 
 Ranked = tuple[EpisodeChange, ...]
 
@@ -27,7 +27,7 @@ def episode_changes(before: Miner, after: Miner, instructions: float, top: int |
         [(name,) for name in types],
         *([row.episode for row in own.episodes] for own in snapshots),
     ]
-    telling = ([episode for episode in own if not _PROGRAM_TYPES.issuperset(episode)][:most] for own in lists)
+    telling = ([episode for episode in own if not all(map(is_program, episode))][:most] for own in lists)
     candidates = list(dict.fromkeys(chain.from_iterable(telling)))
     examined = [{row.episode: row for row in miner.examine(candidates)} for miner in (before, after)]
 
@@ -48,7 +48,7 @@ def episode_changes(before: Miner, after: Miner, instructions: float, top: int |
 
     def largest(size: Callable[[EpisodeChange], float]) -> Ranked:
         # A bare stall is a symptom. It is listed only where no episode that names a cause is half as large.
-        symptoms = [change for change in changes if (_PROGRAM_TYPES | {"stall"}).issuperset(change.episode)]
+        symptoms = [change for change in changes if not any(map(is_cause, change.episode))]
         explained = 2 * max((size(change) for change in changes if change not in symptoms), default=0)
         listed = (change for change in changes if size(change) > (max(explained, 0) if change in symptoms else 0))
         return tuple(sorted(listed, key=size, reverse=True)[:top])

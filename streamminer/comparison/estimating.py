@@ -3,14 +3,14 @@
 import numpy as np
 
 from streamminer.comparison.alignment import countable, no_instructions
-from streamminer.comparison.clock import CYCLES, DATA_MISSES, INSTRUCTIONS, SQUASHES, Clock
 from streamminer.comparison.model import SHORTEST_INTERVAL, SpeedModel, check_detail
 from streamminer.comparison.phasing import PhaseFinder
 from streamminer.comparison.regression import LEVEL
+from streamminer.comparison.usage import CYCLES, DATA_MISSES, INSTRUCTIONS, SQUASHES, CycleUsage
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source, Stream
 from streamminer.phases import PhaseModel
-from streamminer.snapshots.comparison import Estimate, Estimated
+from streamminer.results.comparison import Estimate, Estimated
 
 MAX_INTERVALS = 2048
 FLAGGED_SHARE = 0.1
@@ -18,11 +18,11 @@ FEW_PROGRAMS = 5
 
 
 def estimate(
-    stream: Stream, model: SpeedModel, *, phase_model: PhaseModel | None = None, core: int | None = None
+    stream: Stream, model: SpeedModel, *, phase_model: PhaseModel | None = None, core: int | str | None = None
 ) -> Estimate:
     """Read `stream` to its end, in bounded memory. Raises `StreamMinerError` if it is from another machine."""
     source = stream.source
-    clock, finder = Clock(source.series), PhaseFinder(source, phase_model)
+    clock, finder = CycleUsage(source.series), PhaseFinder(source, phase_model)
     for batch in countable(stream, core):
         _check_machine(source, model)
         clock.update(batch)
@@ -62,7 +62,7 @@ def _check_machine(source: Source, model: SpeedModel) -> None:
         )
 
 
-def _cautions(overall: Estimated, clock: Clock, model: SpeedModel) -> list[str]:
+def _cautions(overall: Estimated, clock: CycleUsage, model: SpeedModel) -> list[str]:
     notes = []
     if overall.unfamiliar_share >= FLAGGED_SHARE:
         notes.append(

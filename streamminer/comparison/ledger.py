@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from streamminer.comparison.clock import retiring
-from streamminer.episodes.sequences import BlockRuns
+from streamminer.comparison.usage import retiring
+from streamminer.episodes.blocks.splitting import BlockRuns
 
 FIGURES = ("instructions", "before", "after")
 
@@ -21,7 +21,7 @@ class Ledger:
         self._rows = self._merged_rows = 0
 
     def update(self, runs: BlockRuns, before_points: np.ndarray, after_points: np.ndarray) -> None:
-        """Take in the next runs of blocks, and what each `Clock` gave."""
+        """Take in the next runs of blocks, and what each `CycleUsage` gave."""
         rows, steps = retiring(runs.events)
         pcs = np.zeros(len(rows), np.uint64) if runs.events.pcs is None else runs.events.pcs[rows]
         self._ends = np.concatenate([self._ends, self._ends[-1] + np.cumsum(steps)])

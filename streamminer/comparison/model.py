@@ -12,11 +12,12 @@ import msgspec
 import numpy as np
 
 from streamminer.comparison.alignment import Alignment
-from streamminer.comparison.clock import CYCLES, INSTRUCTIONS, USAGE, Clock
 from streamminer.comparison.regression import Regression, behaviours
+from streamminer.comparison.usage import CYCLES, INSTRUCTIONS, USAGE, CycleUsage
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source, Stream
 from streamminer.files import atomic_output
+from streamminer.results.result import encode
 
 FORMAT = "streamminer speed model"
 VERSION = 1
@@ -66,17 +67,13 @@ class SpeedModel:
     def save(self, path: str | Path) -> None:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         with atomic_output(path) as file:
-            file.write(
-                msgspec.json.encode(
-                    {"format": FORMAT, "version": VERSION, "columns": (*USAGE, "after_cycles"), **fields}
-                )
-                + b"\n"
-            )
+            saved = {"format": FORMAT, "version": VERSION, "columns": (*USAGE, "after_cycles"), **fields}
+            file.write(encode(saved).encode() + b"\n")
 
 
 def load_model(path: str | Path) -> SpeedModel:
     """Read what `SpeedModel.save` wrote."""
-    wanted = "make one with `streamminer compare --output`; a phase model goes to --phase-model"
+    wanted = "make one with `streamminer compare --output`; a phase model goes to `phase_model`"
     with Path(path).open("rb") as file:
         data = file.read(MAX_FILE_BYTES)
     try:
@@ -96,13 +93,13 @@ def load_model(path: str | Path) -> SpeedModel:
     return model
 
 
-def learn(pairs: Iterable[tuple[Stream, Stream]], core: int | None = None) -> SpeedModel:
+def learn(pairs: Iterable[tuple[Stream, Stream]], core: int | str | None = None) -> SpeedModel:
     """The model of each `(before, after)`, without the mining that a comparison does."""
     return model_of([read_lesson(before, after, core) for before, after in pairs])
 
 
-def read_lesson(before: Stream, after: Stream, core: int | None = None) -> Lesson:
-    alignment, clocks = Alignment(before, after, core), [Clock(stream.source.series) for stream in (before, after)]
+def read_lesson(before: Stream, after: Stream, core: int | str | None = None) -> Lesson:
+    alignment, clocks = Alignment(before, after, core), [CycleUsage(stream.source.series) for stream in (before, after)]
     for batches in alignment:
         for clock, batch in zip(clocks, batches, strict=True):
             clock.update(batch)
@@ -111,7 +108,7 @@ def read_lesson(before: Stream, after: Stream, core: int | None = None) -> Lesso
     return lesson_of((before.source, after.source), clocks, alignment.instructions)
 
 
-def lesson_of(sources: tuple[Source, Source], clocks: Sequence[Clock], instructions: float) -> Lesson:
+def lesson_of(sources: tuple[Source, Source], clocks: Sequence[CycleUsage], instructions: float) -> Lesson:
     edges = clocks[0].edges(instructions, MAX_ROWS, SHORTEST_INTERVAL)
     rows = np.column_stack([clocks[0].usage(edges), clocks[1].cycles(edges)])
     return Lesson(sources, clocks[0].width, rows[_timed(rows)])

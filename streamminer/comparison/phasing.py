@@ -7,7 +7,7 @@ import numpy as np
 from streamminer.events import Batch, Source
 from streamminer.phases import PhaseModel, VectorCollector, analyse
 from streamminer.phases.mismatch import check_program
-from streamminer.snapshots.phases import UNKNOWN
+from streamminer.results.phases import UNKNOWN
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from streamminer.comparison.clock import CYCLES, DATA_MISSES, INSTRUCTIONS, MISS_WAIT, RETIRING, SHORT_WAIT, SQUASHES
+from streamminer.comparison.usage import CYCLES, DATA_MISSES, INSTRUCTIONS, MISS_WAIT, RETIRING, SHORT_WAIT, SQUASHES
 
 LEVEL = 0.9
 UNFAMILIAR_DISTANCE = 0.4

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamminer.episodes.block_rules import BlockMining, BlockRules, RuleKey
 from streamminer.episodes.blocks import limit_notes, mine_listed
-from streamminer.errors import StreamMinerError, UsageError
-from streamminer.snapshots.comparison import Change, Comparison, Pair, RuleChange
+from streamminer.episodes.blocks.rules import BlockMining, BlockRules, RuleKey
+from streamminer.errors import StreamMinerError
+from streamminer.results.comparison import Change, Comparison, Pair, RuleChange
 
 SAME_WITHIN = 0.05
 """An IPC that changes by less than this share counts as the same."""
@@ -24,8 +24,6 @@ class RuleChanges:
     """
 
     def __init__(self, level_width: float | None = None) -> None:
-        if level_width is not None and not (math.isfinite(level_width) and level_width >= 1e-6):
-            raise UsageError(f"--level-width must be an IPC step of at least 0.000001, not {level_width}")
         self.level_width = level_width
         self._frequencies: Counter[tuple[RuleKey, int]] = Counter()
         self._blocks: Counter[RuleKey] = Counter()

@@ -10,7 +10,7 @@ from streamminer.episodes.counting.pieces import Cutter, Piece
 from streamminer.episodes.occurrences import NO_OCCURRENCES, Matcher, Occurrences, find_occurrences
 from streamminer.episodes.patterns import Pattern
 from streamminer.events import Batch
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 
 BoundedRule = tuple[Pattern, Pattern, tuple[int, int]]
 """`(b, a, (w1, w2))` stands for `b[w1] => a[w2]`."""

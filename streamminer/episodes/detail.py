@@ -10,7 +10,7 @@ from streamminer.episodes.occurrences import Occurrences, find_occurrences
 from streamminer.episodes.patterns import Pattern
 from streamminer.episodes.sample import Sampled
 from streamminer.events import Batch, Source
-from streamminer.snapshots.episodes import Cost, Detail, Place
+from streamminer.results.episodes import Cost, Detail, Place
 from streamminer.symbols import function_names
 
 PLACES = 5

@@ -14,7 +14,7 @@ from streamminer.episodes.patterns import Pattern, parse_pattern
 from streamminer.errors import UsageError
 from streamminer.events import Batch, Stream
 from streamminer.jit import kernel
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 
 MAX_ASSIGNMENTS = 1_000
 NEVER = np.iinfo(np.int64).min
@@ -103,7 +103,7 @@ class Matcher:
 def find_occurrences(events: Any, pattern: Pattern | str, window: int | None = None) -> Occurrences:
     """Every minimal occurrence of `pattern` that fits `window`, in a batch, a stream or a data frame."""
     if not isinstance(events, Batch | Stream | Iterator | list | tuple):
-        from streamminer.frames import batches_from_frame
+        from streamminer.tables.frames import batches_from_frame
 
         events = batches_from_frame(events)
     window = Measure("minepi", window=window).window

@@ -10,7 +10,8 @@ from itertools import accumulate
 from typing import NoReturn
 
 from streamminer.errors import UsageError
-from streamminer.snapshots.episodes import MAX_WINDOW, Episode
+from streamminer.options import MAX_WINDOW
+from streamminer.results.episodes import Episode
 
 MAX_PATTERN_EVENTS = 1_000
 MAX_NESTING = 50

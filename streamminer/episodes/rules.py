@@ -10,7 +10,7 @@ import numpy as np
 
 from streamminer.episodes.table import EpisodeTable
 from streamminer.errors import StreamMinerError
-from streamminer.snapshots.episodes import Rule
+from streamminer.results.episodes import Rule
 
 MAX_RULES = 20_000_000
 MAX_LISTED_RULES = 5_000_000
@@ -34,7 +34,7 @@ class RuleRows:
         """Lift is the confidence over the share of windows that hold what the whole adds; a share of 0 is unknown."""
         if len(self.wholes) > MAX_LISTED_RULES:
             raise StreamMinerError(
-                f"more than {MAX_LISTED_RULES:,} rules to list: give --top, --min-confidence or --rules prefix"
+                f"more than {MAX_LISTED_RULES:,} rules to list: give `top`, `min_confidence` or `rules=prefix`"
             )
         confidences = self.confidences(table).tolist()
         shares = np.where((self.rests >= 0) & (table.counts == table.upper)[self.rests], window_shares[self.rests], 0)
@@ -51,7 +51,7 @@ def find_rules(table: EpisodeTable, rows: np.ndarray, conditions: str = "default
     prefixes_only = conditions == "prefix" or (conditions == "default" and table.kind == "serial")
     lengths = table.lengths[rows]
     if not prefixes_only and np.exp2(lengths).sum() > MAX_RULES:
-        raise StreamMinerError(f"more than {MAX_RULES:,} rules: give --rules prefix, or lower --max-length")
+        raise StreamMinerError(f"more than {MAX_RULES:,} rules: give `rules=prefix`, or lower `max_length`")
     found = [np.empty((3, 0), np.int64)]
     for length in np.unique(lengths).tolist():
         wholes = rows[lengths == length]

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from streamminer.episodes.counting import Counts
-from streamminer.snapshots.episodes import Episode
+from streamminer.results.episodes import Episode
 
 
 def row_keys(episodes: np.ndarray, types: int) -> np.ndarray:

@@ -4,7 +4,6 @@ from .evaluation import evaluate as evaluate
 from .forecaster import Forecaster as Forecaster
 from .model import PhaseModel as PhaseModel
 from .model import load_model as load_model
-from .pending import PendingTracker as PendingTracker
 from .simpoints import choose_simpoints as choose_simpoints
 from .tracker import PhaseTracker as PhaseTracker
 from .training import train as train

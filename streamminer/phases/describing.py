@@ -13,8 +13,8 @@ from streamminer.phases.model import PhaseModel
 from streamminer.phases.profile import Profile
 from streamminer.phases.settings import LEVELS
 from streamminer.phases.vectors import Vectors
-from streamminer.snapshots.episodes import Episode
-from streamminer.snapshots.phases import Phase, Phases
+from streamminer.results.episodes import Episode
+from streamminer.results.phases import Phase, Phases
 
 _EMISSION_COLUMNS = 12
 _FAINTEST_EMISSION = 0.005

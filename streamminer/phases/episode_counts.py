@@ -6,10 +6,11 @@ import numpy as np
 
 from streamminer.episodes.counting import Search, count_episodes, mine_arrays
 from streamminer.events import Batch
+from streamminer.options import Measure
 from streamminer.phases.clustering import spread_rows
 from streamminer.phases.features import WIDTH, Columns
 from streamminer.phases.vectors import Vectors
-from streamminer.snapshots.episodes import Episode, Measure
+from streamminer.results.episodes import Episode
 
 _PAIRS = Search(Measure("minepi", "serial", 32), max_length=2, min_count=1)
 _EVENTS_AT_ONCE = 8192

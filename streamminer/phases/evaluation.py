@@ -15,7 +15,7 @@ from streamminer.phases.settings import Reference, Settings
 from streamminer.phases.training import filled_roots, fit
 from streamminer.phases.trials import Trial, TrialReader
 from streamminer.phases.vectors import root_shares
-from streamminer.snapshots.evaluation import Evaluation, Score
+from streamminer.results.evaluation import Evaluation, Score
 
 _CALIBRATION_BINS = 10
 

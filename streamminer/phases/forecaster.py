@@ -15,7 +15,7 @@ from streamminer.phases.model import PhaseModel
 from streamminer.phases.next_phase import DECAYS, NextPhase
 from streamminer.phases.next_vector import NextVector
 from streamminer.phases.vectors import root_shares
-from streamminer.snapshots.phases import UNKNOWN
+from streamminer.results.phases import UNKNOWN
 
 _ROWS_AT_ONCE = 512
 _SEARCHED_AXES = 16

@@ -8,7 +8,7 @@ from streamminer.phases.hmm import Filter
 from streamminer.phases.model import PhaseModel
 from streamminer.phases.recognition import Repertoire, products
 from streamminer.phases.vectors import root_shares
-from streamminer.snapshots.phases import UNKNOWN
+from streamminer.results.phases import UNKNOWN
 
 
 @dataclass(frozen=True)

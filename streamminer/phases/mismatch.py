@@ -4,7 +4,7 @@ from streamminer.errors import StreamMinerError
 from streamminer.events import Source
 from streamminer.phases.model import PhaseModel
 from streamminer.phases.settings import MIN_INTERVALS
-from streamminer.snapshots.phases import Phases
+from streamminer.results.phases import Phases
 
 
 def check_program(model: PhaseModel, source: Source) -> None:

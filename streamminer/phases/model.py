@@ -12,7 +12,7 @@ from streamminer.phases.features import Features
 from streamminer.phases.hmm import HiddenMarkovModel
 from streamminer.phases.recognition import products
 from streamminer.phases.settings import LEVELS, check_choice
-from streamminer.snapshots.phases import ModelSummary, Phases
+from streamminer.results.phases import ModelSummary, Phases
 
 MEMORY_INTERVALS = 4096
 ROOT_SCALE = 65_535

@@ -9,7 +9,7 @@ from streamminer.phases.emissions import normalised
 from streamminer.phases.hmm import Filter
 from streamminer.phases.settings import Settings
 from streamminer.phases.training import fit_hmm
-from streamminer.snapshots.evaluation import Detection
+from streamminer.results.evaluation import Detection
 
 NAMES = {"kmeans": "k-means", "vq": "VQ-HMM", "cd": "CD-HMM"}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamminer.events import Functions
 from streamminer.phases.vectors import Vectors
-from streamminer.snapshots.phases import UNKNOWN, Phase, Phases
+from streamminer.results.phases import UNKNOWN, Phase, Phases
 
 _SLOTS = 2048
 _RECENT_INTERVALS = 256

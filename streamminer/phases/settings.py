@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamminer.errors import UsageError
+from streamminer.option_kinds import INPUT, Options, choice, number, option, whole
 
 FEATURES = ("blocks", "branches", "types", "episodes")
 KINDS = ("cd", "vq")
@@ -23,43 +24,36 @@ def check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
         raise UsageError(f"--{option} must be one of {', '.join(choices)}, not {value!r}")
 
 
+MODEL, REFERENCE = "The model", "What to score against"
+
+
+def _size(name: str, help: str) -> int | None:
+    return option(None, whole(1, LIMITS[name]), MODEL, help)
+
+
 @dataclass(frozen=True)
-class Settings:
-    """How to train.
+class Intervals(Options):
+    """How a run becomes vectors."""
 
-    Attributes:
-        features: what a vector counts; one of `FEATURES`.
-        window: the length of an interval: instructions, or events where there are none, or rows of a series.
-        skip: from the start of one interval to the start of the next; `window` by default.
-        kind: "cd" for Gaussian mixtures on principal components, "vq" for symbols from a k-means codebook.
-        clusters: the size of the codebook.
-        components: the principal components that are kept.
-        mixtures: Gaussians in each state.
-        start: "ward" starts Baum-Welch from a clustering, "random" from `seed`.
-    """
+    features: str | None = option(None, choice(*FEATURES), MODEL, "What a vector counts; the first that the run gives.")
+    window: int | None = _size("window", "The length of an interval: instructions, else events, or rows of a series.")
 
-    features: str | None = None
-    window: int | None = None
-    skip: int | None = None
-    kind: str = "cd"
-    states: int | None = None
-    clusters: int | None = None
-    components: int | None = None
-    mixtures: int | None = None
-    start: str = "ward"
-    seed: int = 0
+
+@dataclass(frozen=True)
+class Settings(Intervals):
+    """How to train."""
+
+    skip: int | None = _size("skip", "From the start of one interval to the start of the next (the window).")
+    kind: str = option("cd", choice(*KINDS), MODEL, "Gaussian mixtures, or symbols from a k-means codebook.")
+    states: int | None = _size("states", "Hidden states, before they are merged into phases.")
+    clusters: int | None = _size("clusters", "Symbols in the k-means codebook (vq).")
+    components: int | None = _size("components", "Principal components to keep.")
+    mixtures: int | None = _size("mixtures", "Gaussians in each state (cd).")
+    start: str = option("ward", choice(*STARTS), MODEL, "Start from a clustering, or at random.")
+    seed: int = option(0, whole(0), MODEL, "For a random start.")
 
     def __post_init__(self) -> None:
-        if self.features is not None:
-            check_choice("features", self.features, FEATURES)
-        check_choice("kind", self.kind, KINDS)
-        check_choice("start", self.start, STARTS)
-        for name, limit in LIMITS.items():
-            value = getattr(self, name)
-            if value is not None and not 1 <= value <= limit:
-                raise UsageError(f"--{name} must be from 1 to {limit:,}, not {value}")
-        if self.seed < 0:
-            raise UsageError(f"--seed must not be negative, not {self.seed}")
+        super().__post_init__()
         if self.skip is not None and self.window is None:
             raise UsageError("--skip needs --window")
         if self.skip and self.window and self.window > MAX_OVERLAP * self.skip:
@@ -71,23 +65,23 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Reference:
-    """What an evaluation is scored against, and how one run is split.
+class Reference(Options):
+    """What an evaluation is scored against, and how one run is split."""
 
-    Attributes:
-        in_phase: a file with P (in phase) or T (in transition) for each test interval.
-        phase_names: a file with the name of a phase for each test interval.
-        min_phase: without either file, the shortest loop or run of calls that the oracle takes for a phase.
-        split: the chance that each interval of a single run goes to training rather than to the test.
-    """
-
-    in_phase: str | Path | None = None
-    phase_names: str | Path | None = None
-    min_phase: int | None = None
-    split: float | None = None
+    in_phase: str | Path | None = option(
+        None, INPUT, REFERENCE, "P (in phase) or T (transition) for each interval.", "--reference"
+    )
+    phase_names: str | Path | None = option(
+        None, INPUT, REFERENCE, "The name of each test interval's phase.", "--labels"
+    )
+    min_phase: int | None = option(
+        None, whole(1, LIMITS["window"]), REFERENCE, "The shortest loop or run of calls that counts as a phase."
+    )
+    split: float | None = option(
+        None, number(0, 1, "SHARE", above=True), REFERENCE, "Train on this share of one run, picked at random."
+    )
 
     def __post_init__(self) -> None:
-        if self.min_phase is not None and not 1 <= self.min_phase <= LIMITS["window"]:
-            raise UsageError(f"--min-phase must be from 1 to {LIMITS['window']:,}, not {self.min_phase}")
-        if self.split is not None and not 0 < self.split < 1:
-            raise UsageError(f"--split must be between 0 and 1, not {self.split}")
+        super().__post_init__()
+        if self.split == 1:
+            raise UsageError("`split` must be between 0 and 1, not 1")

@@ -11,7 +11,7 @@ from streamminer.phases import clustering
 from streamminer.phases.collector import Run, collect
 from streamminer.phases.settings import Settings
 from streamminer.phases.vectors import root_shares
-from streamminer.snapshots.evaluation import SimPoint, SimPoints
+from streamminer.results.evaluation import SimPoint, SimPoints
 
 _AXES = 15
 _MOST_INTERVALS = 512

@@ -22,7 +22,7 @@ from streamminer.phases.settings import METHODS, Reference, Settings, check_choi
 from streamminer.phases.training import TooShortError, filled_roots
 from streamminer.phases.trials import Trial, TrialReader
 from streamminer.phases.vectors import Vectors, root_shares
-from streamminer.snapshots.evaluation import SweepMean, SweepRow
+from streamminer.results.evaluation import SweepMean, SweepRow
 
 VERSION = 1
 MAX_POINTS = 100_000

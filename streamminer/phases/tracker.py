@@ -12,7 +12,7 @@ from streamminer.phases.mismatch import check_program, strange_run_notes
 from streamminer.phases.model import PhaseModel
 from streamminer.phases.profile import Profile
 from streamminer.phases.vectors import Vectors
-from streamminer.snapshots.phases import UNKNOWN, Forecast, Phases
+from streamminer.results.phases import UNKNOWN, Forecast, Phases
 
 _ROWS_AT_ONCE = 4096
 

@@ -17,27 +17,27 @@ from streamminer.episodes.ranking import Scores, longer_counts, score
 from streamminer.episodes.rules import RuleRows, find_rules
 from streamminer.episodes.table import EpisodeTable
 from streamminer.events import Batch
+from streamminer.options import Measure, Query
 from streamminer.pipeline.intervals import Interval
 from streamminer.pipeline.overview import count_types
-from streamminer.pipeline.settings import Settings
-from streamminer.snapshots.episodes import Detail, EpisodeRow, Measure, Mined, PatternRow, Rule, Span
-from streamminer.snapshots.run import Query
+from streamminer.pipeline.plan import Plan
+from streamminer.results.episodes import Detail, EpisodeRow, Mined, PatternRow, Rule
 
 COSTED_EPISODES = 200
 """Sorting by cost ranks this many of the most surprising episodes."""
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Counted:
     """One measure's counts from cycle `start` up to `end`. Nothing in it changes as the run goes on.
 
     Rows of `table` from `mined_rows` on were counted only because others need them. `reread` gives the run's
     batches, the last first, where rules have time bounds. `ranker` has the sample that stands for these cycles.
     """
 
-    settings: Settings
+    settings: Plan
     measure: Measure
-    span: Span
+    span: str
     core: int | None
     start: int
     end: int
@@ -105,8 +105,8 @@ class Evidence:
         return frequent & (np.arange(len(upper)) < self.mined_rows)
 
     def _shown(self, listed: np.ndarray, show: str) -> np.ndarray:
-        if show in ("all", "surprising"):
-            return listed if show == "all" else self._scores.surprise >= 1
+        if show in ("default", "all", "surprising"):
+            return self._scores.surprise >= 1 if show == "surprising" else listed
         return longer_counts(self.table, listed) < (self.table.counts if show == "closed" else 1)
 
     def _matching(self, query: Query) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from streamminer.episodes.occurrences import Tally
 from streamminer.episodes.table import EpisodeTable
 from streamminer.events import Batch
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 
 FEWEST_EVENTS, MOST_EVENTS = 2**14, 2**22
 
@@ -27,7 +27,7 @@ class Interval:
     tallies: tuple[Tally, ...]
 
 
-class IntervalClock:
+class IntervalCutter:
     """Cuts a stream at whole cycles, whatever its batches. An interval without events is skipped.
 
     Intervals are `cycles` long, counted from cycle 0. With None they hold an eighth as many events

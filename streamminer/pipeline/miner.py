@@ -9,19 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamminer.episodes.occurrences import Occurrences
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.events import STANDARD_TYPES, Batch, Source, Status, TypeTable
-from streamminer.pipeline.lane import Lane
+from streamminer.events import Batch, Source, Status, TypeTable
+from streamminer.events.selection import cores_of, no_such_core, on_core
+from streamminer.events.vocabulary import STANDARD_TYPES
+from streamminer.option_kinds import keywords_of
+from streamminer.options import Measure, MinerOptions, Query
 from streamminer.pipeline.overview import Overview
-from streamminer.pipeline.settings import Settings
-from streamminer.snapshots.episodes import Episode, EpisodeRow, Measure, Mined
-from streamminer.snapshots.run import Query, Snapshot
+from streamminer.pipeline.plan import Plan, known_phases
+from streamminer.pipeline.sequence import SequenceMiner
+from streamminer.results.episodes import Episode, EpisodeRow
+from streamminer.results.run import Snapshot
 
 if TYPE_CHECKING:
     from streamminer.episodes.blocks import BlockTable
-    from streamminer.phases import PendingTracker, PhaseModel, PhaseTracker
-    from streamminer.pipeline.found_phases import FoundPhases
+    from streamminer.phases import PhaseTracker
+    from streamminer.phases.analysis import FoundPhases
 
 _KEYWORDS = ("time", "type", "pc", "value", "core", "instructions", "end", "duration", "sort_by_time", "clock_period")
 
@@ -36,40 +39,18 @@ class Miner:
     >>> miner.update([1, 2, 7, 9], ["miss", "stall", "miss", "stall"])
     >>> [(row.episode, row.count) for row in miner.snapshot(min_length=2).episodes]
     [(('miss', 'stall'), 2)]
-
-    Args:
-        settings: or the fields of `Settings` as keywords.
-        source: what is known of the run, such as its functions; a `Stream` has one.
-        phase_model: track and forecast phases with it.
-        phase_tracker: tracks them instead, with a model that is still being trained.
-        on_interval: is given the result of each measure as each report interval ends.
-        on_occurrences: is given the name of a named pattern and its next minimal occurrences.
-        interval_query: the episodes and rules that `on_interval` gets.
     """
 
-    def __init__(
-        self,
-        settings: Settings | None = None,
-        *,
-        source: Source | None = None,
-        phase_model: PhaseModel | None = None,
-        phase_tracker: PendingTracker | None = None,
-        on_interval: Callable[[Mined], None] | None = None,
-        on_occurrences: Callable[[str, Occurrences], None] | None = None,
-        interval_query: Query | None = None,
-        **fields: Any,
-    ) -> None:
-        if not isinstance(settings, Settings | None):
-            raise UsageError(f"give settings by name, as in Miner(count='minepi'), not {settings!r}")
-        self.settings = replace(settings, **fields) if settings else Settings(**fields)
-        self.source = Source() if source is None else source
+    @keywords_of(MinerOptions)
+    def __init__(self, options: MinerOptions) -> None:
+        self.settings = options.part(Plan, phase_model=known_phases(options))
+        self.source = options.source or Source()
         self.finished = False
-        self.phase_model = phase_model
-        self._phases: PhaseTracker | PendingTracker | FoundPhases | None = phase_tracker
+        self._phases: PhaseTracker | FoundPhases | None = None
         self._blocks: BlockTable | None = None
-        self._on_interval, self._on_occurrences = on_interval, on_occurrences
-        self._interval_query = replace(interval_query or Query(), span="interval")
-        self._lanes: dict[int | None, Lane] = {}
+        self._on_interval, self._on_occurrences = options.on_interval, options.on_occurrences
+        self._interval_query = replace(options.interval_query or Query(), span="interval")
+        self._sequences: dict[int | None, SequenceMiner] = {}
         self._table, self._waiting, self._waiting_events = TypeTable(), list[Batch](), 0
         self._names: tuple[str, ...] = ()
         self._rows, self._last_cycle = 0, -(2**63)
@@ -94,13 +75,14 @@ class Miner:
         if not self.finished:
             self._flush()
             self.finished = True
-            for part in (*self._lanes.values(), self._phases, self._blocks):
+            for part in (*self._sequences.values(), self._phases, self._blocks):
                 if part is not None:
                     part.finish()
 
-    def snapshot(self, query: Query | None = None, **fields: Any) -> Snapshot:
-        """The results so far. Give a `Query`, or its fields as keywords."""
-        return self.freeze(replace(query or Query(), **fields))()
+    @keywords_of(Query)
+    def snapshot(self, query: Query) -> Snapshot:
+        """The results so far."""
+        return self.freeze(query)()
 
     def freeze(self, query: Query, status: Status | None = None) -> Callable[[], Snapshot]:
         """Take what `query` needs now. The rest of the work is in the result, which any thread may call."""
@@ -110,16 +92,16 @@ class Miner:
         if query.measure not in (None, *settings.measures):
             raise UsageError(f"{query.measure} is not being counted")
         if settings.interval is None and (query.span != "run" or query.sort == "change"):
-            raise UsageError("recent results and changes need report intervals: give the miner an interval")
-        lanes = [self._lanes[core] for core in sorted(self._lanes, key=lambda core: core or 0)] or [
-            Lane(settings, source)
+            raise UsageError("recent results and changes need report intervals: give `interval`")
+        sequences = [self._sequences[core] for core in sorted(self._sequences, key=lambda core: core or 0)] or [
+            SequenceMiner(settings, source)
         ]
         measures = [query.measure] if query.measure else settings.measures
         opened = [query.opened] if query.opened else []
-        evidence = [lane.evidence(measure, query, opened) for measure in measures for lane in lanes]
+        counted = [sequence.counted(measure, query, opened) for measure in measures for sequence in sequences]
         overview = Overview(source.series)
-        for lane in lanes:
-            overview.extend(lane.overview)
+        for sequence in sequences:
+            overview.extend(sequence.overview)
         phases = self._phases.snapshot() if self._phases else None
         snapshot = Snapshot(
             name=source.name,
@@ -145,25 +127,27 @@ class Miner:
             ipc_history=overview.ipc_history(),
             phases=phases,
             blocks=self._blocks.snapshot(top=query.top) if self._blocks else None,
-            alerts=tuple(alert for lane in lanes for alert in lane.named.alerts),
+            alerts=tuple(alert for sequence in sequences for alert in sequence.named.alerts),
             notes=tuple(status.notes),
             query=query,
             series=source.series,
         )
-        return lambda: replace(snapshot, results=tuple(own.answer(query) for own in evidence))
+        return lambda: replace(snapshot, results=tuple(own.answer(query) for own in counted))
 
     def examine(self, episodes: Sequence[Episode], measure: Measure | None = None) -> tuple[EpisodeRow, ...]:
         """The count and `Detail` of each of these episodes whose types have all occurred, frequent or not."""
         self._flush()
         measure = measure or self.settings.measures[0]
-        evidence = [lane.evidence(measure, Query(), episodes) for lane in self._lanes.values()]
-        return tuple(row for own in evidence for row in own.episode_rows(own.table.rows_of(episodes), len(episodes)))
+        counted = [sequence.counted(measure, Query(), episodes) for sequence in self._sequences.values()]
+        return tuple(row for own in counted for row in own.episode_rows(own.table.rows_of(episodes), len(episodes)))
 
     def mistakes(self, query: Query) -> list[str]:
         """A line for each type or core that the settings or `query` name, but the run has not had."""
         self._flush()
-        seen = set(self._names).union(*(lane.seen_names + lane.overview.names for lane in self._lanes.values()))
-        known = seen | set(self.settings.rename.values())
+        seen = set(self._names).union(
+            *(sequence.seen_names + sequence.overview.names for sequence in self._sequences.values())
+        )
+        known = seen | set(self.settings.renaming.values())
         lines = []
         for name in dict.fromkeys([*self.settings.type_names(), *query.first, *query.last]):
             if seen and name not in known and name not in STANDARD_TYPES:
@@ -174,28 +158,28 @@ class Miner:
                 )
                 lines.append(f"no event has the type {name!r}; {choices}")
         if isinstance(self.settings.core, int) and self._cores and self.settings.core not in self._cores:
-            lines.append(
-                f"no event is on core {self.settings.core}; the cores are {', '.join(map(str, sorted(self._cores)))}"
-            )
+            lines.append(no_such_core(self.settings.core, self._cores))
         return lines
 
-    def lane(self, core: int | None = None) -> Lane:
-        """The lane of one core, or the only one. It starts on first use, when a live source is known."""
-        if core not in self._lanes:
+    def sequence(self, core: int | None = None) -> SequenceMiner:
+        """The sequence of one core, or the only one. It starts on first use, when a live source is known."""
+        if core not in self._sequences:
             on_interval = self._report_interval if self._on_interval else None
-            self._lanes[core] = Lane(self.settings, self.source, core, on_interval, self._on_occurrences)
-            if len(self._lanes) == 1:
+            self._sequences[core] = SequenceMiner(self.settings, self.source, core, on_interval, self._on_occurrences)
+            if len(self._sequences) == 1:
                 self._start_analyses()
-        return self._lanes[core]
+        return self._sequences[core]
 
     def _start_analyses(self) -> None:
         """These follow the first core, when cores are mined apart."""
-        if self._phases is None and self.phase_model is not None:
+        if model := known_phases(self.settings):
             from streamminer.phases import PhaseTracker
 
-            self._phases = PhaseTracker(self.phase_model, self.source)
-        elif self._phases is None and self.settings.phases:
-            from streamminer.pipeline.found_phases import FoundPhases
+            self._phases = PhaseTracker(
+                model.at(self.settings.level or model.level, self.settings.frozen or model.frozen), self.source
+            )
+        elif self.settings.phases:
+            from streamminer.phases.analysis import FoundPhases
 
             self._phases = FoundPhases(self.source)
         if self.settings.blocks:
@@ -205,7 +189,7 @@ class Miner:
             self._blocks = BlockTable()
 
     def _converted(self, events: Any, types: Any, columns: dict[str, Any]) -> Iterable[Batch]:
-        from streamminer.frames import batches_from_frame
+        from streamminer.tables.frames import batches_from_frame
 
         if unknown := columns.keys() - _KEYWORDS:
             raise UsageError(f"update takes the keywords {', '.join(_KEYWORDS)}, not {min(unknown)}")
@@ -240,18 +224,16 @@ class Miner:
         batch, wanted = batch.between(self.settings.start, self.settings.end), self.settings.core
         parts: dict[int | None, Batch] = {None: batch}
         if wanted is not None:
-            cores = np.zeros(len(batch), np.uint16) if batch.cores is None else batch.cores
-            present = np.flatnonzero(np.bincount(cores)).tolist()
-            self._cores.update(present)
-            parts = {core: batch[cores == core] for core in present if wanted in (core, "each")}
+            self._cores.update(present := cores_of(batch))
+            parts = {core: on_core(batch, core) for core in present if wanted in (core, "each")}
         for core, part in parts.items():
             if len(part):
-                self.lane(core).update(part)
+                self.sequence(core).update(part)
                 for analysis in (self._phases, self._blocks):
-                    if analysis is not None and core == next(iter(self._lanes)):
+                    if analysis is not None and core == next(iter(self._sequences)):
                         analysis.update(part)
 
-    def _report_interval(self, lane: Lane) -> None:
+    def _report_interval(self, sequence: SequenceMiner) -> None:
         assert self._on_interval is not None
         for measure in self.settings.measures:
-            self._on_interval(lane.evidence(measure, self._interval_query).answer(self._interval_query))
+            self._on_interval(sequence.counted(measure, self._interval_query).answer(self._interval_query))

@@ -7,8 +7,8 @@ from streamminer.episodes.bounded import BoundedRules
 from streamminer.episodes.occurrences import NO_OCCURRENCES, Matcher, Occurrences, Tally
 from streamminer.episodes.patterns import NamedPattern
 from streamminer.events import Batch
-from streamminer.snapshots.episodes import Rule
-from streamminer.snapshots.run import Alert
+from streamminer.results.episodes import Rule
+from streamminer.results.run import Alert
 
 ALERTS_KEPT = 1_000
 
@@ -23,7 +23,7 @@ class NamedCounts:
         self,
         named: Sequence[NamedPattern],
         window: int | None,
-        on_occurrences: Callable[[str, Occurrences], None] | None,
+        on_occurrences: Callable[[str, Occurrences], object] | None,
         suffix: str = "",
     ) -> None:
         self.patterns = [own for own in named if own.before is None]

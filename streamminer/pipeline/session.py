@@ -10,12 +10,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from streamminer.errors import StreamMinerError
+from streamminer.errors import StreamMinerError, system_failure
 from streamminer.events import Stream
+from streamminer.events.selection import STOPPED, Stop
 from streamminer.jit import COMPILING, compilations
+from streamminer.options import Measure, Query
 from streamminer.pipeline.miner import Miner
-from streamminer.snapshots.episodes import Measure
-from streamminer.snapshots.run import Query, Snapshot
+from streamminer.pipeline.plan import NO_ANALYSES
+from streamminer.results.run import Snapshot
 
 REFRESH_SECONDS = 0.25
 SNAPSHOT_SHARE = 0.1
@@ -25,18 +27,18 @@ SNAPSHOT_SHARE = 0.1
 class Worker:
     """One thread that feeds one miner. `error` holds what ended its stream early, if anything did."""
 
-    def __init__(self, stream: Stream, miner: Miner) -> None:
-        self.stream, self.miner = stream, miner
+    def __init__(self, stream: Stream, miner: Miner, stop: Stop | None = None) -> None:
+        self._stop = stop or Stop()
+        self.stream, self.miner = self._stop.guard(stream), miner
         self.guest: Miner | None = None
         self.guest_errors: dict[Miner, str] = {}
         self.error: Exception | None = None
         self.events = 0
         self.done = threading.Event()
-        self._stopping = False
         self._turn, self._lock = threading.Lock(), threading.Lock()
 
     def start(self) -> None:
-        threading.Thread(target=self._work, name="miner", daemon=True).start()
+        threading.Thread(target=self.work, name="miner", daemon=True).start()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -50,12 +52,24 @@ class Worker:
 
     def stop(self) -> None:
         """End the run at the events mined so far. A thread that waits on a silent pipe is left behind."""
-        self._stopping = True
+        self._stop.requested |= not self.done.is_set()
         if not self.done.wait(1):
             with self.paused():
-                self._end("stopped before the end of the run")
+                self._end(STOPPED)
 
-    def _work(self) -> None:
+    def failure(self, query: Query) -> StreamMinerError | None:
+        """Once done: what ended the stream early, or else a type or core that was named but never came."""
+        if isinstance(self.error, OSError):
+            return StreamMinerError(system_failure(self.error))
+        if isinstance(self.error, StreamMinerError):
+            return self.error
+        if self.error:
+            raise self.error
+        mistakes = [] if STOPPED in self.stream.status.notes else self.miner.mistakes(query)
+        return StreamMinerError(mistakes[0]) if mistakes else None
+
+    def work(self) -> None:
+        """Mine to the end, in this thread."""
         problem = ""
         try:
             for batch in self.stream:
@@ -64,9 +78,6 @@ class Worker:
                         self.miner.update(batch)
                         self._tell_guest(partial(Miner.update, events=batch))
                     self.events += len(batch)
-                if self._stopping:
-                    problem = "stopped before the end of the run"
-                    break
         except Exception as error:  # handed to the thread that asks for the result
             self.error, problem = error, str(error).partition("\n")[0]
         with self.paused():
@@ -92,9 +103,7 @@ class Worker:
         status = self.stream.status
         status.state = "disconnected" if self.error else "finished"
         if problem:
-            status.complete = False
-            if problem not in status.notes:
-                status.notes.append(problem)
+            status.cut_short(problem)
         self.done.set()
 
 
@@ -102,7 +111,7 @@ class Session:
     """A `Feed` over a stream. Mining starts on entering the `with` block and stops on leaving it.
 
     A measure that `miner` does not count is counted from when it is asked for, until another is,
-    or from the start if `reopen` can give the stream again. With `refresh` off, only `result` makes snapshots.
+    or from the start if `reopen` can give the stream again.
     """
 
     def __init__(
@@ -111,10 +120,10 @@ class Session:
         miner: Miner,
         query: Query,
         reopen: Callable[[], Stream] | None = None,
-        refresh: bool = True,
+        stop: Stop | None = None,
     ) -> None:
-        self.query, self.worker = query, Worker(stream, miner)
-        self._stream, self._miner, self._reopen, self._refresh = stream, miner, reopen, refresh
+        self.query, self.worker = query, Worker(stream, miner, stop)
+        self._stream, self._miner, self._reopen, self._stop = stream, miner, reopen, stop
         self._latest = Snapshot(name=stream.source.name, machine=stream.source.machine)
         self._while_compiling = Snapshot(), Snapshot()
         self._rereading: Worker | None = None
@@ -124,10 +133,9 @@ class Session:
 
     def __enter__(self) -> Session:
         self.worker.start()
-        if self._refresh:
-            refresher = threading.Thread(target=self._keep_fresh, name="snapshots", daemon=True)
-            refresher.start()
-            self._refresher = refresher
+        refresher = threading.Thread(target=self._keep_fresh, name="snapshots", daemon=True)
+        refresher.start()
+        self._refresher = refresher
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -140,6 +148,10 @@ class Session:
             worker.stop()
         if self._refresher:
             self._refresher.join()
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self._stop and self._stop.requested)
 
     def latest(self) -> Snapshot:
         if not compilations.under_way:
@@ -175,15 +187,13 @@ class Session:
         if measure is None or measure in settings.measures:
             self.worker.guest = None
             return self.worker, self._miner, []
-        settings = replace(
-            settings, count=measure.count, kind=measure.kind, window=measure.window, blocks=False, phases=False
-        )
+        settings = replace(settings, **measure.keywords(), **NO_ANALYSES)
         if self._reopen:
             if self._rereading is None or self._rereading.miner.settings != settings:
                 if self._rereading:
                     self._rereading.stop()
                 stream = self._reopen()
-                self._rereading = Worker(stream, Miner(settings, source=stream.source))
+                self._rereading = Worker(stream, Miner(**settings.keywords(), source=stream.source))
                 self._rereading.start()
             return (
                 self._rereading,
@@ -192,7 +202,7 @@ class Session:
             )
         guest = self.worker.guest
         if guest is None or guest.settings != settings:
-            guest = self.worker.guest = Miner(settings, source=self._stream.source)
+            guest = self.worker.guest = Miner(**settings.keywords(), source=self._stream.source)
         if problem := self.worker.guest_errors.get(guest):
             raise StreamMinerError(problem)
         note = "this counter started when it was chosen; give --count and --kind to cover a whole run"

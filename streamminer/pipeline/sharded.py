@@ -7,29 +7,23 @@ from dataclasses import dataclass, field
 from streamminer.episodes.counting.shards import count_shards
 from streamminer.episodes.sample import Sample
 from streamminer.events import Batch
+from streamminer.options import Settings
 from streamminer.pipeline.miner import Miner
 from streamminer.pipeline.overview import Overview
-from streamminer.pipeline.settings import Settings
+from streamminer.pipeline.plan import Plan
 
 Read = Callable[[int, int], Iterable[Batch]]
+_SPLITTABLE = (
+    *("top", "count", "kind", "window", "max_length", "min_count", "min_frequency", "min_confidence", "rules"),
+    *("keep", "ignore", "rename", "group", "start", "end", "recent"),
+)
+"""With any other option, a run is mined whole: that is slower, but never wrong."""
 
 
-def obstacles(miner: Miner) -> list[str]:
-    """The options that carry state along the whole run, so that it cannot be split."""
-    settings = miner.settings
-    options = {
-        "--pattern": settings.patterns,
-        "--bounds": settings.bounds,
-        "--split-by-pc": settings.split_by_pc,
-        "--durations": settings.durations,
-        "--ipc-events": settings.ipc_events,
-        "--interval": settings.interval,
-        "--core": settings.core is not None,
-        "--blocks": settings.blocks,
-        "--phases": settings.phases,
-        "--model": miner.phase_model,
-    }
-    return [option for option, given in options.items() if given]
+def obstacle(settings: Plan) -> str | None:
+    """An option in use that carries state along the whole run, so that it cannot be split."""
+    plain = Settings().keywords() | {name: getattr(settings, name) for name in _SPLITTABLE}
+    return next((name for name, value in settings.keywords().items() if value != plain[name]), None)
 
 
 def mine_shards(miner: Miner, executor: Executor, read: Read, edges: Sequence[int]) -> None:
@@ -42,14 +36,14 @@ def mine_shards(miner: Miner, executor: Executor, read: Read, edges: Sequence[in
     counters, summaries = count_shards(
         executor, job.read_prepared, edges, list(settings.searches.values()), job.summary
     )
-    lane = miner.lane()
-    lane.counters.clear()
+    sequence = miner.sequence()
+    sequence.counters.clear()
     miner.finish()
-    lane.counters.update(zip(settings.searches, counters, strict=True))  # type: ignore[arg-type]
+    sequence.counters.update(zip(settings.searches, counters, strict=True))  # type: ignore[arg-type]
     for summary in summaries:
-        lane.overview.extend(summary.overview)
-        lane.sample.extend(summary.sample)
-        lane.seen_names = max(lane.seen_names, summary.names, key=len)
+        sequence.overview.extend(summary.overview)
+        sequence.sample.extend(summary.sample)
+        sequence.seen_names = max(sequence.seen_names, summary.names, key=len)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +66,7 @@ class _Summary:
 
 @dataclass(frozen=True)
 class _Job:
-    settings: Settings
+    settings: Plan
     series: bool
     read: Read
 

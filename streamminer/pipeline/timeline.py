@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from streamminer.episodes.occurrences import Occurrences
-from streamminer.errors import StreamMinerError, UsageError
+from streamminer.errors import StreamMinerError
 from streamminer.events import Stream
-from streamminer.phases import PhaseModel, VectorCollector, analyse
+from streamminer.events.selection import between, one_core
+from streamminer.options import Episodes, Query
+from streamminer.phases import VectorCollector, analyse
 from streamminer.pipeline.miner import Miner
-from streamminer.pipeline.settings import Settings
-from streamminer.snapshots.phases import UNKNOWN, Phases
-from streamminer.snapshots.run import Query
-from streamminer.snapshots.timeline import Timeline, Track
+from streamminer.pipeline.plan import NO_ANALYSES, Plan, known_phases
+from streamminer.results.phases import UNKNOWN, Phases
+from streamminer.results.timeline import Timeline, Track
 
 MAX_SLICES = 20_000
 
@@ -41,26 +42,18 @@ class Slices:
         return np.stack([rows[0, firsts], np.maximum.reduceat(rows[1], firsts), np.add.reduceat(rows[2], firsts)])
 
 
-def lay_out(
-    open_run: Callable[[], Stream],
-    settings: Settings | None = None,
-    query: Query | None = None,
-    phase_model: PhaseModel | None = None,
-) -> Timeline:
+def lay_out(open_run: Callable[[], Stream], chosen: Episodes, query: Query) -> Timeline:
     """Read a run twice: once for its IPC, phases and the episodes that `query` lists, then for their occurrences.
 
-    The patterns in `settings` get tracks too. Without `phase_model`, the phases are found in the run itself.
+    The patterns that were `chosen` get tracks too. Without a phase model, the phases are found in the run itself.
     """
-    settings, query = settings or Settings(), replace(query or Query(show="surprising", top=5), details=0)
-    if len(settings.measures) > 1 or settings.core == "each":
-        raise UsageError("a timeline takes one --count, one --kind and one --core")
-    stream, measure = open_run(), settings.measures[0]
-    miner = Miner(settings, source=stream.source)
+    stream, measure, phase_model = open_run(), chosen.only_measure(), known_phases(chosen)
+    settings = chosen.part(Plan, **NO_ANALYSES)
+    miner = Miner(**settings.keywords(), source=stream.source)
     collector = VectorCollector(stream.source, phase_model.features if phase_model else None)
-    for batch in stream:
+    for batch in one_core(between(stream, settings.start, settings.end), settings.core):
         miner.update(batch)
-        on_core = batch if settings.core is None or batch.cores is None else batch[batch.cores == settings.core]
-        collector.update(on_core.between(settings.start, settings.end))
+        collector.update(batch)
     miner.finish()
     if mistakes := miner.mistakes(query):
         raise StreamMinerError(mistakes[0])
@@ -94,13 +87,15 @@ def lay_out(
 
 
 def _tracks(
-    open_run: Callable[[], Stream], settings: Settings, patterns: tuple[str, ...], titles: dict[str, str]
+    open_run: Callable[[], Stream], settings: Plan, patterns: tuple[str, ...], titles: dict[str, str]
 ) -> tuple[Track, ...]:
     if not titles:
         return ()
     settings = replace(settings, patterns=patterns, max_length=0)
     stream, slices = open_run(), {name: Slices() for name in titles}
-    miner = Miner(settings, source=stream.source, on_occurrences=lambda name, found: slices[name].update(found))
+    miner = Miner(
+        **settings.keywords(), source=stream.source, on_occurrences=lambda name, found: slices[name].update(found)
+    )
     for batch in stream:
         miner.update(batch)
     miner.finish()

@@ -5,11 +5,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from streamminer.errors import StreamMinerError
 from streamminer.files import atomic_output
-from streamminer.snapshots.timeline import Timeline
+from streamminer.results.result import encode
+from streamminer.results.timeline import Timeline
 
 MAX_MICROSECONDS = 2**53
 """Perfetto keeps signed 64-bit nanoseconds, and drops events before time 0."""
@@ -20,7 +19,7 @@ _PROCESS = {"pid": 1, "tid": 1}
 def origin_cycle(timeline: Timeline) -> int:
     """The cycle shown as time 0: cycle 0 wherever Perfetto can hold the run's own cycles."""
     if timeline.last_cycle - timeline.first_cycle >= MAX_MICROSECONDS:
-        raise StreamMinerError(f"{timeline.name}: too long for Perfetto: give --clock-period, or --from and --to")
+        raise StreamMinerError(f"{timeline.name}: too long for Perfetto: give `clock_period`, or `start` and `end`")
     return 0 if timeline.first_cycle >= 0 and timeline.last_cycle < MAX_MICROSECONDS else timeline.first_cycle
 
 
@@ -28,7 +27,7 @@ def write_perfetto(timeline: Timeline, path: str | Path) -> None:
     origin = origin_cycle(timeline)
     about = {"time": "one microsecond is one cycle", "origin_cycle": origin, "notes": timeline.notes}
     with atomic_output(path) as file:
-        file.write(msgspec.json.encode({"traceEvents": list(_events(timeline, origin)), "otherData": about}))
+        file.write(encode({"traceEvents": list(_events(timeline, origin)), "otherData": about}).encode())
 
 
 def _events(timeline: Timeline, origin: int) -> Iterator[dict[str, Any]]:

@@ -4,10 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from streamminer.snapshots.episodes import Cost, Episode, EpisodeRow, Measure, Mined, PatternRow, Place, Rule
-from streamminer.snapshots.phases import UNKNOWN, Forecast, Phase
-from streamminer.snapshots.run import Alert, Snapshot
-from streamminer.views.safe import printable
+from streamminer.options import Measure
+from streamminer.results.episodes import Cost, Episode, EpisodeRow, Mined, PatternRow, Place, Rule
+from streamminer.results.phases import UNKNOWN, Forecast, Phase
+from streamminer.results.run import Alert, Snapshot
+from streamminer.safe_text import printable
 
 MISSING = "-"
 BARS = "▁▂▃▄▅▆▇█"

@@ -7,7 +7,7 @@ import streamminer
 from replay_tools.recording import Recording, read_recording
 from streamminer.comparison import compare, estimate, learn
 from streamminer.episodes.blocks import BlockTable
-from streamminer.episodes.sequences import BOUNDARIES, MAX_BLOCK_EVENTS
+from streamminer.episodes.blocks.splitting import BOUNDARIES, MAX_BLOCK_EVENTS
 from tests.benchmarks.harness import STREAMMINER, Row, scratch, timed, timed_command
 
 MACHINES = ("narrow", "wide")

@@ -1,6 +1,6 @@
 """The six counters against their textbook forms, on simulated, RTL and real traces and on noise."""
 
-from streamminer.snapshots.episodes import COUNTS, KINDS, Measure
+from streamminer.options import COUNTS, KINDS, Measure
 from tests.benchmarks.counting import against_textbook, alarms, eleven_types, noise, real, simulated, vexriscv
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from streamminer.episodes.counting import Search, mine_arrays
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 from tests.benchmarks.counting import alarms, load, mine, noise, simulated, timed_mining
 from tests.benchmarks.harness import Row, timed, timed_command
 from tests.episodes.counting.cases import as_dict

@@ -8,7 +8,7 @@ import numpy as np
 from replay_tools.recording import Recording
 from streamminer.episodes.counting import Search, count_shards
 from streamminer.executors import open_executor
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 from tests.benchmarks.counting import mine, noise, simulated
 from tests.benchmarks.harness import STREAMMINER, Row, timed, timed_command
 

@@ -1,7 +1,7 @@
 """One setting changed at a time, to show any cliff: window, alphabet, events per cycle and batch size."""
 
 from streamminer.episodes.counting import EpisodeCounter, Search
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 from tests.benchmarks.counting import against_textbook, load, noise, simulated, timed_mining
 from tests.benchmarks.harness import Row, timed
 

@@ -9,7 +9,7 @@ from simulator_adapters.builtin import simulate
 from streamminer import Batch, IpcClasses, Miner, mine
 from streamminer.episodes.counting import EpisodeCounter, Search
 from streamminer.events import Stream
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 from tests.benchmarks.harness import STREAMMINER, Row, scratch, timed, timed_command
 from tests.streams import MANNILA, write_trace, zipf_noise
 

@@ -18,7 +18,7 @@ from replay_tools.recording import Recording, read_recording, write_recording
 from simulator_adapters.builtin import simulate
 from streamminer import Miner
 from streamminer.events import Batch, Stream
-from streamminer.snapshots.run import Query
+from streamminer.options import Query
 from streamminer.wire.endpoints import is_listening
 from streamminer.wire.publisher import Publisher
 from streamminer.wire.subscriber import Subscriber

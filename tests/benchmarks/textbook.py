@@ -8,7 +8,7 @@ that it needs. The other parallel counts take the oldest of the events that an e
 import numpy as np
 
 from streamminer.jit import kernel
-from streamminer.snapshots.episodes import COUNTS
+from streamminer.options import COUNTS
 from tests import naive
 
 LONG_AGO = -(2**61)

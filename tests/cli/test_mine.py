@@ -9,13 +9,15 @@ import click
 import polars
 import pytest
 
-from streamminer import Miner, Query
+import streamminer
+from streamminer import load_results
+from streamminer.api.mining import MineOptions
 from streamminer.cli.main import main
-from streamminer.cli.present import mine_file
+from streamminer.cli.terminal import run
 from streamminer.events import Stream
-from streamminer.snapshots.episodes import EpisodeRow, Measure, Mined
-from streamminer.snapshots.run import Snapshot
-from streamminer.views.json import dumps, load_snapshots
+from streamminer.options import Measure
+from streamminer.results.episodes import EpisodeRow, Mined
+from streamminer.results.run import Snapshot
 from tests.running import last_json
 from tests.streams import MANNILA, as_batch, write_trace, zipf_noise
 
@@ -114,16 +116,16 @@ def test_occurrences_and_intervals_are_exported(mine, tmp_path):
 
 def test_saved_results_load_again(mine, tmp_path):
     mine("--count", "winepi,minepi", "--output", "saved.json")
-    assert dumps(*load_snapshots("saved.json")) == (tmp_path / "saved.json").read_text().strip()
+    assert load_results("saved.json")[0].to_json() == (tmp_path / "saved.json").read_text().strip()
 
 
 def test_a_bound_is_never_written_as_a_count(tmp_path):
     snapshot = Snapshot(results=(Mined(Measure(), windows=100, episodes=(EpisodeRow(("a",), 10, 0.1, upper=14),)),))
-    (tmp_path / "saved.json").write_text(dumps(snapshot))
-    [row] = json.loads(dumps(snapshot))["episodes"]
+    (tmp_path / "saved.json").write_text(snapshot.to_json())
+    [row] = json.loads(snapshot.to_json())["episodes"]
     assert (row["count"], row["count_bounds"]) == (None, [10, 14])
     assert snapshot.frame().select("count", "at_least", "at_most").row(0) == (None, 10, 14)
-    assert load_snapshots(tmp_path / "saved.json") == [snapshot]
+    assert load_results(tmp_path / "saved.json") == [snapshot]
 
 
 def test_a_folder_gives_a_line_for_each_sound_trace(mine, tmp_path):
@@ -188,7 +190,7 @@ def test_the_totals_of_a_series_are_called_intervals(mine, shared):
 
 
 def test_results_of_version_1_still_load():
-    [saved] = load_snapshots(Path(__file__).parents[1] / "fixtures/results_v1.json")
+    [saved] = load_results(Path(__file__).parents[1] / "fixtures/results_v1.json")
     assert (saved.episodes[2].episode, saved.episodes[2].count, saved.rules[0].confidence) == (("miss", "stall"), 2, 1)
 
 
@@ -198,14 +200,14 @@ def test_a_file_is_not_read_far_past_the_range(mine, tmp_path):
     assert (result["events"], result["complete"]) == (100, True)
 
 
-def test_ctrl_c_is_seen_when_another_thread_receives_it():
-    seen, release = [], threading.Event()
-
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_gives_the_results_so_far(number):
     def batches():
+        signal.pthread_kill(threading.get_ident(), number)
         yield as_batch(MANNILA)
-        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
-        seen.append(release.wait(60))
+        raise AssertionError("read on after the signal")
 
-    snapshot, failure = mine_file(Stream(batches()), Miner(), Query())
-    assert (snapshot.events, type(failure), seen) == (25, click.Abort, [])
-    release.set()
+    shown = []
+    with pytest.raises(click.Abort):
+        run(streamminer.mine, Stream(batches()), MineOptions(), shown.append)
+    assert [(snapshot.events, snapshot.complete) for snapshot in shown] == [(25, False)]

@@ -10,12 +10,12 @@ import pytest
 from replay_tools.recording import write_recording
 from streamminer import Miner
 from streamminer.cli.main import main
-from streamminer.episodes import block_rules
-from streamminer.episodes.block_rules import BlockMining
 from streamminer.episodes.blocks import BlockTable, listed_blocks
-from streamminer.episodes.sequences import MAX_BLOCKS, BlockSplitter
+from streamminer.episodes.blocks import rules as block_rules
+from streamminer.episodes.blocks.rules import BlockMining
+from streamminer.episodes.blocks.splitting import MAX_BLOCKS, BlockSplitter
 from streamminer.events import Batch
-from streamminer.snapshots.episodes import COUNTS, KINDS, Measure
+from streamminer.options import COUNTS, KINDS, Measure
 from tests import naive
 from tests.comparison import runs
 from tests.streams import as_batch, in_pieces, random_events, write_trace

@@ -13,16 +13,14 @@ from pytest import approx
 
 from replay_tools.recording import write_recording
 from simulator_adapters import open_trace
-from streamminer import StreamMinerError, phases
+from streamminer import StreamMinerError, load_results, phases
+from streamminer.api.traces import Reading
 from streamminer.cli.main import main
-from streamminer.cli.reading import Reading
 from streamminer.comparison import compare
-from streamminer.comparison.clock import MAX_MARKS, USAGE, Clock
-from streamminer.episodes.block_rules import BlockMining
+from streamminer.comparison.usage import MAX_MARKS, USAGE, CycleUsage
+from streamminer.episodes.blocks.rules import BlockMining
 from streamminer.errors import UsageError
 from streamminer.events import Batch, Stream
-from streamminer.pipeline.settings import Settings
-from streamminer.views.comparison_text import comparison_json, load_comparison
 from tests import naive
 from tests.comparison import runs
 from tests.comparison.test_blocks import naive_rules
@@ -85,7 +83,7 @@ def test_rates_are_per_instruction_and_count_each_event_of_a_type():
 def test_the_clock_sorts_waits_by_their_cause():
     events = [(1, "commit"), (1, "commit"), (3, "commit"), (4, "mispredict"), (13, "commit"), (40, "commit")]
     events += [(41, "commit"), (42, "l1d_miss"), (142, "commit"), (150, "commit")]
-    clock = Clock()
+    clock = CycleUsage()
     clock.update(as_batch(events))
     clock.finish()
     assert dict(zip(USAGE, clock.marks[-1], strict=True)) == dict(zip(USAGE, [8, 7, 1, 7, 35, 100, 1, 1], strict=True))
@@ -96,7 +94,7 @@ def test_the_clock_keeps_a_bounded_record_whatever_the_batches():
     times = np.cumsum(np.random.default_rng(1).integers(0, 3, 1_200_000))
     marks = []
     for size in (len(times), 50_001):
-        clock = Clock()
+        clock = CycleUsage()
         for start in range(0, len(times), size):
             clock.update(Batch(times[start : start + size], np.zeros(len(times[start : start + size])), ("commit",)))
         clock.finish()
@@ -118,7 +116,7 @@ def test_a_run_cut_short_is_refused_unless_it_is_asked_for(swap):
     def both(length):
         return [runs.stream(BEFORE, name="long"), runs.stream(runs.timed(PROGRAM[:length], 3), (7,), "cut")][::swap]
 
-    with pytest.raises(StreamMinerError, match=r"not the same program: cut ends after 300 .*--instructions 300"):
+    with pytest.raises(StreamMinerError, match=r"not the same program: cut ends after 300 .*max_instructions=300"):
         pair_of(*both(300))
     pair = pair_of(*both(300), max_instructions=300)
     assert pair.overall.instructions == 300 == sum(function.instructions for function in pair.functions)
@@ -148,8 +146,8 @@ def test_a_moved_stack_or_other_pages_are_the_same_program():
 
 
 def test_a_range_of_cycles_is_refused():
-    with pytest.raises(UsageError, match="no --from or --to"):
-        pair_of(runs.stream(BEFORE), runs.stream(AFTER), settings=Settings(start=10))
+    with pytest.raises(UsageError, match="no option named start"):
+        pair_of(runs.stream(BEFORE), runs.stream(AFTER), start=10)
 
 
 def test_without_pcs_the_totals_must_agree():
@@ -179,9 +177,9 @@ def test_several_cores_need_a_choice():
         doubled = batch[np.repeat(np.arange(len(batch)), 2)]
         return Stream([replace(doubled, cores=np.arange(len(doubled)) % 2)])
 
-    with pytest.raises(StreamMinerError, match="--core"):
+    with pytest.raises(StreamMinerError, match="`core`"):
         pair_of(two_cores(BEFORE), two_cores(AFTER))
-    chosen = pair_of(two_cores(BEFORE), two_cores(AFTER), settings=Settings(count="minepi", core=1))
+    chosen = pair_of(two_cores(BEFORE), two_cores(AFTER), core=1)
     assert chosen.overall == pair_of(runs.stream(BEFORE), runs.stream(AFTER)).overall
 
 
@@ -222,9 +220,10 @@ def test_gem5_pairs_match_their_statistics(shared):
     assert pair.functions[0].name == "chase"
 
 
-def test_results_survive_json_and_show_as_tables():
+def test_results_survive_json_and_show_as_tables(tmp_path):
     found = compare([(runs.stream(BEFORE, name="<b>"), runs.stream(AFTER))], level_width=0.25)
-    assert load_comparison(json.loads(comparison_json(found))) == found
+    (tmp_path / "saved.json").write_text(found.to_json())
+    assert load_results(tmp_path / "saved.json") == [found]
     assert found.frame("functions")["name"].to_list() == [function.name for function in found.pairs[0].functions]
     assert "<table" in found._repr_html_() and "<b>" not in found._repr_html_()
     assert escape(max(found.frame("rules")["then"][:10], key=len)) in found._repr_html_()

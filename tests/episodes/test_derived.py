@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamminer import Batch, IpcClasses, Miner
-from streamminer.episodes.derived import Deriver
+from streamminer.events.derived import Deriver
 from tests.streams import as_batch, in_pieces, random_events
 
 

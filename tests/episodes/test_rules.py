@@ -78,6 +78,6 @@ def test_time_bounds_over_a_long_looping_run_equal_those_of_named_rules(kind):
 
 def test_too_many_rules_to_list_name_a_way_out(monkeypatch):
     monkeypatch.setattr("streamminer.episodes.rules.MAX_LISTED_RULES", 10)
-    with pytest.raises(StreamMinerError, match="--top"):
+    with pytest.raises(StreamMinerError, match="`top`"):
         mine(as_batch(MANNILA))
     assert len(mine(as_batch(MANNILA), top=10).rules) == 10

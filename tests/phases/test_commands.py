@@ -99,7 +99,7 @@ def test_names_from_a_trace_stay_text(phases):
         ("train cut.npy --output m", 1, "not a .npy file of numbers"),
         ("train flat.npy --output m", 1, "intervals by"),
         ("train empty.txt --output m", 1, "too short"),
-        ("train 1.smr --core 3 --output m", 1, "too short"),
+        ("train 1.smr --core 3 --output m", 1, "no event is on core 3"),
         ("train 1.smr cyclic.npy --output m", 1, "other features"),
         ("train cyclic.npy --features types --output m", 1, "leave out --features"),
         ("train cyclic.npy --output nowhere/m", 1, "folder does not exist"),

@@ -7,7 +7,7 @@ from streamminer.phases.baselines import history_table, run_length_markov
 from streamminer.phases.label_files import read_in_phase, read_phase_names
 from streamminer.phases.oracle import Oracle
 from streamminer.phases.settings import Reference
-from streamminer.snapshots.phases import Phase, Phases
+from streamminer.results.phases import Phase, Phases
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, stream_of
 
 

@@ -10,7 +10,7 @@ from streamminer.phases.forecaster import Forecasts
 from streamminer.phases.model import MEMORY_INTERVALS
 from streamminer.phases.paper import vector_error
 from streamminer.phases.vectors import root_shares
-from streamminer.snapshots.phases import UNKNOWN
+from streamminer.results.phases import UNKNOWN
 from tests.phases.programs import cycle, cyclic_model, matrix
 
 

@@ -12,7 +12,7 @@ import pytest
 from streamminer.errors import StreamMinerError
 from streamminer.phases import PhaseTracker, analyse, load_model
 from streamminer.phases.settings import LEVELS
-from streamminer.views import phases_text
+from streamminer.views.text import phases as phases_text
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, simulated_model, stream_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

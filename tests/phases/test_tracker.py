@@ -1,5 +1,4 @@
 import tracemalloc
-from concurrent.futures import Future
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +7,8 @@ import pytest
 from simulator_adapters import open_trace
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Stream
-from streamminer.phases import PendingTracker, PhaseTracker, analyse, train
-from streamminer.snapshots.phases import UNKNOWN
+from streamminer.phases import PhaseTracker, analyse, train
+from streamminer.results.phases import UNKNOWN
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, simulated_model, stream_of
 
 
@@ -107,26 +106,3 @@ def test_periodic_statistics_give_phases_with_ipc(shared):
     phases = analyse(open_trace(shared / "traces" / "gem5" / "mixed.wide.periodic_stats.txt.xz")).phases
     ipcs = [phase.ipc for phase in phases.phases]
     assert max(ipcs) > 1.5 * min(ipcs)
-
-
-@pytest.mark.parametrize("batches_before", [0, 3, 10**9])
-def test_a_model_that_comes_late_covers_the_whole_run(batches_before):
-    stream = simulated(seed=2)
-    batches, tracker = list(stream), PendingTracker(Future(), stream.source)
-    for batch in batches[:batches_before]:
-        tracker.update(batch)
-    assert tracker.held_events == sum(map(len, batches[:batches_before]))
-    assert tracker.snapshot().intervals == 0
-    tracker.model.set_result(simulated_model())
-    for batch in batches[batches_before:]:
-        tracker.update(batch)
-    tracker.finish()
-    assert tracker.held_events == 0
-    assert tracker.snapshot() == followed(simulated_model(), simulated(seed=2))
-
-
-def test_a_run_that_ends_before_its_model_has_no_phases():
-    tracker = PendingTracker(Future(), simulated().source)
-    tracker.update(next(iter(simulated())))
-    tracker.finish()
-    assert tracker.snapshot() is None

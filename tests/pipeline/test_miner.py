@@ -192,7 +192,7 @@ def test_occurrences_are_found_in_a_frame():
 
 
 def test_too_many_split_types_name_the_option():
-    with pytest.raises(StreamMinerError, match="--split-by-pc"):
+    with pytest.raises(StreamMinerError, match="`split_by_pc`"):
         mine({"time": np.arange(70_000), "type": np.zeros(70_000, int), "pc": np.arange(70_000)}, split_by_pc=0)
 
 

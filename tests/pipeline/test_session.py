@@ -6,7 +6,7 @@ from streamminer.events import Batch, Stream
 from streamminer.pipeline.session import Session
 from tests.streams import MANNILA, as_batch
 
-PARALLEL = Query(Measure("minepi", "parallel"), sort="count")
+PARALLEL = Query(measure=Measure("minepi", "parallel"), sort="count")
 
 
 def eventually(session, wanted):
@@ -69,7 +69,7 @@ def test_a_measure_that_fails_when_tried_leaves_the_run_going():
     with Session(Stream(live(batches)), Miner(), Query()) as session:
         session.ask(PARALLEL)
         eventually(session, lambda snapshot: snapshot.query == PARALLEL)
-        session.worker.guest.lane().update = refuse
+        session.worker.guest.sequence().update = refuse
         batches.put(as_batch([(cycle, "a") for cycle in range(10_000)]))
         eventually(session, lambda snapshot: snapshot.notes == ("too many episodes",))
         session.ask(Query())

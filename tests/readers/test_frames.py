@@ -7,7 +7,7 @@ import pytest
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, TypeTable
-from streamminer.frames import batches_from_frame
+from streamminer.tables.frames import batches_from_frame
 from tests.readers.samples import events
 
 KINDS = [dict, polars.DataFrame, pandas.DataFrame, lambda columns: pandas.DataFrame(columns).to_records(index=False)]

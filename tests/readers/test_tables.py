@@ -9,10 +9,9 @@ import numpy as np
 import polars
 import pytest
 
-from streamminer import ordering
 from streamminer.cli.main import main
-from streamminer.events import MAX_TYPES
-from streamminer.tabular import bulk, cells
+from streamminer.events import MAX_TYPES, ordering
+from streamminer.tables import bulk, cells
 from tests.readers.samples import events, load, totals, until_refused
 
 CLEAN = [(1200, "commit"), (1201, "miss"), (1201, "commit")]

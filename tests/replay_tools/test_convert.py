@@ -73,7 +73,7 @@ def test_ctrl_c_on_a_pipe_leaves_a_valid_recording(tmp_path):
         assert process.wait() == 0
     times = Batch.join(list(stream := read_recording(output))).times
     assert np.array_equal(times, np.arange(len(times)))
-    assert stream.status.notes == ["stopped before the end of the trace"]
+    assert stream.status.notes == ["stopped before the end of the run"]
 
 
 def test_pacing_keeps_the_rate_without_bursts(monkeypatch):

@@ -6,10 +6,11 @@ import time
 from dataclasses import replace
 from itertools import product
 
-from streamminer.snapshots.comparison import Change, Comparison, EpisodeChange, Pair, RuleChange
-from streamminer.snapshots.episodes import Cost, Detail, EpisodeRow, Measure, Mined, PatternRow, Place, Rule
-from streamminer.snapshots.phases import Forecast, Phase, Phases
-from streamminer.snapshots.run import Alert, Query, Snapshot
+from streamminer.options import Measure, Query
+from streamminer.results.comparison import Change, Comparison, EpisodeChange, Pair, RuleChange
+from streamminer.results.episodes import Cost, Detail, EpisodeRow, Mined, PatternRow, Place, Rule
+from streamminer.results.phases import Forecast, Phase, Phases
+from streamminer.results.run import Alert, Snapshot
 
 TYPES = ("l1d_miss", "stall", "mispredict", "branch_backward")
 AWKWARD = ("<script>document.title='run'</script>", "$x^2$ [bold]b[/]", "缓存未命中", "\x1b[2J\x1b]0;owned\x07")
@@ -99,6 +100,8 @@ def comparison(types=TYPES):
 
 
 class Feed:
+    stopped = False
+
     """Answers a question only on `step`, as a busy miner would. Each step adds 1,000 events."""
 
     def __init__(self, **changes):

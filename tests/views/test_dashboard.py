@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 from streamminer.views.dashboard import timeline
 from streamminer.views.dashboard.frame import draw
 from streamminer.views.dashboard.keys import KEYS, press

@@ -10,7 +10,7 @@ from html.parser import HTMLParser
 import pytest
 
 from streamminer.cli.main import main
-from streamminer.snapshots.run import Alert
+from streamminer.results.run import Alert
 from streamminer.views.report import charts
 from streamminer.views.report.grouping import group_runs
 from streamminer.views.report.page import CHARTED, render
@@ -166,7 +166,7 @@ def test_bad_requests_leave_no_page(report, trace, tmp_path, capsys):
 
 def test_a_speed_model_is_not_read_as_a_trace(report, capsys):
     assert report(FIXTURE, status=1) is None
-    assert "what --json prints for mine, watch or compare" in capsys.readouterr().err
+    assert "the JSON of mine, watch or compare" in capsys.readouterr().err
 
 
 def test_bounds_marks_and_missing_parts_are_shown_as_such():

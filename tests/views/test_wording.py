@@ -1,6 +1,7 @@
 import pytest
 
-from streamminer.snapshots.episodes import EpisodeRow, Measure, Rule
+from streamminer.options import Measure
+from streamminer.results.episodes import EpisodeRow, Rule
 from streamminer.views import wording
 
 

@@ -9,7 +9,7 @@ from streamminer.episodes.counting.pieces import Cutter, Piece
 from streamminer.episodes.counting.rows import longest
 from streamminer.episodes.counting.search import Counts, Search
 from streamminer.episodes.counting.table import fits
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 
 SMALL_EVENTS = 2048
 TABLE_ROWS_PER_WANTED_EPISODE = 8

@@ -14,7 +14,7 @@ from streamminer.episodes.counting.parts import Chain, Listing, Part, mine_part,
 from streamminer.episodes.counting.pieces import NO_EVENTS, Cutter, Events, Piece
 from streamminer.episodes.counting.rows import padded
 from streamminer.episodes.counting.search import MAX_EPISODES, TOP_POOL, Counts, Goal, Search
-from streamminer.episodes.counting.spool import Spool
+from streamminer.episodes.counting.spool import KeptPieces
 from streamminer.episodes.counting.table import Table
 
 SEARCHED_AGAIN_EVENTS = 1 << 17
@@ -42,7 +42,7 @@ class EpisodeCounter:
         self._cutter = Cutter(search.measure, search.max_length, context)
         self._digest = Digest(search.measure)
         self._table: Table | None = Table(search.measure, search.max_length)
-        self.spool = Spool(search.measure, search.max_length)
+        self.spool = KeptPieces(search.measure, search.max_length)
         # What the table had counted when it was given up: in all, and in the open interval.
         self._listed: list[Part] = []
         self._listed_in_interval: list[Part] = []

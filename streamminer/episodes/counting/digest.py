@@ -18,7 +18,7 @@ from numba import int64, uint64
 from streamminer.episodes.counting.lanes import LANES, equal_bits, load, lowest_bit
 from streamminer.episodes.counting.pieces import NEVER, Piece, side_by_side
 from streamminer.jit import kernel_with
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 
 # An event is one int32: its type, whether it ends its cycle, and the gap before it, up to the window.
 # The sign marks a stored event that is there only as part of a later event's window.

@@ -19,7 +19,7 @@ from streamminer.episodes.counting.pieces import NEVER, Piece
 from streamminer.episodes.counting.rows import longest, padded, reversed_rows, row_keys
 from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal, explosion
 from streamminer.executors import stop_if_abandoned
-from streamminer.snapshots.episodes import COUNTS, Measure
+from streamminer.options import COUNTS, Measure
 
 BATCH_NODES = 1 << 15
 BATCH_OCCURRENCES = 1 << 18

@@ -16,7 +16,7 @@ from streamminer.episodes.counting.growth import Guide, mine_piece
 from streamminer.episodes.counting.pieces import NEVER, Piece
 from streamminer.episodes.counting.rows import distinct, look_up
 from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal, explosion
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 
 MAX_CANDIDATES = 4 * MAX_EPISODES
 LEAST_SECOND_POOL = 250_000

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamminer.jit import kernel
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 
 PIECE_EVENTS = 1 << 17
 THINNED_CONTEXT_EVENTS = 1 << 14

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamminer.episodes.counting.rows import row_keys
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 
 MAX_LENGTH = 64
 MAX_EPISODES = 1_000_000

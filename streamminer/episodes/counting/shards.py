@@ -33,7 +33,7 @@ from streamminer.episodes.counting.parts import (
 from streamminer.episodes.counting.pieces import NEVER, NO_EVENTS, Cutter, Events, Piece, context_after
 from streamminer.episodes.counting.rows import distinct, padded
 from streamminer.episodes.counting.search import Counts, Goal, Search
-from streamminer.episodes.counting.spool import MEMORY_EVENTS, Spool
+from streamminer.episodes.counting.spool import MEMORY_EVENTS, KeptPieces
 from streamminer.events import Batch
 from streamminer.executors import stop_if_abandoned
 
@@ -240,6 +240,6 @@ def _combined(sharded: _Sharded, search: Search, results: list[Any]) -> Part:
         guesses = (listing.tally(episodes, np.full(len(episodes), NEVER)) for listing in results)
         return Listing(Counts(episodes, sharded.add_up(episodes, guesses)[0]), None, sharded.events)
     if all(isinstance(result, list) for result in results):
-        spool = Spool(search.measure, search.max_length)
+        spool = KeptPieces(search.measure, search.max_length)
         return Chain(spool.parts(0, [piece for pieces in results for piece in pieces]), search.max_length)
     return sharded

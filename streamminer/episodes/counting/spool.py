@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import tempfile
-import weakref
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
 
 import numpy as np
 
 from streamminer.episodes.counting.parts import Stored
 from streamminer.episodes.counting.pieces import Piece, join
-from streamminer.errors import StreamMinerError
-from streamminer.snapshots.episodes import Measure
+from streamminer.events.spool import Page, Spool
+from streamminer.options import Measure
 
 MEMORY_EVENTS = 1 << 21
 """This many events are kept in memory, and about as many are searched at a time."""
@@ -21,23 +18,21 @@ MEMORY_EVENTS = 1 << 21
 
 @dataclass(frozen=True, slots=True)
 class _Filed:
-    offset: int
-    size_bytes: int
-    length: int
+    page: Page
     lead: int
     events: int
 
     def __len__(self) -> int:
-        return self.length
+        return len(self.page)
 
 
-class Spool:
-    """An append-only list of pieces. The file has no name, so it goes when the process does, however that ends."""
+class KeptPieces:
+    """An append-only list of pieces."""
 
     def __init__(self, measure: Measure, max_length: int) -> None:
         self._measure, self._max_length = measure, max_length
         self._entries: list[Piece | _Filed] = []
-        self._file: IO[bytes] | None = None
+        self._spool = Spool()
         self.events = self.stored_events = 0
 
     def __len__(self) -> int:
@@ -71,37 +66,11 @@ class Spool:
         return join([self._piece(entry) for entry in entries], self._measure)
 
     def _write(self, piece: Piece) -> _Filed:
-        import zstandard
-
-        gaps = np.diff(piece.times, prepend=0)
-        columns = [gaps, piece.types] if piece.repeats is None else [gaps, piece.types, piece.repeats]
-        # Byte planes: the high bytes are nearly all zero, and compress to nothing.
-        planes = b"".join(column.view(np.uint8).reshape(len(piece), -1).T.tobytes() for column in columns)
-        packed = zstandard.compress(planes, 1)
-        try:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
-            offset = self._file.seek(0, 2)
-            self._file.write(packed)
-            self._file.flush()
-        except OSError as error:
-            raise StreamMinerError(
-                f"{tempfile.gettempdir()}: {error.strerror}: this search keeps its events there; "
-                "set TMPDIR to a folder with more room"
-            ) from error
-        return _Filed(offset, len(packed), len(piece), piece.lead, piece.events)
+        columns = {"times": piece.times, "types": piece.types, "repeats": piece.repeats}
+        page = self._spool.write({name: own for name, own in columns.items() if own is not None})
+        return _Filed(page, piece.lead, piece.events)
 
     def _piece(self, entry: Piece | _Filed) -> Piece:
         if isinstance(entry, Piece):
             return entry
-        import zstandard
-
-        assert self._file is not None
-        self._file.seek(entry.offset)
-        planes = np.frombuffer(zstandard.decompress(self._file.read(entry.size_bytes)), np.uint8).reshape(
-            -1, len(entry)
-        )
-        gaps, types, repeats = (rows.T.copy().ravel() for rows in (planes[:8], planes[8:10], planes[10:]))
-        weights = repeats.view(np.int32) if len(repeats) else None
-        return Piece(np.cumsum(gaps.view(np.int64)), types.view(np.uint16), entry.lead, entry.events, weights)
+        return Piece(lead=entry.lead, events=entry.events, **self._spool.read(entry.page))

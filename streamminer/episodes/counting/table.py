@@ -16,7 +16,7 @@ from streamminer.episodes.counting.pieces import NEVER, NO_WINDOW, Piece
 from streamminer.episodes.counting.profiles import add_windows
 from streamminer.episodes.counting.rows import look_up, padded, sorted_rows
 from streamminer.episodes.counting.search import Counts
-from streamminer.snapshots.episodes import COUNTS, MAX_WINDOW, Measure
+from streamminer.options import COUNTS, MAX_WINDOW, Measure
 
 MAX_TYPES = 127
 MAX_CELLS = 1_200_000

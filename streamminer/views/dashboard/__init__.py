@@ -2,7 +2,7 @@
 
 import os
 
-from streamminer.snapshots.run import Feed
+from streamminer.results.run import Feed
 
 
 def available() -> bool:

@@ -11,7 +11,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from streamminer.snapshots.run import Feed
+from streamminer.results.run import Feed
 from streamminer.views.dashboard.frame import draw
 from streamminer.views.dashboard.keys import press
 from streamminer.views.dashboard.view import View
@@ -60,7 +60,7 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def __init__(self, feed: Feed) -> None:
         super().__init__(ansi_color=True)  # the terminal's own palette suits light and dark backgrounds
-        self._view = View(feed)
+        self._feed, self._view = feed, View(feed)
         self._sheet = Sheet(self._view)
 
     def compose(self) -> ComposeResult:
@@ -78,5 +78,7 @@ class Dashboard(App[None], inherit_bindings=False):
             self.exit()
 
     def _poll(self) -> None:
-        if self._view.poll():
+        if self._feed.stopped:
+            self.exit()
+        elif self._view.poll():
             self._sheet.redraw()

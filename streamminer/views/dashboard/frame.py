@@ -2,45 +2,24 @@
 
 from rich.text import Text
 
-from streamminer.snapshots.run import Snapshot
+from streamminer.results.run import Snapshot
+from streamminer.safe_text import printable
 from streamminer.views import wording
-from streamminer.views.dashboard import pages
+from streamminer.views.dashboard import pages  # noqa: F401 - they register themselves
 from streamminer.views.dashboard.lines import apart, padded, visible
-from streamminer.views.dashboard.overview import overview
 from streamminer.views.dashboard.view import View
-from streamminer.views.safe import printable
 
-SCROLLING_THEMSELVES = {"overview": overview, "rules": pages.rules, "phases": pages.phases, "events": pages.events}
-SCROLLED_WHOLE = {"episode": pages.episode, "phase": pages.phase, "alerts": pages.alerts, "help": pages.help_page}
 STATES = {"waiting": "◌ waiting", "running": "● running", "disconnected": "✕ disconnected", "finished": "■ finished"}
 STATE_STYLES = {"waiting": "yellow", "running": "green", "disconnected": "red", "finished": "cyan"}
-HINTS = {
-    "overview": (
-        "↵ open",
-        "c count",
-        "k kind",
-        "t time",
-        "s sort",
-        "/ filter",
-        "p phases",
-        "Space pause",
-        "r rules",
-    ),
-    "rules": ("Esc back", "↵ open", "c count", "k kind", "t time", "/ filter", "Space pause"),
-    "phases": ("Esc back", "↵ open", "Space pause"),
-    "episode": ("Esc back", "c count", "t time", "Space pause"),
-}
 
 
 def draw(view: View, width: int, height: int) -> list[Text]:
     """Exactly `height` lines of at most `width` cells."""
     top = [_title(view, width), _figures(view, width)]
     bottom = [] if view.page.name == "alerts" else _notices(view.live, width)
-    room, name, more = max(height - len(top) - len(bottom) - 1, 0), view.page.name, False
-    if name in SCROLLING_THEMSELVES:
-        body = SCROLLING_THEMSELVES[name](view, width, room)
-    else:
-        body = SCROLLED_WHOLE[name](view, width, room)
+    room, more = max(height - len(top) - len(bottom) - 1, 0), False
+    body = view.panel.draw(view, width, room)
+    if not view.panel.scrolls:
         part = visible(view.page, len(body), room)
         body, more = body[part], part.stop < len(body)
     lines = padded([*top, *padded(body, room), *bottom, _hints(view, width, more)], height)
@@ -100,7 +79,7 @@ def _hints(view: View, width: int, more_below: bool) -> Text:
         )
     left, right = Text(), Text.assemble(_hint("? help"), _hint("q quit"))
     per_core = view.mined.core is not None and view.page.name in ("overview", "rules", "episode")
-    for hint in ("↓ more",) * more_below + ("n core",) * per_core + HINTS.get(view.page.name, ("Esc back",)):
+    for hint in ("↓ more",) * more_below + ("n core",) * per_core + view.panel.hints:
         if left.cell_len + len(hint) + 2 + right.cell_len <= width:
             left.append_text(_hint(hint))
     return apart(left, right, width)

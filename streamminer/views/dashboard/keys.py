@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamminer.snapshots.episodes import COUNTS, KINDS, Measure
-from streamminer.snapshots.run import SHOWS, SORTS, SPANS
+from streamminer.options import COUNTS, KINDS, SHOWS, SORTS, SPANS, Measure
 from streamminer.views import wording
-from streamminer.views.dashboard.view import View
+from streamminer.views.dashboard.view import PANELS, View
 
 TO_THE_END = 10**9
 
@@ -28,6 +27,8 @@ def press(view: View, name: str) -> bool:
         return False
     elif name in _BY_NAME:
         _BY_NAME[name].act(view)
+    elif page := next((page for page, own in PANELS.items() if own.key == name), None):
+        view.switch(page)
     return True
 
 
@@ -60,8 +61,7 @@ def _next_kind(view: View) -> None:
 def _open(view: View) -> None:
     if keys := view.keys():
         key = view.page.held = keys[view.cursor()]
-        name = view.page.name
-        view.enter("phase" if name == "phases" else "episode", key[0] if name == "rules" else key)
+        view.enter(*view.panel.opens(key))
 
 
 def _back(view: View) -> None:
@@ -135,10 +135,5 @@ KEYS = (
     Key(("n",), "n", "next core, where each is mined apart", View.next_core),
     Key(("/",), "/", "filter: `miss` anywhere, `miss ->` first, `-> miss` last", _start_typing),
     Key((" ",), "Space", "pause the view; the miner goes on", View.toggle_pause),
-    Key(("r",), "r", "all rules", lambda view: view.switch("rules")),
-    Key(("p",), "p", "phases", lambda view: view.switch("phases")),
-    Key(("e",), "e", "event totals", lambda view: view.switch("events")),
-    Key(("a",), "a", "alerts, named patterns and notes", lambda view: view.switch("alerts")),
-    Key(("?",), "?", "this help", lambda view: view.switch("help")),
 )
 _BY_NAME = {name: key for key in KEYS for name in key.names}

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from streamminer.snapshots.episodes import EpisodeRow, Measure, Mined, Rule
-from streamminer.snapshots.run import Snapshot
+from streamminer.options import Measure
+from streamminer.results.episodes import EpisodeRow, Mined, Rule
+from streamminer.results.run import Snapshot
+from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.dashboard import timeline
 from streamminer.views.dashboard.lines import (
@@ -20,13 +22,18 @@ from streamminer.views.dashboard.lines import (
     visible,
     wrapped,
 )
-from streamminer.views.dashboard.view import View
-from streamminer.views.safe import printable
+from streamminer.views.dashboard.view import View, panel
 
 WHERE_CELLS = 20
 SORT_COLUMNS = {"cost": "stake"}
 
 
+@panel(
+    "overview",
+    *("↵ open", "c count", "k kind", "t time", "s sort", "/ filter", "p phases", "Space pause", "r rules"),
+    scrolls=True,
+    rows=lambda view: [row.episode for row in view.mined.episodes],
+)
 def overview(view: View, width: int, height: int) -> list[Text]:
     run, mined = view.listed, view.mined
     if not run.events:

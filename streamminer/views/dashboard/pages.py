@@ -4,20 +4,21 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from streamminer.snapshots.episodes import Detail, EpisodeRow
-from streamminer.snapshots.phases import Phase
-from streamminer.snapshots.run import Snapshot
+from streamminer.results.episodes import Detail, EpisodeRow
+from streamminer.results.phases import Phase
+from streamminer.results.run import Snapshot
+from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.dashboard import timeline
 from streamminer.views.dashboard.keys import KEYS
 from streamminer.views.dashboard.lines import heading, share_bar, titled_table, visible, wrapped
 from streamminer.views.dashboard.overview import over_time, pattern_table, rule_table, scope
-from streamminer.views.dashboard.view import View
-from streamminer.views.safe import printable
+from streamminer.views.dashboard.view import PANELS, View, panel
 
 PLACES_SHOWN = 3
 
 
+@panel("episode", "Esc back", "c count", "t time", "Space pause")
 def episode(view: View, width: int, height: int) -> list[Text]:
     run = view.opened or view.listed
     mined = view.result(run)
@@ -63,6 +64,15 @@ def _shares(title: str, shares: Sequence[tuple[str, float]], width: int) -> list
     return titled_table((title, "share", ""), rows, width) if rows else []
 
 
+@panel(
+    "rules",
+    *("Esc back", "↵ open", "c count", "k kind", "t time", "/ filter", "Space pause"),
+    key="r",
+    meaning="all rules",
+    scrolls=True,
+    rows=lambda view: [(rule.episode, rule.before, rule.bounds) for rule in view.mined.rules],
+    opens=lambda rule: ("episode", rule[0]),
+)
 def rules(view: View, width: int, height: int) -> list[Text]:
     mined, cursor = view.mined, view.cursor()
     if not mined.rules:
@@ -76,6 +86,15 @@ def rules(view: View, width: int, height: int) -> list[Text]:
     return [*wrapped(f"{cursor + 1}/{len(mined.rules)} · {scope(view.listed, mined)}", width, "dim")[:1], *lines]
 
 
+@panel(
+    "phases",
+    *("Esc back", "↵ open", "Space pause"),
+    key="p",
+    meaning="phases",
+    scrolls=True,
+    rows=lambda view: [own.number for own in view.listed.phases.phases] if view.listed.phases else [],
+    opens=lambda number: ("phase", number),
+)
 def phases(view: View, width: int, height: int) -> list[Text]:
     run = view.listed
     if not run.phases:
@@ -100,6 +119,7 @@ def phases(view: View, width: int, height: int) -> list[Text]:
     return lines + titled_table(("Phases", "share", "IPC", "mean intervals"), rows, width, cursor - part.start)
 
 
+@panel("phase")
 def phase(view: View, width: int, height: int) -> list[Text]:
     run, number = view.listed, view.page.subject
     lines = [heading(wording.phase(number).capitalize(), width)]
@@ -129,6 +149,7 @@ def _phase_tables(phase: Phase, run: Snapshot, width: int) -> list[Text]:
     return lines
 
 
+@panel("events", key="e", meaning="event totals", scrolls=True)
 def events(view: View, width: int, height: int) -> list[Text]:
     run = view.listed
     mined = sum(run.totals.values())
@@ -149,6 +170,7 @@ def events(view: View, width: int, height: int) -> list[Text]:
     )
 
 
+@panel("alerts", key="a", meaning="alerts, named patterns and notes")
 def alerts(view: View, width: int, height: int) -> list[Text]:
     run, lines = view.live, pattern_table(view, width)
     groups = {
@@ -160,8 +182,12 @@ def alerts(view: View, width: int, height: int) -> list[Text]:
     return lines
 
 
+@panel("help", key="?", meaning="this help")
 def help_page(view: View, width: int, height: int) -> list[Text]:
-    rows = [(key.label, key.meaning) for key in KEYS if key.meaning] + [("q", "quit and print the results; Ctrl-C too")]
+    rows = [(key.label, key.meaning) for key in KEYS if key.meaning]
+    rows += [(own.key, own.meaning) for own in PANELS.values() if own.key] + [
+        ("q", "quit and print the results; Ctrl-C too")
+    ]
     lines = [heading("Keys", width), *(Text.assemble((f" {label:>6}  ", "bold"), meaning) for label, meaning in rows)]
     lines.append(heading("Terms", width))
     for term, meaning in wording.TERMS.items():

@@ -6,11 +6,11 @@ from itertools import groupby, pairwise
 
 from rich.text import Text
 
-from streamminer.snapshots.phases import UNKNOWN, Phases
-from streamminer.snapshots.run import Snapshot
+from streamminer.results.phases import UNKNOWN, Phases
+from streamminer.results.run import Snapshot
+from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.dashboard.lines import apart
-from streamminer.views.safe import printable
 
 MARGIN = 7
 COLOURS = ("cyan", "yellow", "magenta", "green", "blue", "red")

@@ -1,11 +1,16 @@
 """What the user is looking at: the page, the question asked of the feed, and the snapshot that answers it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
-from streamminer.snapshots.episodes import Episode, Measure, Mined
-from streamminer.snapshots.run import Feed, Query, Snapshot
+from rich.text import Text
+
+from streamminer.options import Measure, Query
+from streamminer.results.episodes import Episode, Mined
+from streamminer.results.run import Feed, Snapshot
+
+Drawing = TypeVar("Drawing", bound=Callable[..., list[Text]])
 
 LISTED = 100
 """Episodes at first. The list grows as the user scrolls."""
@@ -24,6 +29,40 @@ class Page:
     held: Any = None
     scroll: int = 0
     rows_shown: int = 10
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A kind of page.
+
+    Attributes:
+        draw: gives its lines for a width and height. Unless it `scrolls` itself, the screen scrolls them.
+        hints: the keys to offer on its last line.
+        key, meaning: the key that goes to it from anywhere, and its line in the help.
+        rows: gives what tells its rows apart, if it has a cursor.
+        opens: gives the page and the subject that Enter opens on such a row.
+    """
+
+    draw: Callable[["View", int, int], list[Text]]
+    hints: tuple[str, ...] = ("Esc back",)
+    key: str = ""
+    meaning: str = ""
+    scrolls: bool = False
+    rows: Callable[["View"], Sequence[Any]] = lambda view: ()
+    opens: Callable[[Any], tuple[str, Any]] = lambda row: ("episode", row)
+
+
+PANELS: dict[str, Panel] = {}
+
+
+def panel(name: str, *hints: str, **about: Any) -> Callable[[Drawing], Drawing]:
+    """Makes a function that draws lines a page of the dashboard. `about` are the other fields of `Panel`."""
+
+    def register(draw: Drawing) -> Drawing:
+        PANELS[name] = Panel(draw, hints or Panel.hints, **about)
+        return draw
+
+    return register
 
 
 class View:
@@ -47,12 +86,16 @@ class View:
         self.pending = False
         self.filter = ""
         self.typing: str | None = None
-        self.started_with = self.query = feed.query
+        self.started_with = self.query = replace(feed.query, show=feed.query.show.replace("default", "all"))
         self.ask(top=max(LISTED, feed.query.top or 0))
 
     @property
     def page(self) -> Page:
         return self.pages[-1]
+
+    @property
+    def panel(self) -> Panel:
+        return PANELS[self.page.name]
 
     @property
     def mined(self) -> Mined:
@@ -105,14 +148,7 @@ class View:
 
     def keys(self) -> Sequence[Any]:
         """What tells apart the rows of the page's list; empty on a page that only scrolls."""
-        match self.page.name:
-            case "overview":
-                return [row.episode for row in self.mined.episodes]
-            case "rules":
-                return [(rule.episode, rule.before, rule.bounds) for rule in self.mined.rules]
-            case "phases" if self.listed.phases:
-                return [phase.number for phase in self.listed.phases.phases]
-        return []
+        return self.panel.rows(self)
 
     def cursor(self) -> int:
         keys, page = self.keys(), self.page

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
 
-from streamminer.snapshots.comparison import Change, Pair
-from streamminer.snapshots.phases import UNKNOWN
-from streamminer.snapshots.run import Snapshot
+from streamminer.results.comparison import Change, Pair
+from streamminer.results.phases import UNKNOWN
+from streamminer.results.run import Snapshot
+from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.report.drawing import ACCENT, GREY, INK, WIDTH, axes, chart, colour, figure, shortened
-from streamminer.views.safe import printable
 
 LEFT, RIGHT = 52, 24
 PLOT = WIDTH - LEFT - RIGHT

@@ -14,7 +14,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from rich.cells import cell_len, set_cell_size
 
-from streamminer.snapshots.phases import UNKNOWN
+from streamminer.results.phases import UNKNOWN
 
 WIDTH = 780
 """Of every figure, in points."""

@@ -8,17 +8,18 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from streamminer.snapshots.comparison import Comparison
-from streamminer.snapshots.episodes import EpisodeRow, Measure, Rule
-from streamminer.snapshots.phases import Phases
-from streamminer.snapshots.run import Snapshot
+from streamminer.options import Measure
+from streamminer.results.comparison import Comparison
+from streamminer.results.episodes import EpisodeRow, Rule
+from streamminer.results.phases import Phases
+from streamminer.results.run import Snapshot
+from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.report import charts, summary
 from streamminer.views.report.drawing import colour
 from streamminer.views.report.grouping import Group, group_runs
 from streamminer.views.report.selection import Run
 from streamminer.views.report.states import state_diagram
-from streamminer.views.safe import printable
 
 CHARTED = 12
 """Runs, and pairs, after this many get no charts, which take long to draw."""

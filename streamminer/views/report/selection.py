@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from heapq import nsmallest
 from typing import TypeVar
 
-from streamminer.snapshots.episodes import EpisodeRow, Mined, Rule
-from streamminer.snapshots.run import Snapshot
+from streamminer.results.episodes import EpisodeRow, Mined, Rule
+from streamminer.results.run import Snapshot
 
 Row = TypeVar("Row", EpisodeRow, Rule)
 

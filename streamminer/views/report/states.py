@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyArrowPatch
 
-from streamminer.snapshots.phases import Phases
+from streamminer.results.phases import Phases
+from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.report.drawing import WIDTH, axes, chart, colour, figure, shortened
-from streamminer.views.safe import printable
 
 LEAST_DEPARTURES = 0.15
 """An arrow is drawn when it carries this share of the changes out of its phase."""

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from streamminer.snapshots.comparison import Pair
-from streamminer.snapshots.episodes import EpisodeRow, Measure
-from streamminer.snapshots.phases import Phase, Phases
-from streamminer.snapshots.run import Snapshot
+from streamminer.options import Measure
+from streamminer.results.comparison import Pair
+from streamminer.results.episodes import EpisodeRow
+from streamminer.results.phases import Phase, Phases
+from streamminer.results.run import Snapshot
+from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.report.selection import Run, Selection
-from streamminer.views.safe import printable
 
 TELLING_SHARE = 0.2
 

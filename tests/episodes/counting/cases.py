@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from streamminer.snapshots.episodes import COUNTS, KINDS, Measure
+from streamminer.options import COUNTS, KINDS, Measure
 
 six_counters = pytest.mark.parametrize(("count", "kind"), list(product(COUNTS, KINDS)))
 

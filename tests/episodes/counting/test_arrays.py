@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from streamminer.episodes.counting import Search, count_episodes, mine_arrays
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 from tests import naive
 from tests.episodes.counting.cases import as_dict, awkward_events, columns, random_measure, rows, six_counters
 

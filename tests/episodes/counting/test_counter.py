@@ -7,7 +7,7 @@ import pytest
 
 from streamminer.episodes.counting import EpisodeCounter, Search, count_episodes, mine_arrays, search
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 from tests import naive
 from tests.episodes.counting.cases import (
     as_dict,

@@ -7,7 +7,7 @@ import pytest
 
 from streamminer.episodes.counting import EpisodeCounter, Search, counter, digest, growth, mine_arrays, spool
 from streamminer.errors import StreamMinerError
-from streamminer.snapshots.episodes import Measure
+from streamminer.options import Measure
 from tests.benchmarks.textbook import Textbook
 from tests.episodes.counting.cases import six_counters
 

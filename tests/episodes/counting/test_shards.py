@@ -9,7 +9,7 @@ import pytest
 from streamminer.episodes.counting import Search, count_shards, mine_arrays
 from streamminer.events import Batch
 from streamminer.executors import open_executor
-from streamminer.snapshots.episodes import COUNTS, KINDS, Measure
+from streamminer.options import COUNTS, KINDS, Measure
 from tests import naive
 from tests.episodes.counting.cases import as_dict, awkward_events, columns, random_measure, rows, six_counters
 

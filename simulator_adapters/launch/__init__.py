@@ -1,0 +1,1 @@
+"""Starts a simulator for `watch`, and keeps it apart from the miner's fate."""

@@ -1,0 +1,122 @@
+"""What the commands do with the terminal: results on standard output, notes on standard error, and signals."""
+
+from __future__ import annotations
+
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from streamminer.cli.flags import with_flags
+from streamminer.errors import StreamMinerError
+from streamminer.option_kinds import Options
+from streamminer.safe_text import printable
+
+if TYPE_CHECKING:
+    from streamminer.events.selection import Stop
+    from streamminer.results.episodes import Mined
+    from streamminer.results.run import Snapshot
+
+Outcome = TypeVar("Outcome")
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_WRITING = threading.Lock()
+
+
+@contextmanager
+def on_signals(handler: Callable[..., object]) -> Iterator[None]:
+    """Ctrl-C, `kill` and a closed terminal all go to `handler`, unless they are ignored, as under nohup."""
+    before = {number: signal.getsignal(number) for number in ENDING_SIGNALS}
+    before = {number: own for number, own in before.items() if own != signal.SIG_IGN}
+    for number in before:
+        signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        for number, own in before.items():
+            signal.signal(number, own)
+
+
+@contextmanager
+def stopping(fails: bool = True) -> Iterator[Stop]:
+    """The first signal ends the input rather than the command, where there are results so far; a second ends both."""
+    from streamminer.events.selection import Stop
+
+    stop, signals = Stop(), 0
+
+    def handle(*_: object) -> None:
+        nonlocal signals
+        signals += 1
+        if signals > 1 or not stop.guarding:
+            raise KeyboardInterrupt
+        stop.requested = True
+
+    with on_signals(handle):
+        yield stop
+    if signals and fails:
+        raise click.Abort
+
+
+def run(
+    function: Callable[..., Outcome],
+    subject: Any,
+    options: Options,
+    show: Callable[[Outcome], object] = id,
+    stopping_fails: bool = True,
+    **changes: Any,
+) -> None:
+    """Call a function of the library, and `show` its result, or what there is of it after a failure."""
+    with stopping(stopping_fails) as stop:
+        try:
+            result = function(subject, **options.keywords(stop=stop, progress=True, **changes))
+        except StreamMinerError as error:
+            if error.result is not None:
+                _failure[:] = [str(error)]
+                show(error.result)
+            raise
+        show(result)
+
+
+_failure: list[str] = []
+
+
+def print_snapshot(snapshot: Snapshot, as_json: bool) -> None:
+    from streamminer.views import wording
+    from streamminer.views.text.mining import result_lines
+
+    print_lines([snapshot.to_json()] if as_json else result_lines(snapshot, width()))
+    tell(wording.notes(snapshot))
+
+
+def print_interval(mined: Mined, as_json: bool, query: Any) -> None:
+    from streamminer.views.text.mining import mined_lines
+
+    print_lines([mined.to_json(final=False)] if as_json else [*mined_lines(mined, {}, query, width()), ""])
+
+
+def tell(notes: Iterable[str]) -> None:
+    """Notes go to standard error, but for the one that the command's failure is about to repeat."""
+    for note in notes:
+        if not any(failure.startswith(note) for failure in _failure):
+            click.echo(f"streamminer: {printable(with_flags(note))}", err=True)
+
+
+def width() -> int | None:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Whole lines only: those of two threads do not mix, and a signal cuts none short while a pipe is full."""
+    text = "".join(f"{line}\n" for line in lines)
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
+        with _WRITING:
+            click.echo(text, nl=False)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)

@@ -1,0 +1,187 @@
+"""Column batches of events, the table of their type names, and the stream that carries them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from streamminer.errors import StreamMinerError
+
+MAX_TYPES = 65_535
+
+COLUMNS: dict[str, np.dtype] = {
+    "times": np.dtype("<i8"),
+    "types": np.dtype("<u2"),
+    "pcs": np.dtype("<u8"),
+    "values": np.dtype("<u8"),
+    "cores": np.dtype("<u2"),
+    "instructions": np.dtype("<f8"),
+}
+
+Functions = list[tuple[int, int, str]]
+"""The start address, size in bytes and name of each function of a program."""
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Events as columns of one length. Times never decrease, and a cycle may continue in the next batch.
+
+    Columns are contiguous read-only views with the types in `COLUMNS`, so each kernel compiles once.
+
+    Attributes:
+        times: the cycle of each event.
+        types: indexes into `names`.
+        names: the stream's type table so far. Later batches only add to its end.
+        pcs: the instruction behind each event; 0 where unknown.
+        values: the address of a load, store or miss; the target of a call, return or taken branch;
+            the length of a stall in cycles; in a series, how often the event happened in that interval.
+        cores: the core of each event.
+        instructions: the retired instructions each event accounts for. Without it, each `commit` is one.
+    """
+
+    times: np.ndarray
+    types: np.ndarray
+    names: tuple[str, ...]
+    pcs: np.ndarray | None = None
+    values: np.ndarray | None = None
+    cores: np.ndarray | None = None
+    instructions: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        for name, column in self.columns().items():
+            view = np.ascontiguousarray(column, COLUMNS[name]).view()
+            view.flags.writeable = False
+            object.__setattr__(self, name, view)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Batch:
+        return Batch(names=self.names, **{name: column[rows] for name, column in self.columns().items()})
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The columns this batch has, by name."""
+        return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
+
+    def between(self, start: int | None, end: int | None) -> Batch:
+        """The events from cycle `start` up to, not including, `end`; None leaves that side open."""
+        if start is None and end is None:
+            return self
+        low = 0 if start is None else np.searchsorted(self.times, start)
+        return self[low : len(self) if end is None else np.searchsorted(self.times, end - 1, side="right")]
+
+    def has_type(self, *names: str) -> np.ndarray:
+        """A mask of the events that have one of these types."""
+        return np.array([name in names for name in self.names], bool)[self.types]
+
+    def retired(self) -> np.ndarray:
+        """The retired instructions each event accounts for, as floats."""
+        return self.has_type("commit").astype(np.float64) if self.instructions is None else self.instructions
+
+    @staticmethod
+    def empty(names: tuple[str, ...] = ()) -> Batch:
+        return Batch(np.empty(0), np.empty(0), names)
+
+    @staticmethod
+    def join(batches: Sequence[Batch]) -> Batch:
+        """Consecutive batches of one stream as one. A column that only some have is 0 in the others."""
+        if len(batches) <= 1:
+            return batches[0] if batches else Batch.empty()
+        parts = [batch.columns() for batch in batches]
+        columns = {
+            name: np.concatenate([part.get(name, np.zeros(len(part["times"]), dtype)) for part in parts])
+            for name, dtype in COLUMNS.items()
+            if any(name in part for part in parts)
+        }
+        return Batch(names=max((batch.names for batch in batches), key=len), **columns)
+
+
+class TypeTable:
+    """Gives each type name a small number, in order of first appearance."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._ids: dict[str, int] = {}
+        self.names: tuple[str, ...] = ()
+        self.ids(names)
+
+    def ids(self, names: Iterable[str]) -> np.ndarray:
+        """The number of each name; new names are added."""
+        found = [self._ids.setdefault(name, len(self._ids)) for name in names]
+        if len(self._ids) > MAX_TYPES:
+            raise StreamMinerError(f"more than {MAX_TYPES:,} event types: check which column holds the type")
+        if len(self._ids) > len(self.names):
+            self.names = tuple(self._ids)
+        return np.array(found, COLUMNS["types"])
+
+
+@dataclass
+class Source:
+    """What is known of a run. It travels with the events, over the wire and into recordings.
+
+    A reader may add to it until its stream ends.
+
+    Attributes:
+        name: the file, workload or command, for titles and messages.
+        run_id: tells one run from another; empty for a plain file.
+        machine: the simulated machine, where known.
+        origins: the types that were not observed, each "modelled" or "inferred".
+        modelled_time: the cycles come from the built-in timing model.
+        series: each distinct time ends one interval, and `values` holds counts over that interval.
+        functions: the program's functions, where known.
+    """
+
+    name: str = ""
+    run_id: str = ""
+    machine: str = ""
+    origins: dict[str, str] = field(default_factory=dict)
+    modelled_time: bool = False
+    series: bool = False
+    functions: Functions = field(default_factory=list)
+
+
+State = Literal["waiting", "running", "disconnected", "finished"]
+
+
+@dataclass
+class Status:
+    """How a stream is doing. Its producer keeps it current; any thread may read it.
+
+    Attributes:
+        state: "waiting" before a live source starts and while it is silent.
+        progress: the share of a file read so far; None where the end is unknown.
+        lag_events: published, but not yet received.
+        lost_events: known to be missing.
+        complete: False once part of the run is known to be missing; a note says why.
+        notes: lines the user must see with the results.
+    """
+
+    state: State = "running"
+    progress: float | None = None
+    lag_events: int = 0
+    lost_events: int = 0
+    complete: bool = True
+    notes: list[str] = field(default_factory=list)
+
+    def cut_short(self, reason: str) -> None:
+        self.complete = False
+        if reason not in self.notes:
+            self.notes.append(reason)
+
+
+@dataclass
+class Stream:
+    """Batches in time order, to be iterated once.
+
+    A live stream yields an empty batch a few times a second while idle, so its consumer can stop.
+    A stream that fails yields everything sound first, then raises `StreamMinerError`.
+    """
+
+    batches: Iterable[Batch]
+    source: Source = field(default_factory=Source)
+    status: Status = field(default_factory=Status)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self.batches)

@@ -1,0 +1,98 @@
+"""Takes part of a stream: some of its cycles, one of its cores, or what came before it was stopped or failed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streamminer.errors import StreamMinerError
+from streamminer.events import Batch, Stream
+
+STOPPED = "stopped before the end of the run"
+
+
+def cores_of(batch: Batch) -> list[int]:
+    """The cores that have events here. Without a column of cores, all are on core 0."""
+    return [0][: len(batch)] if batch.cores is None else np.flatnonzero(np.bincount(batch.cores)).tolist()
+
+
+def on_core(batch: Batch, core: int) -> Batch:
+    return (batch if core == 0 else batch[:0]) if batch.cores is None else batch[batch.cores == core]
+
+
+def no_such_core(core: int, cores: set[int]) -> str:
+    return f"no event is on core {core}; the cores are {', '.join(map(str, sorted(cores)))}"
+
+
+def one_core(stream: Stream, core: int | str | None, required: bool = False) -> Stream:
+    """The events of `core`; it fails at the end if there were none.
+
+    With None, all events; if a choice is `required`, it fails as soon as a second core retires instructions.
+    """
+
+    def batches() -> Iterator[Batch]:
+        cores: set[int] = set()
+        for batch in stream:
+            if isinstance(core, int):
+                cores.update(cores_of(batch))
+                batch = on_core(batch, core)
+            elif batch.cores is not None:
+                cores.update(cores_of(batch[batch.retired() > 0]))
+                if len(cores) > 1:
+                    raise StreamMinerError(
+                        f"{stream.source.name}: several cores retire instructions: pick one with `core`"
+                    )
+            yield batch
+        if isinstance(core, int) and cores and core not in cores:
+            raise StreamMinerError(f"{stream.source.name}: {no_such_core(core, cores)}")
+
+    return replace(stream, batches=batches()) if isinstance(core, int) or required else stream
+
+
+def between(stream: Stream, start: int | None, end: int | None) -> Stream:
+    """The cycles from `start` up to `end`. A file is read no further; a pipe is drained, so its writer can finish."""
+    is_live = stream.status.state == "waiting"
+
+    def batches() -> Iterator[Batch]:
+        for batch in stream:
+            yield batch.between(start, end)
+            if end is not None and not is_live and len(batch) and batch.times[-1] >= end:
+                stream.status.progress = 1.0
+                return
+
+    return stream if start is None and end is None else replace(stream, batches=batches())
+
+
+class Stop:
+    """Ends streams early and in good order, so that the events read so far still give their results.
+
+    Attributes:
+        requested: any thread, or a signal handler, may set it. Streams then end after their current batch.
+        guarding: a stream has started that would notice.
+        failure: the error that a stream ended with, if it was to be kept.
+    """
+
+    def __init__(self) -> None:
+        self.requested = self.guarding = False
+        self.failure: StreamMinerError | None = None
+
+    def guard(self, stream: Stream, keep_failure: bool = False) -> Stream:
+        """`stream`, until a stop is requested or, with `keep_failure`, it fails. It is then marked incomplete."""
+
+        def batches() -> Iterator[Batch]:
+            self.guarding = True
+            try:
+                for batch in stream:
+                    yield batch
+                    if self.requested:
+                        stream.status.cut_short(STOPPED)
+                        return
+            except StreamMinerError as error:
+                if not keep_failure:
+                    raise
+                self.failure = error
+                stream.status.cut_short(str(error).partition("\n")[0])
+
+        return replace(stream, batches=batches())

@@ -1,0 +1,50 @@
+"""The event types that adapters share, and the role of every type."""
+
+from typing import Literal
+
+Role = Literal["commit", "access", "branch", "fetch miss", "data miss", "flush", "effect", "count", "own"]
+
+STANDARD_TYPES: dict[str, Role] = {
+    "commit": "commit",
+    "load": "access",
+    "store": "access",
+    "call": "branch",
+    "return": "branch",
+    "branch_forward": "branch",
+    "branch_backward": "branch",
+    "branch_not_taken": "branch",
+    "mispredict": "flush",
+    "squash": "effect",
+    "load_misspeculation": "flush",
+    "l1i_miss": "fetch miss",
+    "l1d_miss": "data miss",
+    "l2_miss": "data miss",
+    "stall": "effect",
+}
+"""A run may well have none of one. Readers number the types in this order."""
+
+_OTHER_TYPES: dict[str, Role] = {"block": "count"}
+
+PROGRAM_ROLES: tuple[Role, ...] = ("commit", "access", "branch", "count")
+"""Events that the program makes on any machine."""
+CAUSE_ROLES: tuple[Role, ...] = ("fetch miss", "data miss", "flush", "own")
+"""Events that the machine adds, and that may cost cycles. A type of the user's own is one."""
+
+
+def role(name: str) -> Role:
+    """A type that was split by PC, such as `l1d_miss@0x1040c`, has the role of the whole."""
+    name = name.partition("@")[0]
+    return STANDARD_TYPES.get(name) or _OTHER_TYPES.get(name, "own")
+
+
+def types_with(*roles: Role) -> tuple[str, ...]:
+    """The standard types that have one of these roles, in order."""
+    return tuple(name for name, own in STANDARD_TYPES.items() if own in roles)
+
+
+def is_cause(name: str) -> bool:
+    return role(name) in CAUSE_ROLES
+
+
+def is_program(name: str) -> bool:
+    return role(name) in PROGRAM_ROLES

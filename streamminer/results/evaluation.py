@@ -1,0 +1,126 @@
+"""How well phases were detected and forecast, and the intervals that stand for a run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from streamminer.results.result import Result
+
+
+@dataclass(frozen=True)
+class Score:
+    """One predictor on one run. A figure is None where the run or the predictor does not give it.
+
+    Attributes:
+        accuracy: the share of intervals whose phase was forecast.
+        change_accuracy: the same, among intervals whose phase differs from the one before.
+        false_alarms: the share of the other intervals for which another phase was forecast.
+        vector_error: the squared Hellinger error of the next vector, over that of repeating the last.
+        ipc_error: the mean relative error of the next IPC.
+        calibration_error: the mean gap between stated probability and hit rate, over ten bins.
+        wait_error: the median error of the time until the next change, in intervals.
+    """
+
+    predictor: str
+    accuracy: float
+    change_accuracy: float | None
+    false_alarms: float | None
+    vector_error: float | None
+    ipc_error: float | None = None
+    calibration_error: float | None = None
+    wait_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Detection:
+    """How often a method told "in phase" from "in transition", and the share of the prior model's errors it avoids."""
+
+    method: str
+    accuracy: float
+    error_reduction: float | None
+
+
+@dataclass(frozen=True)
+class Evaluation(Result):
+    """`reference` says what `detections` were scored against."""
+
+    intervals: int
+    phases: int
+    changes: int
+    unknown_share: float
+    scores: tuple[Score, ...]
+    reference: str = ""
+    detections: tuple[Detection, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    TABLES = ("scores",)
+
+
+@dataclass(frozen=True)
+class SweepRow:
+    """One point of a sweep, then its results. A setting that is None was chosen from the data, or has no use."""
+
+    method: str
+    features: str | None = None
+    start: str = "random"
+    window: int | None = None
+    skip: int | None = None
+    states: int | None = None
+    clusters: int | None = None
+    components: int | None = None
+    mixtures: int | None = None
+    seed: int = 0
+    intervals: int | None = None
+    accuracy: float | None = None
+    prior_accuracy: float | None = None
+    error_reduction: float | None = None
+    vector_error: float | None = None
+    log_likelihood: float | None = None
+    note: str = ""
+
+    def settings_only(self) -> SweepRow:
+        scores = ("intervals", "accuracy", "prior_accuracy", "error_reduction", "vector_error", "log_likelihood")
+        return replace(self, note="", **dict.fromkeys(scores))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class SweepMean:
+    """The mean and standard deviation of each result, over the seeds of one point."""
+
+    point: SweepRow
+    seeds: int
+    accuracy: tuple[float, float] | None
+    reduction: tuple[float, float] | None
+    vector_error: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Sweep(Result):
+    rows: tuple[SweepRow, ...]
+    means: tuple[SweepMean, ...]
+
+    TABLES = ("rows",)
+
+
+@dataclass(frozen=True)
+class SimPoint:
+    """An interval, numbered from 0, and the share of the run that it stands for."""
+
+    interval: int
+    cluster: int
+    weight: float
+
+
+@dataclass(frozen=True)
+class SimPoints(Result):
+    """`ipc` is the whole run's, `weighted_ipc` the estimate from `points`, and `error` their relative difference."""
+
+    points: tuple[SimPoint, ...]
+    intervals: int
+    window: int
+    unit: str
+    ipc: float | None = None
+    weighted_ipc: float | None = None
+    error: float | None = None
+
+    TABLES = ("points",)

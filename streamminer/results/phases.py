@@ -1,0 +1,103 @@
+"""Phases and their forecast, as results."""
+
+from dataclasses import dataclass
+
+from streamminer.results.result import Result, Table
+
+UNKNOWN = -1
+"""The phase of code unlike anything in training."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One phase.
+
+    Attributes:
+        rates: events per 1,000 instructions; per 1,000 events in a run without instructions.
+        functions: each with its share of the phase's code.
+        episodes: serial episodes that are much more frequent here than in the other phases.
+        name: its main function, where known.
+    """
+
+    number: int
+    share: float
+    ipc: float | None = None
+    mean_intervals: float | None = None
+    rates: tuple[tuple[str, float], ...] = ()
+    functions: tuple[tuple[str, float], ...] = ()
+    episodes: tuple[tuple[str, ...], ...] = ()
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What comes after the interval just finished, judged from the past alone."""
+
+    current: int
+    next: int
+    probability: float
+    intervals_to_change: float | None = None
+    after_change: int | None = None
+    ipc: float | None = None
+    change_probability: float | None = None
+    cycles_to_change: float | None = None
+
+
+@dataclass(frozen=True)
+class Phases(Result):
+    """A run seen through a phase model.
+
+    Attributes:
+        timeline: (first cycle, last cycle, phase) in order; short stretches are merged to bound its length.
+        hit_rate: the share of next-phase forecasts that came true.
+        transitions: probabilities from each phase (row) to each phase (column).
+        emissions: for each phase (row), the weight of each of `emission_labels` (column).
+        recent: the phase of each of the last few hundred intervals, oldest first.
+        unknown_share: the share of intervals in no known phase. That phase is listed last, once it has occurred,
+            but has no row in `transitions` or `emissions`.
+        window, unit: the length of an interval.
+        clock: what stands for cycles in a run that has none: "instructions" or "rows".
+        notes: lines the user must see with the results.
+    """
+
+    phases: tuple[Phase, ...] = ()
+    intervals: int = 0
+    timeline: tuple[tuple[int, int, int], ...] = ()
+    forecast: Forecast | None = None
+    hit_rate: float | None = None
+    cycles_since_new_behaviour: int | None = None
+    transitions: tuple[tuple[float, ...], ...] = ()
+    emission_labels: tuple[str, ...] = ()
+    emissions: tuple[tuple[float, ...], ...] = ()
+    recent: tuple[int, ...] = ()
+    unknown_share: float = 0.0
+    window: int | None = None
+    unit: str = ""
+    notes: tuple[str, ...] = ()
+    clock: str = "cycles"
+
+    TABLES = ("phases",)
+
+    def table(self, name: str) -> Table:
+        schema = {"phase": int, "name": str, "share": float, "ipc": float, "mean_intervals": float, "episodes": str}
+        rows = [
+            (own.number, own.name, own.share, own.ipc, own.mean_intervals, "; ".join(map(" -> ".join, own.episodes)))
+            for own in self.phases
+        ]
+        return schema, rows
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """What a model was trained on, and the sizes that training chose."""
+
+    trained_on: str
+    kind: str
+    features: str
+    unit: str
+    window: int
+    skip: int
+    components: int
+    states: int
+    fine_phases: int
+    coarse_phases: int

@@ -1,0 +1,175 @@
+"""A mined run, and its program blocks, as plain lines."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from streamminer.options import Measure, Query
+from streamminer.results.blocks import Blocks, spell_events
+from streamminer.results.episodes import Detail, Mined, Rule
+from streamminer.results.run import Snapshot
+from streamminer.safe_text import printable
+from streamminer.views import wording
+from streamminer.views.text import columns
+
+_LISTED_BLOCKS = 8
+
+
+def result_lines(snapshot: Snapshot, width: int | None = None) -> Iterator[str]:
+    """Everything in a snapshot. With the `width` of a terminal, the least needed columns make way."""
+    yield f"{wording.title(snapshot) or 'run'}: {_extent(snapshot)}" + ("" if snapshot.complete else " (incomplete)")
+    if snapshot.totals:
+        leading = sorted(snapshot.totals.items(), key=lambda item: -item[1])
+        totals = [f"{wording.type_name(name, snapshot.origins)}: {total:,}" for name, total in leading[:16]]
+        totals += [f"and {len(leading) - 16:,} more types"] * (len(leading) > 16)
+        unbroken = "intervals with " * snapshot.series + ", ".join(total.replace(" ", "\0") for total in totals)
+        yield from (line.replace("\0", " ") for line in textwrap.wrap(unbroken, width or 110, break_long_words=False))
+    yield from filter(None, [wording.legend(snapshot)])
+    for mined in snapshot.results if snapshot.events else ():
+        yield ""
+        yield from mined_lines(mined, snapshot.origins, snapshot.query or Query(), width)
+    if snapshot.phases:
+        yield ""
+        yield from _phase_lines(snapshot)
+    if snapshot.blocks:
+        yield ""
+        yield from blocks_lines(snapshot.blocks)
+    yield from (f"alert: {wording.alert(alert)}" for alert in snapshot.alerts)
+
+
+def mined_lines(mined: Mined, origins: Mapping[str, str], query: Query, width: int | None = None) -> Iterator[str]:
+    measure = mined.measure
+    yield from _heading(mined, query)
+    rows = [
+        [
+            *(wording.count(row), wording.frequency(row), wording.times(row.lift)),
+            f"{row.change:+.3g}" if query.sort == "change" and row.change is not None else "",
+            *_detail_cells(row.detail, wording.episode(row.episode, measure, origins)),
+        ]
+        for row in mined.episodes
+    ]
+    rows += [
+        [f"{row.count:,}", wording.percent(row.frequency), "", "", *_detail_cells(row.detail, wording.pattern(row))]
+        for row in mined.patterns
+    ]
+    yield from _episode_table(rows, width)
+    details = [row.detail for row in mined.episodes if row.detail]
+    details += [row.detail for row in mined.patterns if row.detail]
+    if any(detail.cost for detail in details):
+        yield from textwrap.wrap(f"at stake: {wording.TERMS['at stake']}", width or 110)
+    if any(detail.sampled_share < 1 and (detail.cost or detail.pcs) for detail in details):
+        yield f"Cost and place rest on a sample of {wording.percent(details[0].sampled_share)} of the run."
+    if rules := mined.pattern_rules + mined.rules:
+        yield ""
+        cells = [
+            [
+                wording.percent(rule.confidence),
+                wording.times(rule.lift),
+                wording.rule(rule, measure, origins, bool(width)),
+            ]
+            for rule in rules
+        ]
+        yield from columns(["confidence", "lift", "rule"], cells, 2)
+
+
+def status_line(snapshot: Snapshot) -> str:
+    """One line on a run in progress."""
+    parts = [f"{snapshot.state}: {_extent(snapshot)}", f"{wording.compact(snapshot.events_per_second)} events/s"]
+    parts += [f"lag {snapshot.lag_events:,}", f"lost {snapshot.lost_events:,}"]
+    if snapshot.phases and snapshot.phases.forecast:
+        parts.append(wording.forecast(snapshot.phases.forecast))
+    if snapshot.episodes:
+        top = snapshot.episodes[0]
+        parts.append(
+            f"{wording.episode(top.episode, snapshot.results[0].measure, snapshot.origins)} {wording.count(top)}"
+        )
+    return " | ".join(parts)
+
+
+def _heading(mined: Mined, query: Query) -> Iterator[str]:
+    span = "" if mined.span == "run" or not mined.windows else f", cycles {mined.first_cycle:,} to {mined.last_cycle:,}"
+    title = wording.result(mined) + span
+    if not mined.found and (mined.patterns or mined.pattern_rules):
+        yield title
+        return
+    found = wording.plural(mined.found, "frequent episode") if mined.exhaustive else f"{mined.found:,} episodes kept"
+    one = mined.matching == 1
+    if query.show == "surprising":
+        chosen = f"{mined.matching:,} {'stands' if one else 'stand'} out" if mined.matching else "none stands out"
+    elif query.show in ("default", "all"):
+        chosen = f"{mined.matching:,} {'matches' if one else 'match'}" if mined.matching < mined.found else ""
+    else:
+        chosen = f"{mined.matching:,} {query.show}"
+    parts = [f"{found}, {chosen}" if chosen and mined.found else found]
+    if len(mined.episodes) > mined.matching:
+        parts.append("the most frequent follow")
+    elif len(mined.episodes) < mined.matching:
+        parts.append(f"{'bottom' if query.ascending else 'top'} {len(mined.episodes):,} by {query.sort}")
+    elif mined.matching > 1:
+        parts.append(f"by {query.sort}")
+    yield f"{title}: {'; '.join(parts)}"
+    if not mined.exhaustive and query.show != "surprising" and len(mined.episodes) < (query.top or 0):
+        yield "Only the most frequent episodes were kept: --min-count or --pattern reaches rarer ones."
+
+
+def _extent(snapshot: Snapshot) -> str:
+    text = wording.plural(snapshot.events, "event")
+    if snapshot.first_cycle is not None:
+        text += f", cycles {snapshot.first_cycle:,} to {snapshot.last_cycle:,}"
+    return text + ("" if snapshot.ipc is None else f", IPC {wording.decimal(snapshot.ipc)}")
+
+
+def _episode_table(rows: list[list[str]], width: int | None) -> list[str]:
+    header = ["count", "windows", "lift", "change", "IPC with/else", "at stake", "episode", "where"]
+    for spare in ("windows", "IPC with/else", None):
+        lines = list(columns(header, rows, header.index("episode")))
+        if width is None or max(map(len, lines), default=0) <= width:
+            return lines
+        if spare:
+            rows = [[cell for cell, name in zip(row, header, strict=True) if name != spare] for row in rows]
+            header.remove(spare)
+    # The place goes under its episode.
+    stacked = []
+    for *cells, place in rows:
+        stacked += [cells, [""] * (len(cells) - 1) + [f"  in {place}"]] if place else [cells]
+    return list(columns(header[:-1], stacked, header.index("episode")))
+
+
+def _detail_cells(detail: Detail | None, episode: str) -> list[str]:
+    cost, places = (detail.cost, detail.functions or detail.pcs) if detail else (None, ())
+    return [
+        f"{wording.decimal(cost.ipc_with)}/{wording.decimal(cost.ipc_without)}" if cost else "",
+        wording.compact(round(cost.cycles_at_stake)) if cost else "",
+        episode,
+        f"{wording.place(places[0])} {wording.percent(places[0].share)}" if places else "",
+    ]
+
+
+def _phase_lines(snapshot: Snapshot) -> Iterator[str]:
+    phases = snapshot.phases
+    assert phases is not None
+    hits = "" if phases.hit_rate is None else f"; {wording.percent(phases.hit_rate)} of the forecasts came true"
+    yield f"{wording.plural(phases.intervals, 'phase interval')}{hits}"
+    for phase in phases.phases:
+        if phase.share:
+            summary = wording.phase_summary(phase, phases.unit)
+            yield f"  {wording.phase(phase.number)} {printable(phase.name)}: {summary}"
+
+
+def blocks_lines(blocks: Blocks) -> list[str]:
+    lines = [f"{wording.plural(blocks.found, 'program block')} in {wording.plural(blocks.runs, 'run')}"]
+    rows = [
+        [str(block.number), f"{block.runs:,}", wording.decimal(block.ipc), printable(spell_events(block.events))]
+        for block in blocks.blocks
+    ]
+    lines += columns(["block", "runs", "IPC", "events"], rows, 3)
+    measure = Measure(kind=blocks.kind)
+    rows = [
+        [
+            wording.percent(rule.confidence),
+            ", ".join([*map(str, rule.blocks[:_LISTED_BLOCKS]), *["…"] * (len(rule.blocks) > _LISTED_BLOCKS)]),
+            wording.rule(Rule(rule.before, rule.episode, rule.confidence, 0), measure, {}),
+        ]
+        for rule in blocks.rules
+    ]
+    lines += ["", *columns(["confidence", "block", "rule"], rows, 2)] if rows else []
+    return lines + [f"note: {printable(note)}" for note in blocks.notes]
