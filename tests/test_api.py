@@ -32,13 +32,13 @@ def test_mine_gives_what_the_command_prints(jobs):
     assert json.loads(result.to_json()) == last_json("mine", "narrow.smr", "--top", 5, "--last", "mispredict")
 
 
-def test_watch_launches_records_and_resumes():
+def test_watch_launches_and_records():
     expected = streamminer.mine("narrow.smr", top=5).results
     assert streamminer.watch(SIMULATOR, record="live.smr", top=5).results == expected
-    assert streamminer.watch(SIMULATOR, record="live.smr", top=5).results == expected
+    assert streamminer.mine("live.smr", top=5).results == expected
 
 
-def test_watch_attaches_and_can_be_stopped(tmp_path):
+def test_watch_attaches_stops_and_resumes(tmp_path):
     endpoint, stop, seen = f"ipc://{tmp_path}/s", streamminer.Stop(), []
     replay = threading.Thread(target=lambda: streamminer.replay("narrow.smr", endpoint=endpoint, rate=20_000))
     replay.start()

@@ -41,8 +41,9 @@ def one_core(stream: Stream, core: int | str | None, required: bool = False) -> 
             elif batch.cores is not None:
                 cores.update(cores_of(batch[batch.retired() > 0]))
                 if len(cores) > 1:
+                    listed = ", ".join(map(str, sorted(cores)))
                     raise StreamMinerError(
-                        f"{stream.source.name}: several cores retire instructions: pick one with `core`"
+                        f"{stream.source.name}: cores {listed} retire instructions: pick one with `core`"
                     )
             yield batch
         if isinstance(core, int) and cores and core not in cores:
