@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,7 +36,10 @@ def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on first use, without the GIL, and keep the machine code on disk.
 
     numba's cache misses edits in another file, so kernels that call each other share a file.
+    Under `NUMBA_DISABLE_JIT=1` it stays Python, where a debugger and coverage can see it.
     """
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return np.errstate(all="ignore")(function)  # as in machine code, a hash may overflow in silence
     options = {"nogil": True, "error_model": "numpy", **options}
     try:
         return numba.njit(cache=True, **options)(function)

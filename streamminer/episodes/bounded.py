@@ -5,8 +5,8 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from streamminer.episodes.counting.digest import Digest
-from streamminer.episodes.counting.pieces import Cutter, Piece
+from streamminer.episodes.counting.distinct_windows import DistinctWindows
+from streamminer.episodes.counting.pieces import PieceCutter, RunPiece
 from streamminer.episodes.occurrences import NO_OCCURRENCES, Matcher, Occurrences, find_occurrences
 from streamminer.episodes.patterns import Pattern
 from streamminer.events import Batch
@@ -42,10 +42,12 @@ class BoundedRules:
         rest = {pattern: self._open[pattern] + matcher.pending() for pattern, matcher in self._matchers.items()}
         return (self._settled + self._count(rest, rest)).tolist()
 
-    def _count(self, befores: dict[Pattern, Occurrences], wholes: dict[Pattern, Occurrences]) -> np.ndarray:
+    def _count(self, befores: dict[Pattern, Occurrences], episodes: dict[Pattern, Occurrences]) -> np.ndarray:
         counts = np.zeros_like(self._settled)
-        for row, (before, whole, bounds) in enumerate(self.rules):
-            counts[row] = _tally(befores[before], wholes[whole], [bounds], np.ones(len(befores[before]), np.int64))[0]
+        for row, (before, episode, bounds) in enumerate(self.rules):
+            counts[row] = _tally(befores[before], episodes[episode], [bounds], np.ones(len(befores[before]), np.int64))[
+                0
+            ]
         return counts
 
 
@@ -61,42 +63,42 @@ def count_bounded(
     if not sides:
         return counts
     measure = Measure("minepi", kind, max(map(max, bounds)))
-    for batch, repeats in _distinct_windows(backwards, measure, max(len(whole.types) for _, whole in sides)):
+    for batch, repeats in _distinct_windows(backwards, measure, max(len(episode.types) for _, episode in sides)):
         found: Callable[[Pattern], Occurrences] = lru_cache(32)(partial(find_occurrences, batch, window=measure.window))
-        for row, (before, whole) in enumerate(sides):
+        for row, (before, episode) in enumerate(sides):
             weights = repeats[np.searchsorted(batch.times, found(before).starts)]
-            counts[row] += _tally(found(before), found(whole), bounds, weights)
+            counts[row] += _tally(found(before), found(episode), bounds, weights)
     return counts
 
 
 def _distinct_windows(backwards: Iterable[Batch], measure: Measure, longest: int) -> Iterator[tuple[Batch, np.ndarray]]:
     """Stretches, with how often the run holds the window that starts at each event's cycle.
 
-    The digest knows windows by their ends, so time runs backwards for it.
+    `DistinctWindows` knows windows by their ends, so time runs backwards for it.
     """
-    cutter, digest = Cutter(measure, longest), Digest(measure)
+    cutter, windows = PieceCutter(measure, longest), DistinctWindows(measure)
     names: tuple[str, ...] = ()
 
-    def forwards(pieces: Iterable[Piece]) -> Iterator[tuple[Batch, np.ndarray]]:
+    def forwards(pieces: Iterable[RunPiece]) -> Iterator[tuple[Batch, np.ndarray]]:
         for piece in pieces:
             yield Batch(~piece.times[::-1], piece.types[::-1], names), piece.weights()[::-1].astype(np.int64)
 
     for batch in backwards:
         names = batch.names
         for piece in cutter.add(~batch.times[::-1], batch.types[::-1]):
-            yield from forwards(digest.add(piece))
-    for piece in cutter.cut(whole=True):
-        yield from forwards(digest.add(piece))
-    yield from forwards(digest.drain())
+            yield from forwards(windows.add(piece))
+    for piece in cutter.cut(cycle_ended=True):
+        yield from forwards(windows.add(piece))
+    yield from forwards(windows.drain())
 
 
 def _tally(
-    befores: Occurrences, wholes: Occurrences, bounds: Sequence[tuple[int, int]], weights: np.ndarray
+    befores: Occurrences, episodes: Occurrences, bounds: Sequence[tuple[int, int]], weights: np.ndarray
 ) -> list[tuple[int, int]]:
-    """For each pair of bounds, the weight of the `befores` that fit, and of those among them that a whole follows."""
-    following = np.searchsorted(wholes.starts, befores.starts)
-    followed = int(np.searchsorted(following, len(wholes)))
+    """For each pair of bounds, the weight of the `befores` that fit, and of those that one of `episodes` follows."""
+    following = np.searchsorted(episodes.starts, befores.starts)
+    followed = int(np.searchsorted(following, len(episodes)))
     spans = befores.ends - befores.starts
-    reaches = (wholes.ends[following[:followed]] - befores.starts[:followed]).view(np.uint64)
+    reaches = (episodes.ends[following[:followed]] - befores.starts[:followed]).view(np.uint64)
     fitting = {first: weights * (spans < first) for first, _ in bounds}
     return [(fitting[first].sum(), fitting[first][:followed] @ (reaches < second)) for first, second in bounds]

@@ -1,8 +1,7 @@
 """Exact episode counts: winepi, minepi and nonoverlap, serial and parallel. docs/counting.md gives the method."""
 
-from streamminer.episodes.counting.arrays import count_episodes, mine_arrays
-from streamminer.episodes.counting.counter import EpisodeCounter
-from streamminer.episodes.counting.search import Counts, Search
+from streamminer.episodes.counting.counter import EpisodeCounter, Search, count_episodes, mine_arrays
+from streamminer.episodes.counting.rows import Counts
 from streamminer.episodes.counting.shards import count_shards
 
 __all__ = ["Counts", "EpisodeCounter", "Search", "count_episodes", "count_shards", "mine_arrays"]

@@ -1,21 +1,30 @@
-"""The streaming counter. It chooses how to count, and changes its mind when the alphabet grows."""
+"""The counter, for a stream or for arrays. It chooses how to count, and changes its mind when new types come."""
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamminer.episodes.counting.bounds import Bounds
-from streamminer.episodes.counting.digest import NOVEL_SHARE, Digest
-from streamminer.episodes.counting.parts import Chain, Listing, Part, mine_part, shared_out, tally_parts
-from streamminer.episodes.counting.pieces import NO_EVENTS, Cutter, Events, Piece
-from streamminer.episodes.counting.rows import padded
-from streamminer.episodes.counting.search import MAX_EPISODES, TOP_POOL, Counts, Goal, Search
-from streamminer.episodes.counting.spool import KeptPieces
-from streamminer.episodes.counting.table import Table
+from streamminer.episodes.counting.distinct_windows import NOVEL_SHARE, DistinctWindows
+from streamminer.episodes.counting.growth import Guide, mine_piece
+from streamminer.episodes.counting.parts import (
+    Bounds,
+    Chain,
+    CountedPart,
+    KeptPieces,
+    Part,
+    mine_part,
+    shared_out,
+    tally_parts,
+)
+from streamminer.episodes.counting.pieces import NO_EVENTS, Events, PieceCutter, RunPiece
+from streamminer.episodes.counting.rows import MAX_EPISODES, TOP_POOL, Counts, Goal, longest, padded
+from streamminer.episodes.counting.table import CountTable, fits
+from streamminer.options import Measure
 
 SEARCHED_AGAIN_EVENTS = 1 << 17
 """Before the end, a spool of up to this many events is searched in full at every look."""
@@ -25,6 +34,35 @@ LISTED_IN_FULL = 100_000
 
 FIRST_TRIAL_SECONDS = 2.0
 RUN_TIME_PER_TRIAL_TIME = 10
+
+SMALL_EVENTS = 2048
+TABLE_ROWS_PER_WANTED_EPISODE = 8
+
+
+@dataclass(frozen=True)
+class Search:
+    """One counter and its thresholds, which are inclusive and both apply.
+
+    `top` matters only when there is no threshold: the result then holds at least the `top` most frequent episodes.
+    """
+
+    measure: Measure
+    max_length: int
+    min_count: int | None = None
+    min_frequency: float | None = None
+    top: int | None = None
+
+    def goal(self, windows: int) -> Goal:
+        """The thresholds as counts, for a span of this many windows."""
+        if self.top is not None and self.min_count is None and self.min_frequency is None:
+            top = min(self.top, MAX_EPISODES)
+            return Goal(pool=max(TOP_POOL, top), top=top)
+        least = 1
+        if self.min_frequency and windows > 0:
+            # The product may round either way; the test that users can repeat is count / windows >= min_frequency.
+            near = math.ceil(self.min_frequency * windows)
+            least = next((n for n in (near - 1, near) if n / windows >= self.min_frequency), near + 1)
+        return Goal(min(max(least, self.min_count or 1), 2**63 - 1))
 
 
 class EpisodeCounter:
@@ -39,9 +77,9 @@ class EpisodeCounter:
 
     def __init__(self, search: Search, context: Events = NO_EVENTS) -> None:
         self.search = search
-        self._cutter = Cutter(search.measure, search.max_length, context)
-        self._digest = Digest(search.measure)
-        self._table: Table | None = Table(search.measure, search.max_length)
+        self._cutter = PieceCutter(search.measure, search.max_length, context)
+        self._distinct = DistinctWindows(search.measure)
+        self._table: CountTable | None = CountTable(search.measure, search.max_length)
         self.spool = KeptPieces(search.measure, search.max_length)
         # What the table had counted when it was given up: in all, and in the open interval.
         self._listed: list[Part] = []
@@ -64,7 +102,7 @@ class EpisodeCounter:
 
     def finish(self) -> None:
         """End the stream. From here on every count is exact."""
-        self._flush(whole=True)
+        self._flush(cycle_ended=True)
         self._finished = True
 
     def close_interval(self, windows: int) -> Counts:
@@ -73,7 +111,7 @@ class EpisodeCounter:
         They include those that meet the thresholds in this many `windows`. A search lists at most about `TOP_POOL`,
         and starts non-overlapped counts afresh.
         """
-        self._flush(whole=True)
+        self._flush(cycle_ended=True)
         goal = self.search.goal(windows)
         if self._table is not None:
             found = self._table.close_interval().found
@@ -103,10 +141,10 @@ class EpisodeCounter:
 
     def parts(self) -> list[Part]:
         """The run so far, in order."""
-        self._flush(whole=False)
+        self._flush(cycle_ended=False)
         pending = self._cutter.pending()
         if (table := self._table_for(pending)) is not None:
-            return [table.whole(pending)]
+            return [table.so_far(pending)]
         return [*self._listed, *self.spool.parts(0, pending)]
 
     def _try_search(self) -> None:
@@ -123,30 +161,30 @@ class EpisodeCounter:
 
     def _is_bounded(self) -> bool:
         """Whether the run so far is too long to search at every look."""
-        self._flush(whole=False)
+        self._flush(cycle_ended=False)
         self._table_for(self._cutter.pending())
         return not self._finished and self.spool.stored_events > SEARCHED_AGAIN_EVENTS
 
-    def _flush(self, whole: bool) -> None:
-        for piece in self._cutter.cut(whole):
+    def _flush(self, cycle_ended: bool) -> None:
+        for piece in self._cutter.cut(cycle_ended):
             self._take(piece)
-        self._count(self._digest.drain())
+        self._count(self._distinct.drain())
 
-    def _take(self, piece: Piece) -> None:
-        self._count(self._digest.add(piece, NOVEL_SHARE if self._table is None else self._table.novel_share(piece)))
+    def _take(self, piece: RunPiece) -> None:
+        self._count(self._distinct.add(piece, NOVEL_SHARE if self._table is None else self._table.novel_share(piece)))
 
-    def _count(self, pieces: Iterable[Piece]) -> None:
+    def _count(self, pieces: Iterable[RunPiece]) -> None:
         for piece in pieces:
             if (table := self._table_for([piece])) is not None:
                 table.add(piece)
             else:
                 self.spool.append(piece)
 
-    def _table_for(self, pieces: list[Piece]) -> Table | None:
+    def _table_for(self, pieces: list[RunPiece]) -> CountTable | None:
         """The table, unless it is gone or these pieces bring too many types."""
         if self._table is not None and not all(self._table.admit(piece) for piece in pieces):
-            whole, interval = self._table.whole([]), self._table.close_interval()
-            self._listed, self._listed_in_interval = _if_any(whole), _if_any(interval)
+            run, interval = self._table.so_far([]), self._table.close_interval()
+            self._listed, self._listed_in_interval = _if_any(run), _if_any(interval)
             self._table = None
         return self._table
 
@@ -164,5 +202,39 @@ class EpisodeCounter:
         return bounds
 
 
-def _if_any(listing: Listing) -> list[Part]:
+def _if_any(listing: CountedPart) -> list[Part]:
     return [listing] if listing.events else []
+
+
+def mine_arrays(times: np.ndarray, types: np.ndarray, search: Search, windows: int) -> Counts:
+    """The episodes that meet the thresholds in these events, which span this many `windows`."""
+    if len(times) <= SMALL_EVENTS:
+        piece = RunPiece(np.array(times, np.int64), np.array(types, np.uint16), 0, len(times))
+        return mine_piece(piece, search.measure, search.max_length, search.goal(windows))
+    counter = EpisodeCounter(search)
+    counter.update(times, types)
+    counter.finish()
+    return counter.counts(windows)
+
+
+def count_episodes(times: np.ndarray, types: np.ndarray, measure: Measure, episodes: np.ndarray) -> np.ndarray:
+    """The exact count, as int64, of each row of `episodes`: type ids padded with -1, sorted if parallel."""
+    length = longest(episodes)
+    if not length:
+        return np.zeros(len(episodes), np.int64)
+    used = np.bincount(episodes[episodes >= 0], minlength=1 << 16) > 0
+    if not (kept := used.take(types)).all():
+        times, types = times[kept], types[kept]
+    type_count = int(np.count_nonzero(used))
+    many = type_count ** (length - 1) <= TABLE_ROWS_PER_WANTED_EPISODE * len(episodes)
+    if many and fits(type_count, measure.kind, length):
+        counter = EpisodeCounter(Search(measure, length))
+        counter.update(times, types)
+        return counter.count_of(episodes).counts
+    guide, cutter, windows = Guide(episodes, measure), PieceCutter(measure, length), DistinctWindows(measure)
+    for piece in cutter.add(times, types):
+        for shortened in windows.add(piece):
+            guide.add(shortened)
+    for piece in (*windows.drain(), *cutter.cut(cycle_ended=True)):
+        guide.add(piece)
+    return guide.counts

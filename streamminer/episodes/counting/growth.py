@@ -15,9 +15,17 @@ import numpy as np
 
 from streamminer.episodes.counting import growth_kernels as kernels
 from streamminer.episodes.counting.growth_kernels import COUNT, GUIDE, PARENT, TYPE
-from streamminer.episodes.counting.pieces import NEVER, Piece
-from streamminer.episodes.counting.rows import longest, padded, reversed_rows, row_keys
-from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal, explosion
+from streamminer.episodes.counting.pieces import NEVER, RunPiece
+from streamminer.episodes.counting.rows import (
+    MAX_EPISODES,
+    Counts,
+    Goal,
+    explosion,
+    longest,
+    padded,
+    reversed_rows,
+    row_keys,
+)
 from streamminer.executors import stop_if_abandoned
 from streamminer.options import COUNTS, Measure
 
@@ -35,7 +43,7 @@ _NO_GUIDE: GuideArrays = (np.empty(0, np.int64),) * 3
 class _Growth:
     """Walks the tree of episodes depth first, a batch of siblings and cousins at a time."""
 
-    def __init__(self, piece: Piece, measure: Measure, max_length: int, type_count: int, guide: GuideArrays) -> None:
+    def __init__(self, piece: RunPiece, measure: Measure, max_length: int, type_count: int, guide: GuideArrays) -> None:
         window, parallel = measure.window or 0, measure.kind == "parallel"
         links, twins, self._roots = kernels.link_events(piece.times, piece.types, piece.weights(), window, type_count)
         self._events = piece.times, piece.types, links, twins if parallel else None
@@ -104,7 +112,7 @@ class _Growth:
         return estimate
 
 
-def mine_piece(piece: Piece, measure: Measure, max_length: int, goal: Goal) -> Counts:
+def mine_piece(piece: RunPiece, measure: Measure, max_length: int, goal: Goal) -> Counts:
     """The episodes of a piece without context that meet `goal`, in the order of `row_keys`."""
     type_count = int(piece.types.max(initial=0)) + 1
     growth = _Growth(piece, measure, max_length, type_count, _NO_GUIDE)
@@ -181,7 +189,7 @@ class Guide:
         self._used[self._arrays[1][1:]] = True
         self._type_count = int(episodes.max(initial=0)) + 1
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: RunPiece) -> None:
         if not self._length:
             return
         kept = self._used[piece.types]

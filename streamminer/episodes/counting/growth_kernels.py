@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numba import int64, uint64
 
-from streamminer.episodes.counting.lanes import prefetch
 from streamminer.episodes.counting.pieces import NEVER
+from streamminer.episodes.counting.simd import prefetch
 from streamminer.jit import kernel, kernel_with
 
 # What a scan does with the occurrences it finds.
@@ -50,7 +50,7 @@ def link_events(
     head = reach = cycles = 0
     for event in range(len(times)):
         head = head if times[event] == times[head] else event
-        while uint64(times[event] - times[reach]) > uint64(window - 1):
+        while uint64(times[event] - times[reach]) > uint64(int64(window) - 1):
             reach += 1
         links[event, HEAD], links[event, REACH], links[event, WEIGHT] = head, reach, weights[event]
         twins[event, 0] = previous = latest[types[event]]
@@ -74,7 +74,7 @@ def _offer(output: Output, job: int, kinds: int, kind: int, occurrence: tuple[in
     """
     tallies, touched, lists = output
     start, end = occurrence
-    row = uint64(kind * TALLY_FIELDS)
+    row = uint64(int64(kind) * TALLY_FIELDS)
     mark = tallies[row + uint64(MARK)]
     minimal = start > mark
     tallies[row + uint64(MARK)] = max(start, mark)

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from streamminer.episodes.counting.growth import Guide, mine_piece
-from streamminer.episodes.counting.pieces import NEVER, Piece
-from streamminer.episodes.counting.rows import distinct, look_up
-from streamminer.episodes.counting.search import MAX_EPISODES, Counts, Goal, explosion
+from streamminer.episodes.counting.pieces import NEVER, RunPiece, join
+from streamminer.episodes.counting.rows import MAX_EPISODES, Counts, Goal, distinct, explosion, look_up
+from streamminer.events.spool import Page, Spool
 from streamminer.options import Measure
 
 MAX_CANDIDATES = 4 * MAX_EPISODES
@@ -26,6 +27,12 @@ Candidates = tuple[np.ndarray, int]
 
 Tally = tuple[np.ndarray, np.ndarray]
 """For each of some episodes: its count, and the cycle at which its last non-overlapped occurrence ended."""
+
+MEMORY_EVENTS = 1 << 21
+"""This many events are kept in memory, and about as many are searched at a time."""
+
+ADMITTED_PER_STRETCH = 10_000
+TRACKED = 50_000
 
 
 class Part(Protocol):
@@ -42,7 +49,7 @@ class Part(Protocol):
 
 
 @dataclass(frozen=True)
-class Listing:
+class CountedPart:
     """A stretch whose counts are all known, in the order of `row_keys`. `ends` go with non-overlapped counts."""
 
     found: Counts
@@ -60,10 +67,10 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredPart:
     """A stretch whose events fit in memory once loaded."""
 
-    load: Callable[[], Piece]
+    load: Callable[[], RunPiece]
     events: int
     measure: Measure
     max_length: int
@@ -90,7 +97,7 @@ def tally_parts(parts: Sequence[Part], episodes: np.ndarray, ends: np.ndarray | 
 def shared_out(goal: Goal, parts: Sequence[Part]) -> list[Goal]:
     """A goal for each part, such that an episode that misses them all misses `goal.least` in the whole."""
     # A listing can afford any threshold, and a short stretch after it cannot afford a low one.
-    searched = sum(part.events for part in parts if not isinstance(part, Listing))
+    searched = sum(part.events for part in parts if not isinstance(part, CountedPart))
     sizes = [min(part.events, searched or part.events) + 1 for part in parts]
     return [replace(goal, least=(goal.least - 1) * size // sum(sizes) + 1) for size in sizes]
 
@@ -131,9 +138,9 @@ def mine_part(part: Part, goal: Goal) -> Counts:
     """The episodes that meet `goal`, with exact counts. With a pool, `floor` says down to which count."""
     if isinstance(part, Chain) and len(part.parts) == 1:
         part = part.parts[0]
-    if isinstance(part, Listing):
+    if isinstance(part, CountedPart):
         return goal.select(part.found)
-    if isinstance(part, Stored) and not (piece := part.load()).lead:
+    if isinstance(part, StoredPart) and not (piece := part.load()).lead:
         return mine_piece(piece, part.measure, part.max_length, goal)
     if goal.pool is None or not goal.top:
         found = _counted(part, goal)
@@ -148,3 +155,116 @@ def mine_part(part: Part, goal: Goal) -> Counts:
 def _counted(part: Part, goal: Goal) -> Counts:
     episodes, complete_from = part.candidates(goal)
     return Counts(episodes, tally_parts([part], episodes)[0], floor=complete_from)
+
+
+@dataclass(frozen=True, slots=True)
+class _Filed:
+    page: Page
+    lead: int
+    events: int
+
+    def __len__(self) -> int:
+        return len(self.page)
+
+
+class KeptPieces:
+    """The pieces of a run, kept for a second look: the first ones in memory, the rest in a temporary file."""
+
+    def __init__(self, measure: Measure, max_length: int) -> None:
+        self._measure, self._max_length = measure, max_length
+        self._entries: list[RunPiece | _Filed] = []
+        self._spool = Spool()
+        self.events = self.stored_events = 0
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def append(self, piece: RunPiece) -> None:
+        self.events += piece.events
+        self.stored_events += len(piece)
+        if self.stored_events > MEMORY_EVENTS:
+            self._entries.append(self._write(piece))
+        else:  # copied, since a short piece may be a view of a long buffer
+            self._entries.append(
+                RunPiece(piece.times.copy(), piece.types.copy(), piece.lead, piece.events, piece.repeats)
+            )
+
+    def pieces(self) -> list[RunPiece]:
+        return [self._piece(entry) for entry in self._entries]
+
+    def parts(self, first: int, pending: list[RunPiece]) -> list[StoredPart]:
+        """The pieces from number `first` on and then `pending`, in groups of about equal size that fit in memory."""
+        entries = [*self._entries[first:], *pending]
+        sizes = np.cumsum([len(entry) for entry in entries])
+        total = int(sizes[-1]) if entries else 0
+        groups: dict[int, list[RunPiece | _Filed]] = {}
+        for entry, size in zip(entries, sizes.tolist(), strict=True):
+            groups.setdefault((size - 1) * -(-total // MEMORY_EVENTS) // total, []).append(entry)
+        return [
+            StoredPart(
+                partial(self._load, group), sum(entry.events for entry in group), self._measure, self._max_length
+            )
+            for group in groups.values()
+        ]
+
+    def _load(self, entries: list[RunPiece | _Filed]) -> RunPiece:
+        return join([self._piece(entry) for entry in entries], self._measure)
+
+    def _write(self, piece: RunPiece) -> _Filed:
+        columns = {"times": piece.times, "types": piece.types, "repeats": piece.repeats}
+        page = self._spool.write({name: own for name, own in columns.items() if own is not None})
+        return _Filed(page, piece.lead, piece.events)
+
+    def _piece(self, entry: RunPiece | _Filed) -> RunPiece:
+        if isinstance(entry, RunPiece):
+            return entry
+        return RunPiece(lead=entry.lead, events=entry.events, **self._spool.read(entry.page))
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Tracked episodes with their lower and upper bounds, and `others`, which no other episode's count exceeds.
+
+    They serve a live run that is too long to search again at every look. Each new part is searched once. Whatever was
+    ever frequent in one keeps being counted, and what an episode may have gained before it was admitted is the gap
+    between its bounds (as in Manku and Motwani's lossy counting).
+
+    For non-overlapped counts, `ends` says where each episode's last counted occurrence ended.
+    """
+
+    episodes: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    ends: np.ndarray
+    others: int = 0
+
+    @staticmethod
+    def empty(max_length: int) -> Bounds:
+        return Bounds(np.empty((0, max_length), np.int32), *(np.empty(0, np.int64),) * 3)
+
+    def after(self, part: Part, least: int, overlaps_matter: bool) -> Bounds:
+        """The bounds once `part` is added, in which episodes that count `least` are admitted."""
+        admitted, complete_from = part.candidates(Goal(least, pool=ADMITTED_PER_STRETCH))
+        episodes = distinct(np.concatenate([self.episodes, admitted]))[0]
+        places = look_up(self.episodes, np.arange(len(self.episodes)), episodes, -1)
+        # The first occurrence of a late non-overlapped episode may overlap one that went uncounted.
+        doubt = int(overlaps_matter and self.others > 0)
+        gains, ends = part.tally(episodes, np.append(self.ends, NEVER)[places])
+        lower = np.append(self.lower, -doubt)[places] + gains
+        upper = np.append(self.upper, self.others)[places] + gains
+        cut = Goal(pool=TRACKED).threshold(upper)
+        kept = upper >= cut
+        others = max(self.others + complete_from - 1, cut - 1)
+        return Bounds(episodes[kept], lower[kept], upper[kept], ends[kept], others)
+
+    def counts(self) -> Counts:
+        return replace(_bounded(self.episodes, self.lower, self.upper), floor=self.others + 1)
+
+    def count_of(self, episodes: np.ndarray) -> Counts:
+        lower = look_up(self.episodes, self.lower, episodes, 0)
+        return _bounded(episodes, lower, look_up(self.episodes, self.upper, episodes, self.others))
+
+
+def _bounded(episodes: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Counts:
+    lower = np.maximum(lower, 0)
+    return Counts(episodes, lower, None if np.array_equal(lower, upper) else upper)

@@ -25,7 +25,7 @@ NO_EVENTS: Events = (np.empty(0, np.int64), np.empty(0, np.uint16))
 
 
 @dataclass(frozen=True)
-class Piece:
+class RunPiece:
     """Whole cycles that stand for one stretch of a run.
 
     Attributes:
@@ -54,38 +54,40 @@ class Piece:
         weights[: self.lead] = 0
         return weights
 
-    def with_context_counted(self) -> Piece:
+    def with_context_counted(self) -> RunPiece:
         """The piece as a trace of its own. Only then does a rare episode rule out those that extend it."""
         weights = self.weights().copy()
         weights[: self.lead] = 1
         return replace(self, lead=0, repeats=weights)
 
-    def only(self, kept: np.ndarray) -> Piece:
+    def only(self, kept: np.ndarray) -> RunPiece:
         """The piece without the events whose place in the mask `kept` is False."""
         repeats = None if self.repeats is None else self.repeats[kept]
-        return Piece(self.times[kept], self.types[kept], int(np.count_nonzero(kept[: self.lead])), self.events, repeats)
+        return RunPiece(
+            self.times[kept], self.types[kept], int(np.count_nonzero(kept[: self.lead])), self.events, repeats
+        )
 
 
-def join(pieces: Sequence[Piece], measure: Measure) -> Piece:
+def join(pieces: Sequence[RunPiece], measure: Measure) -> RunPiece:
     """Consecutive pieces as one."""
     if len(pieces) <= 1:
-        return pieces[0] if pieces else Piece(*NO_EVENTS, 0, 0)
+        return pieces[0] if pieces else RunPiece(*NO_EVENTS, 0, 0)
     lead, events = pieces[0].lead, sum(piece.events for piece in pieces)
     if all(piece.repeats is None for piece in pieces):
         times = np.concatenate([pieces[0].times[:lead], *(piece.times[piece.lead :] for piece in pieces)])
         types = np.concatenate([pieces[0].types[:lead], *(piece.types[piece.lead :] for piece in pieces)])
-        return Piece(times, types, lead, events)
+        return RunPiece(times, types, lead, events)
     return side_by_side(pieces, measure.window or NO_WINDOW)
 
 
-def side_by_side(pieces: Sequence[Piece], window: int) -> Piece:
+def side_by_side(pieces: Sequence[RunPiece], window: int) -> RunPiece:
     """Pieces as one, a whole window apart on a clock of their own."""
     gaps, first = np.full(sum(map(len, pieces)), window, np.int64), 0
     for piece in pieces:
         np.subtract(piece.times[1:], piece.times[:-1], out=gaps[first + 1 : first + len(piece)])
         first += len(piece)
     np.minimum(gaps.view(np.uint64), window, out=gaps.view(np.uint64))
-    return Piece(
+    return RunPiece(
         np.cumsum(gaps, out=gaps),
         np.concatenate([piece.types for piece in pieces]),
         pieces[0].lead,
@@ -131,27 +133,27 @@ def _latest_occurrences(times: np.ndarray, types: np.ndarray, max_length: int, p
     return kept
 
 
-class Cutter:
+class PieceCutter:
     """Gathers batches of any size into pieces of whole cycles. `context` is what precedes the next piece."""
 
     def __init__(self, measure: Measure, max_length: int, context: Events = NO_EVENTS) -> None:
         self._measure, self._max_length = measure, max_length
         self._start(context, NO_EVENTS)
 
-    def add(self, times: np.ndarray, types: np.ndarray) -> Iterator[Piece]:
+    def add(self, times: np.ndarray, types: np.ndarray) -> Iterator[RunPiece]:
         """Take a batch, and yield the pieces it completes."""
         while len(times) > (room := len(self._times) - self._used):
             self._append(times[:room], types[:room])
             times, types = times[room:], types[room:]
-            yield from self.cut(whole=False)
+            yield from self.cut(cycle_ended=False)
         self._append(times, types)
 
-    def cut(self, whole: bool) -> Iterator[Piece]:
-        """Yield what has been gathered: all of it if `whole`, else without the last cycle, which may go on."""
+    def cut(self, cycle_ended: bool) -> Iterator[RunPiece]:
+        """Yield what has been gathered: all of it if `cycle_ended`, else without the last cycle."""
         times, types, lead = self._times[: self._used], self._types[: self._used], len(self.context[0])
         if len(times) == lead:
             return
-        end = len(times) if whole else int(np.searchsorted(times, times[-1]))
+        end = len(times) if cycle_ended else int(np.searchsorted(times, times[-1]))
         rest = times[end:], types[end:]
         if len(times) - end > PIECE_EVENTS // 2:  # no episode can use more than max_length equal events
             present, numbers = np.unique(rest[1], return_counts=True)
@@ -161,12 +163,12 @@ class Cutter:
             self._start(self.context, rest)
             return
         self._start(context_after((times[:end], types[:end]), self._measure, self._max_length), rest)
-        yield Piece(times[:end], types[:end], lead, end - lead)
+        yield RunPiece(times[:end], types[:end], lead, end - lead)
 
-    def pending(self) -> list[Piece]:
+    def pending(self) -> list[RunPiece]:
         """What has been gathered, as no piece or one, without giving it up."""
         lead = len(self.context[0])
-        piece = Piece(self._times[: self._used], self._types[: self._used], lead, self._used - lead)
+        piece = RunPiece(self._times[: self._used], self._types[: self._used], lead, self._used - lead)
         return [piece] if piece.events else []
 
     def _start(self, context: Events, rest: Events) -> None:

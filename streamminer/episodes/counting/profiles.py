@@ -7,8 +7,8 @@ profiles, with one bit per profile, so that a step of AND and popcount serves 64
 import numpy as np
 from numba import int64, uint64
 
-from streamminer.episodes.counting.lanes import (
-    LANES,
+from streamminer.episodes.counting.simd import (
+    VECTOR_SIZE,
     add,
     bit_count,
     equal_bits,
@@ -25,9 +25,9 @@ from streamminer.jit import kernel_with
 BLOCK_WORDS = 64
 CACHE_BITS = 14
 MULTIPLIER, OTHER_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
-ALL_LANES = (1 << LANES) - 1
+ALL_EQUAL = (1 << VECTOR_SIZE) - 1
 
-Settings = tuple[int, int, int, int]
+Sliding = tuple[int, int, int, int]
 """The last row of arrivals, the window, the longest episode, and the sign that time is added with."""
 
 
@@ -75,7 +75,7 @@ def _by_cycle(
     for event in range(len(times)):
         time = times[event] - origin
         last, previous = last + (time != previous), time
-        cell = uint64(last * width + types[event])
+        cell = uint64(last * width + int64(types[event]))
         arrivals[cell] = min(arrivals[cell] + 1, max_length)
         clock[uint64(last)] = time
     return last
@@ -85,7 +85,7 @@ def _by_cycle(
 def _slide(
     arrivals: np.ndarray,
     clock: np.ndarray,
-    settings: Settings,
+    settings: Sliding,
     inside: np.ndarray,
     table: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     found: int,
@@ -101,20 +101,20 @@ def _slide(
     clock[last + 1] = clock[last] + window + 1  # never enters
     entering, leaving, since, current, quiet = 1, 1, 0, 0, 0
     while leaving <= last:
-        if quiet == LANES:
+        if quiet == VECTOR_SIZE:
             entering, leaving = _leap(arrivals, clock, settings, inside, entering, leaving)
             quiet = 0
         enters_at, leaves_at = clock[uint64(entering)], clock[uint64(leaving)] + window
         enters, leaves = int64(enters_at <= leaves_at), int64(leaves_at <= enters_at)
-        come, go, changed, lane = (entering & -enters) * width, (leaving & -leaves) * width, 0, 0
+        come, go, changed, column = (entering & -enters) * width, (leaving & -leaves) * width, 0, 0
         entering, leaving = entering + enters, leaving + leaves
         while True:
-            before = load(inside, lane)
-            after = add(before, widened(subtract(load(arrivals, come + lane), load(arrivals, go + lane))))
-            store(inside, lane, after)
-            changed |= equal_bits(minimum(before, max_length), minimum(after, max_length)) ^ ALL_LANES
-            lane += LANES
-            if lane >= width:
+            before = load(inside, column)
+            after = add(before, widened(subtract(load(arrivals, come + column), load(arrivals, go + column))))
+            store(inside, column, after)
+            changed |= equal_bits(minimum(before, max_length), minimum(after, max_length)) ^ ALL_EQUAL
+            column += VECTOR_SIZE
+            if column >= width:
                 break
         quiet = 0 if changed else quiet + 1
         if not changed:
@@ -122,15 +122,15 @@ def _slide(
         now = min(enters_at, leaves_at)
         cycles[uint64(current)] += sign * (now - since)
         since, key, differences = now, uint64(0), 0
-        for lane in range(0, width, LANES):
-            store(profiles, found * width + lane, minimum(load(inside, lane), max_length))
-            word = uint64(found * size + lane // 8)
+        for column in range(0, width, VECTOR_SIZE):
+            store(profiles, found * width + column, minimum(load(inside, column), max_length))
+            word = uint64(found * size + column // 8)
             key = (key ^ key >> uint64(32) ^ words[word]) * MULTIPLIER + words[word + uint64(1)] * OTHER_MULTIPLIER
         slot = key >> uint64(64 - CACHE_BITS)
         current = cache[slot]
-        for lane in range(0, width, LANES):
+        for column in range(0, width, VECTOR_SIZE):
             differences |= (
-                equal_bits(load(profiles, found * width + lane), load(profiles, current * width + lane)) ^ ALL_LANES
+                equal_bits(load(profiles, found * width + column), load(profiles, current * width + column)) ^ ALL_EQUAL
             )
         if differences:
             cache[slot], cycles[uint64(found)] = found, 0
@@ -140,26 +140,26 @@ def _slide(
 
 @kernel_with(_nrt=False)
 def _leap(
-    arrivals: np.ndarray, clock: np.ndarray, settings: Settings, inside: np.ndarray, entering: int, leaving: int
+    arrivals: np.ndarray, clock: np.ndarray, settings: Sliding, inside: np.ndarray, entering: int, leaving: int
 ) -> tuple[int, int]:
     """Slide on by many rows at a time, while no order of their coming and going could change the profile."""
     last, window, max_length, _ = settings
     width = len(inside) // 2
-    while entering + LANES <= last:
-        until = min(clock[entering + LANES], clock[leaving + LANES] + window)
-        come = LANES - bit_count(greater_bits(load(clock, entering), until - 1))
-        go = LANES - bit_count(greater_bits(load(clock, leaving), until - 1 - window))
-        for lane in range(0, width, LANES):
-            before = most = least = load(inside, lane)
+    while entering + VECTOR_SIZE <= last:
+        until = min(clock[entering + VECTOR_SIZE], clock[leaving + VECTOR_SIZE] + window)
+        come = VECTOR_SIZE - bit_count(greater_bits(load(clock, entering), until - 1))
+        go = VECTOR_SIZE - bit_count(greater_bits(load(clock, leaving), until - 1 - window))
+        for column in range(0, width, VECTOR_SIZE):
+            before = most = least = load(inside, column)
             for row in range(entering, entering + come):
-                most = add(most, widened(load(arrivals, row * width + lane)))
+                most = add(most, widened(load(arrivals, row * width + column)))
             for row in range(leaving, leaving + go):
-                least = subtract(least, widened(load(arrivals, row * width + lane)))
-            if equal_bits(minimum(most, max_length), minimum(least, max_length)) != ALL_LANES:
+                least = subtract(least, widened(load(arrivals, row * width + column)))
+            if equal_bits(minimum(most, max_length), minimum(least, max_length)) != ALL_EQUAL:
                 return entering, leaving
-            store(inside, width + lane, add(most, subtract(least, before)))
-        for lane in range(0, width, LANES):
-            store(inside, lane, load(inside, width + lane))
+            store(inside, width + column, add(most, subtract(least, before)))
+        for column in range(0, width, VECTOR_SIZE):
+            store(inside, column, load(inside, width + column))
         entering, leaving = entering + come, leaving + go
     return entering, leaving
 
@@ -190,12 +190,12 @@ def _pack(profiles: np.ndarray, picks: np.ndarray, width: int, max_length: int, 
     """Byte [m, i, z] of `packed` marks which of the i-th eight picks have more than m events of type z."""
     for copies in range(max_length):
         for eight in range(len(picks) // 8):
-            for lane in range(0, width, LANES):
-                marks = if_greater(load(profiles, picks[uint64(8 * eight)] * width + lane), copies, 1, 0)
+            for column in range(0, width, VECTOR_SIZE):
+                marks = if_greater(load(profiles, picks[uint64(8 * eight)] * width + column), copies, 1, 0)
                 for pick in range(1, 8):
-                    profile = load(profiles, picks[uint64(8 * eight + pick)] * width + lane)
+                    profile = load(profiles, picks[uint64(8 * eight + pick)] * width + column)
                     marks = add(add(marks, marks), if_greater(profile, copies, 1, 0))
-                store(packed, (copies * (len(picks) // 8) + eight) * width + lane, marks)
+                store(packed, (copies * (len(picks) // 8) + eight) * width + column, marks)
 
 
 @kernel_with(_nrt=False)

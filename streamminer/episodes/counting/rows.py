@@ -1,6 +1,79 @@
-"""Sorting and matching episodes held as rows of type ids, padded with -1."""
+"""Episodes as rows of type ids, padded with -1: their counts, and how to select, sort and match them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from streamminer.errors import StreamMinerError
+
+MAX_EPISODES = 1_000_000
+TOP_POOL = 30_000
+"""With `top` and no threshold, about this many episodes are kept, so that they can be ranked another way."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Episodes and their counts.
+
+    Attributes:
+        episodes: int32[n, max_length] of type ids, padded with -1. Parallel episodes are sorted by id.
+        counts: int64[n]; lower bounds when there is an `upper`.
+        upper: int64[n], or None when every count is exact.
+        floor: in the result of a search, every episode that is not listed counts less than this.
+    """
+
+    episodes: np.ndarray
+    counts: np.ndarray
+    upper: np.ndarray | None = None
+    floor: int = 1
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Counts:
+        upper = None if self.upper is None else self.upper[rows]
+        return Counts(self.episodes[rows], self.counts[rows], upper, self.floor)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The episodes that count at least `least`; with a `pool`, only about that many of the most frequent.
+
+    Episodes that tie at the end of the pool are left out together. If they are needed to reach `top`, the shorter
+    ones and those with lower ids fill the pool. So the result does not depend on the order of the search.
+    """
+
+    least: int = 1
+    pool: int | None = None
+    top: int = 0
+
+    def threshold(self, counts: np.ndarray) -> int:
+        """The least count wanted, given the counts known so far. More counts can only raise it."""
+        if self.pool is None or len(counts) <= self.pool:
+            return self.least
+        falling = -np.partition(-counts, [max(self.top - 1, 0), self.pool])
+        past_ties = int(falling[self.pool]) + 1
+        return max(self.least, min(past_ties, int(falling[self.top - 1])) if self.top else past_ties)
+
+    def select(self, found: Counts) -> Counts:
+        """The wanted rows of `found`. A bounded row stays if its upper bound is enough."""
+        threshold = self.threshold(found.counts)
+        wanted = np.flatnonzero((found.counts if found.upper is None else found.upper) >= threshold)
+        if self.pool is not None and self.top and len(wanted) > self.pool:
+            order = np.lexsort((row_keys(found.episodes[wanted]), -found.counts[wanted]))
+            wanted, threshold = np.sort(wanted[order[: self.pool]]), threshold + 1
+        if len(wanted) > MAX_EPISODES:
+            raise explosion()
+        return replace(found[wanted], floor=max(found.floor, threshold))
+
+
+def explosion() -> StreamMinerError:
+    return StreamMinerError(
+        f"the search would list over {MAX_EPISODES:,} episodes: raise `min_count` or `min_frequency`, "
+        "lower `max_length` or `window`, or give `top` with no threshold"
+    )
 
 
 def row_keys(episodes: np.ndarray) -> np.ndarray:

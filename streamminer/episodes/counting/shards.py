@@ -17,12 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from streamminer.episodes.counting.counter import EpisodeCounter
+from streamminer.episodes.counting.counter import EpisodeCounter, Search
 from streamminer.episodes.counting.growth import Guide
 from streamminer.episodes.counting.parts import (
+    MEMORY_EVENTS,
     Candidates,
     Chain,
-    Listing,
+    CountedPart,
+    KeptPieces,
     Part,
     Tally,
     mine_part,
@@ -30,10 +32,8 @@ from streamminer.episodes.counting.parts import (
     tally_parts,
     united,
 )
-from streamminer.episodes.counting.pieces import NEVER, NO_EVENTS, Cutter, Events, Piece, context_after
-from streamminer.episodes.counting.rows import distinct, padded
-from streamminer.episodes.counting.search import Counts, Goal, Search
-from streamminer.episodes.counting.spool import MEMORY_EVENTS, KeptPieces
+from streamminer.episodes.counting.pieces import NEVER, NO_EVENTS, Events, PieceCutter, RunPiece, context_after
+from streamminer.episodes.counting.rows import Counts, Goal, distinct, padded
 from streamminer.events import Batch
 from streamminer.executors import stop_if_abandoned
 
@@ -79,16 +79,16 @@ class _Shard:
         last_ends[open_rows] = ends
         return changes, last_ends
 
-    def _growing_pieces(self) -> Iterator[Piece]:
+    def _growing_pieces(self) -> Iterator[RunPiece]:
         """Short pieces first, since most episodes meet their guess within a few windows."""
-        cutter, size = Cutter(self.search.measure, self.search.max_length, self.context), FIRST_MENDING_EVENTS
+        cutter, size = PieceCutter(self.search.measure, self.search.max_length, self.context), FIRST_MENDING_EVENTS
         for batch in self.read(self.start, self.end):
             while len(batch) > size:
                 yield from cutter.add(batch.times[:size], batch.types[:size])
-                yield from cutter.cut(whole=False)
+                yield from cutter.cut(cycle_ended=False)
                 batch, size = batch[size:], 2 * size
             yield from cutter.add(batch.times, batch.types)
-        yield from cutter.cut(whole=True)
+        yield from cutter.cut(cycle_ended=True)
 
     def _parts(self) -> list[Part]:
         counter = EpisodeCounter(self.search, self.context)
@@ -193,13 +193,13 @@ def _contexts(
 def _tails(read: Read, searches: Sequence[Search], span: tuple[int, int]) -> list[Events]:
     start, end = span
     longest = max((search.measure.window or end - start for search in searches), default=0)
-    cutters = [Cutter(search.measure, search.max_length) for search in searches]
+    cutters = [PieceCutter(search.measure, search.max_length) for search in searches]
     for batch in read(max(start, end - longest), end):
         stop_if_abandoned()
         for cutter in cutters:
             list(cutter.add(batch.times, batch.types))
     for cutter in cutters:
-        list(cutter.cut(whole=True))
+        list(cutter.cut(cycle_ended=True))
     return [cutter.context for cutter in cutters]
 
 
@@ -210,7 +210,7 @@ def _first_pass(
     most_events: int,
     span: tuple[int, int],
     contexts: list[Events],
-) -> tuple[int, list[Listing | list[Piece] | None], Any]:
+) -> tuple[int, list[CountedPart | list[RunPiece] | None], Any]:
     """A shard's events, what can be sent back for each search (all counts, a few pieces or nothing), and observer."""
     observer, events = observe(*span) if observe else None, 0
     counters = {number: EpisodeCounter(searches[number], context) for number, context in enumerate(contexts)}
@@ -222,10 +222,10 @@ def _first_pass(
         for counter in counters.values():
             counter.update(batch.times, batch.types)
         counters = {number: kept for number, kept in counters.items() if kept.spool.stored_events <= most_events}
-    results: list[Listing | list[Piece] | None] = [None] * len(searches)
+    results: list[CountedPart | list[RunPiece] | None] = [None] * len(searches)
     for number, counter in counters.items():
         counter.finish()
-        listings = [part for part in counter.parts() if isinstance(part, Listing)]
+        listings = [part for part in counter.parts() if isinstance(part, CountedPart)]
         if not len(counter.spool):
             results[number] = listings[0]
         elif not listings and counter.spool.stored_events <= most_events:
@@ -235,10 +235,10 @@ def _first_pass(
 
 def _combined(sharded: _Sharded, search: Search, results: list[Any]) -> Part:
     """The run as one part: here if the first pass brought back enough, else still in its shards."""
-    if results and all(isinstance(result, Listing) for result in results):
+    if results and all(isinstance(result, CountedPart) for result in results):
         episodes = distinct(np.concatenate([listing.found.episodes for listing in results]))[0]
         guesses = (listing.tally(episodes, np.full(len(episodes), NEVER)) for listing in results)
-        return Listing(Counts(episodes, sharded.add_up(episodes, guesses)[0]), None, sharded.events)
+        return CountedPart(Counts(episodes, sharded.add_up(episodes, guesses)[0]), None, sharded.events)
     if all(isinstance(result, list) for result in results):
         spool = KeptPieces(search.measure, search.max_length)
         return Chain(spool.parts(0, [piece for pieces in results for piece in pieces]), search.max_length)

@@ -7,15 +7,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from streamminer.episodes.counting import sweep
 from streamminer.episodes.counting import table_kernels as kernels
-from streamminer.episodes.counting.digest import NOVEL_SHARE
-from streamminer.episodes.counting.lanes import LANES
-from streamminer.episodes.counting.parts import Listing
-from streamminer.episodes.counting.pieces import NEVER, NO_WINDOW, Piece
+from streamminer.episodes.counting.distinct_windows import NOVEL_SHARE
+from streamminer.episodes.counting.parts import CountedPart
+from streamminer.episodes.counting.pieces import NEVER, NO_WINDOW, RunPiece
 from streamminer.episodes.counting.profiles import add_windows
-from streamminer.episodes.counting.rows import look_up, padded, sorted_rows
-from streamminer.episodes.counting.search import Counts
+from streamminer.episodes.counting.rows import Counts, look_up, padded, sorted_rows
+from streamminer.episodes.counting.simd import VECTOR_SIZE
 from streamminer.options import COUNTS, MAX_WINDOW, Measure
 
 MAX_TYPES = 127
@@ -31,7 +29,7 @@ SHORT_SWEEP_STEPS, SHORT_SWEEP_NOVEL_SHARE = 40, 0.03
 
 
 def _width(type_count: int) -> int:
-    return max(1, math.ceil(type_count / LANES)) * LANES
+    return max(1, math.ceil(type_count / VECTOR_SIZE)) * VECTOR_SIZE
 
 
 def fits(type_count: int, kind: str, max_length: int) -> bool:
@@ -73,7 +71,7 @@ def _aligned_zeros(size: int, dtype: type) -> np.ndarray:
     return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size]
 
 
-class Table:
+class CountTable:
     """The counts so far. It grows as new types come, until it would be too large."""
 
     def __init__(self, measure: Measure, max_length: int) -> None:
@@ -81,13 +79,13 @@ class Table:
         self._by_profile = (measure.count, measure.kind) == ("winepi", "parallel")
         self._types = np.empty(0, np.int32)
         self._numbers = np.full(1 << 16, -1, np.int8)
-        self._episodes, self._longer = np.full((1, max_length), -1, np.int32), np.zeros(LANES, np.int32)
+        self._episodes, self._longer = np.full((1, max_length), -1, np.int32), np.zeros(VECTOR_SIZE, np.int32)
         self._totals, self._closed, self._ends = np.zeros(1, np.int64), np.zeros(1, np.int64), np.full(1, NEVER)
         self._swept: tuple[np.ndarray, np.ndarray] | None = None
         self._visits_per_event, self._pieces_swept = 0.0, 0
         self._events = self._closed_events = 0
 
-    def admit(self, piece: Piece) -> bool:
+    def admit(self, piece: RunPiece) -> bool:
         """Make room for the piece's types, if that is possible."""
         if int(piece.times[-1]) - int(piece.times[0]) >= MAX_SPAN:
             return False
@@ -108,36 +106,36 @@ class Table:
         self._types, self._episodes = types, episodes
         self._numbers[types] = np.arange(len(types))
         rows = self._longer.reshape(-1, _width(len(types)))
-        short = (self._measure.window or NO_WINDOW) <= sweep.MAX_WINDOW
-        sweeps = self._measure.kind == "serial" and short and len(types) <= sweep.MAX_TYPES
-        self._swept = sweep.layout(rows, len(types), self._max_length) if sweeps else None
+        short = (self._measure.window or NO_WINDOW) <= kernels.MAX_SWEPT_WINDOW
+        sweeps = self._measure.kind == "serial" and short and len(types) <= kernels.MAX_SWEPT_TYPES
+        self._swept = kernels.sweep_layout(rows, len(types), self._max_length) if sweeps else None
         return True
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: RunPiece) -> None:
         """Count a piece that was admitted."""
         self._count(piece, self._totals, self._ends)
         self._events += piece.events
 
-    def whole(self, pending: list[Piece]) -> Listing:
+    def so_far(self, pending: list[RunPiece]) -> CountedPart:
         """The counts so far, with those of `pending` pieces, which were admitted but are not kept."""
         totals, ends = self._totals.copy(), self._ends.copy()
         for piece in pending:
             self._count(piece, totals, ends)
         return self._listing(totals, ends, self._events + sum(piece.events for piece in pending))
 
-    def close_interval(self) -> Listing:
+    def close_interval(self) -> CountedPart:
         """The counts since the last call."""
         listing = self._listing(self._totals - self._closed, self._ends, self._events - self._closed_events)
         self._closed, self._closed_events = self._totals.copy(), self._events
         return listing
 
-    def _listing(self, counts: np.ndarray, ends: np.ndarray, events: int) -> Listing:
+    def _listing(self, counts: np.ndarray, ends: np.ndarray, events: int) -> CountedPart:
         seen = np.flatnonzero(counts)
         found = Counts(self._episodes.take(seen, axis=0), counts[seen])
-        return Listing(found, ends[seen] if self._measure.count == "nonoverlap" else None, events)
+        return CountedPart(found, ends[seen] if self._measure.count == "nonoverlap" else None, events)
 
-    def novel_share(self, piece: Piece) -> float:
-        """The share of new windows in the coming piece up to which a digest saves this table time."""
+    def novel_share(self, piece: RunPiece) -> float:
+        """The share of new windows in the coming piece up to which `DistinctWindows` saves this table time."""
         if self._by_profile:
             return 0
         if not len(self._types):
@@ -146,7 +144,7 @@ class Table:
         return SHORT_SWEEP_NOVEL_SHARE if short else NOVEL_SHARE
 
     def _sweep_steps(self) -> int:
-        return len(self._longer) // LANES // len(self._types)
+        return len(self._longer) // VECTOR_SIZE // len(self._types)
 
     def _sweep_is_quicker(self) -> bool:
         """Judged by the last piece whose episodes were visited. Now and then one is, since programs change."""
@@ -154,7 +152,7 @@ class Table:
         measured = self._pieces_swept < PIECES_BETWEEN_VISITS and steps <= STEPS_PER_VISIT * self._visits_per_event
         return steps <= ALWAYS_SWEPT_STEPS or measured
 
-    def _count(self, piece: Piece, totals: np.ndarray, ends: np.ndarray) -> None:
+    def _count(self, piece: RunPiece, totals: np.ndarray, ends: np.ndarray) -> None:
         types = self._numbered(piece.types)
         if self._by_profile:
             longer = self._longer.reshape(-1, _width(len(self._types)))
@@ -162,7 +160,7 @@ class Table:
         else:
             self._count_occurrences(piece, types, totals, ends)
 
-    def _count_occurrences(self, piece: Piece, types: np.ndarray, totals: np.ndarray, ends: np.ndarray) -> None:
+    def _count_occurrences(self, piece: RunPiece, types: np.ndarray, totals: np.ndarray, ends: np.ndarray) -> None:
         count, serial, width = self._measure.count, self._measure.kind == "serial", _width(len(self._types))
         span = int(piece.times[-1]) - int(piece.times[0]) + 1
         window = self._measure.window or NO_WINDOW
@@ -174,7 +172,7 @@ class Table:
         times += first_time
 
         owners = self._longer if serial or count != "nonoverlap" else np.arange(len(totals), dtype=np.int32)
-        plain = piece.repeats is None and span <= sweep.MAX_MEAN_GAP * len(piece)
+        plain = piece.repeats is None and span <= kernels.MAX_SWEPT_MEAN_GAP * len(piece)
         swept = self._swept if plain and self._sweep_is_quicker() else None
         owners = owners if swept is None else swept[0]
         tally, own_ends = _aligned_zeros(len(owners), dtype), _aligned_zeros(len(owners), dtype)
@@ -184,7 +182,7 @@ class Table:
         settings = COUNTS.index(count), window, self._max_length, width
         if swept is not None:
             narrow = *(_aligned_zeros(len(tally), np.int16) for _ in range(3)), np.arange(width, dtype=np.int16)
-            sweep.sweep_serial((times, types, piece.lead), settings, (tally, own_ends), narrow, swept[1])
+            kernels.sweep_serial((times, types, piece.lead), settings, (tally, own_ends), narrow, swept[1])
             self._pieces_swept += 1
         else:
             rows = min(window, len(piece)) + 3 if serial else 2 * self._max_length

@@ -1,6 +1,6 @@
 import pytest
 
-from streamminer.episodes.counting import bounds, counter, digest, pieces, shards, spool, table
+from streamminer.episodes.counting import counter, distinct_windows, parts, pieces, shards, table
 
 
 @pytest.fixture(params=["table", "search", "outgrown table"])
@@ -9,12 +9,12 @@ def engine(request, monkeypatch):
     monkeypatch.setattr(table, "MAX_TYPES", {"table": 127, "search": 0, "outgrown table": 3}[request.param])
     monkeypatch.setattr(pieces, "PIECE_EVENTS", 12)
     monkeypatch.setattr(pieces, "THINNED_CONTEXT_EVENTS", 10)
-    monkeypatch.setattr(digest, "MIN_PIECE_EVENTS", 3)
-    monkeypatch.setattr(digest, "MAX_EVENTS_HELD", 40)
-    monkeypatch.setattr(spool, "MEMORY_EVENTS", 50)
+    monkeypatch.setattr(distinct_windows, "MIN_PIECE_EVENTS", 3)
+    monkeypatch.setattr(distinct_windows, "MAX_EVENTS_HELD", 40)
+    monkeypatch.setattr(parts, "MEMORY_EVENTS", 50)
     monkeypatch.setattr(shards, "MEMORY_EVENTS", 120)
     monkeypatch.setattr(shards, "FIRST_MENDING_EVENTS", 2)
     monkeypatch.setattr(counter, "SEARCHED_AGAIN_EVENTS", 20)
-    monkeypatch.setattr(bounds, "ADMITTED_PER_STRETCH", 8)
-    monkeypatch.setattr(bounds, "TRACKED", 14)
+    monkeypatch.setattr(parts, "ADMITTED_PER_STRETCH", 8)
+    monkeypatch.setattr(parts, "TRACKED", 14)
     return request.param

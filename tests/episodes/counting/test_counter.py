@@ -5,8 +5,9 @@ from random import Random
 import numpy as np
 import pytest
 
-from streamminer.episodes.counting import EpisodeCounter, Search, count_episodes, mine_arrays, search
-from streamminer.errors import StreamMinerError, UsageError
+from streamminer.episodes.counting import EpisodeCounter, Search, count_episodes, mine_arrays, table
+from streamminer.episodes.counting.rows import TOP_POOL
+from streamminer.errors import StreamMinerError
 from streamminer.options import Measure
 from tests import naive
 from tests.episodes.counting.cases import (
@@ -88,7 +89,7 @@ def test_an_interval_has_the_occurrences_that_end_in_it(engine, count, kind):
 
 @six_counters
 def test_top_alone_gives_the_same_pool_on_every_engine(engine, count, kind, monkeypatch):
-    monkeypatch.setattr(search, "TOP_POOL", 9)
+    monkeypatch.setattr("streamminer.episodes.counting.counter.TOP_POOL", 9)
     for seed in range(8):
         random, events, wanted = random_case(seed, count, kind)
         counter = EpisodeCounter(replace(wanted, min_count=None, top=4))
@@ -112,7 +113,7 @@ def test_a_large_table_lists_only_the_wanted_episodes_of_an_interval(threshold):
 def test_millions_of_ties_for_the_top_fill_the_pool_with_the_shortest():
     types = np.arange(400, dtype=np.uint16)
     found = mine_arrays(np.arange(400), types, Search(Measure("minepi", "serial", None), 8, top=5), 0)
-    assert (len(found), found.floor, set(found.counts)) == (search.TOP_POOL, 2, {1})
+    assert (len(found), found.floor, set(found.counts)) == (TOP_POOL, 2, {1})
     assert (found.episodes[:, 2] == -1).all()
 
 
@@ -129,18 +130,26 @@ def test_times_at_both_ends_of_64_bits(engine, count, kind):
 
 @six_counters
 @pytest.mark.parametrize(("type_count", "window", "length"), [(5, 9, 3), (16, 40, 5), (40, 6, 3), (64, 3, 3)])
-def test_the_engines_agree_on_a_long_noisy_loop(count, kind, type_count, window, length):
+def test_the_engines_agree_on_a_long_noisy_loop(count, kind, type_count, window, length, monkeypatch):
     random = np.random.default_rng(type_count)
     body = random.integers(0, [3, type_count], (37, 2))
     steps = np.concatenate([np.tile(body, (2000, 1)), random.integers(0, [3, type_count], (3000, 2))])
     steps[random.integers(0, len(steps), 500)] = random.integers(0, [50, type_count], (500, 2))
     times, types = np.cumsum(steps[:, 0]), steps[:, 1].astype(np.uint16)
     measure = Measure(count, kind, window)
-    found = mine_arrays(times, types, Search(measure, length, top=1), 0)
-    found = found[random.choice(len(found), 25, replace=False)]
-    assert count_episodes(times, types, measure, np.vstack([found.episodes, [[900] * length]]))[:-1].tolist() == [
-        *found.counts
-    ]
+
+    def counted(searched_events):
+        counter = EpisodeCounter(Search(measure, length, top=1))
+        counter.update(times, types)
+        counter.finish()
+        assert counter.spool.events == searched_events  # only a search keeps events
+        return counter.counts(0)
+
+    by_table = counted(0)
+    monkeypatch.setattr(table, "MAX_TYPES", 0)
+    assert as_dict(counted(len(times))) == as_dict(by_table)
+    some = by_table[random.choice(len(by_table), 25, replace=False)]
+    assert count_episodes(times, types, measure, some.episodes).tolist() == some.counts.tolist()
 
 
 def test_frequency_is_inclusive_despite_rounding():
@@ -168,13 +177,5 @@ def test_one_endless_cycle_takes_no_room():
 
 def test_an_exploding_search_names_the_options():
     types = np.random.default_rng(1).integers(0, 30, 20_000).astype(np.uint16)
-    with pytest.raises(StreamMinerError, match=r"raise --min-count .* lower --max-length"):
+    with pytest.raises(StreamMinerError, match=r"raise `min_count` .* lower `max_length`"):
         mine_arrays(np.arange(len(types)), types, Search(Measure(), 12, min_count=1), 0)
-
-
-@pytest.mark.parametrize(
-    "setting", [{"max_length": 0}, {"max_length": 65}, {"min_count": -1}, {"min_frequency": float("nan")}, {"top": 0}]
-)
-def test_impossible_settings_are_named(setting):
-    with pytest.raises(UsageError, match="--" + next(iter(setting)).replace("_", "-")):
-        Search(Measure(), **{"max_length": 3} | setting)

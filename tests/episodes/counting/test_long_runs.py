@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from streamminer.episodes.counting import EpisodeCounter, Search, counter, digest, growth, mine_arrays, spool
+from streamminer.episodes.counting import EpisodeCounter, Search, counter, distinct_windows, growth, mine_arrays, parts
 from streamminer.errors import StreamMinerError
 from streamminer.options import Measure
 from tests.benchmarks.textbook import Textbook
@@ -13,11 +13,11 @@ from tests.episodes.counting.cases import six_counters
 
 
 def loops_and_noise(type_count, longest_gap):
-    random, parts = np.random.default_rng(type_count), []
+    random, stretches = np.random.default_rng(type_count), []
     for _ in range(8):
         body = random.integers(0, [longest_gap + 1, type_count], (random.integers(2, 300), 2))
-        parts += [np.tile(body, (30_000 // len(body), 1)), random.integers(0, [3, type_count], (9000, 2))]
-    steps = np.concatenate(parts)
+        stretches += [np.tile(body, (30_000 // len(body), 1)), random.integers(0, [3, type_count], (9000, 2))]
+    steps = np.concatenate(stretches)
     return np.cumsum(steps[:, 0]), steps[:, 1].astype(np.uint16)
 
 
@@ -35,8 +35,8 @@ def loops_and_noise(type_count, longest_gap):
     ],
 )
 def test_a_long_run_equals_the_textbook(count, kind, type_count, length, window, longest_gap, monkeypatch):
-    monkeypatch.setattr(spool, "MEMORY_EVENTS", 60_000)
-    monkeypatch.setattr(digest, "MAX_EVENTS_HELD", 150_000)
+    monkeypatch.setattr(parts, "MEMORY_EVENTS", 60_000)
+    monkeypatch.setattr(distinct_windows, "MAX_EVENTS_HELD", 150_000)
     measure, (times, types) = Measure(count, kind, window), loops_and_noise(type_count, longest_gap)
     textbook = Textbook(measure, type_count, length)
     expected = textbook.count(times, types)
@@ -60,7 +60,7 @@ def test_a_loop_is_spooled_once():
 def test_a_count_that_is_too_low_is_refused_before_the_run_ends(threshold, refused, monkeypatch):
     monkeypatch.setattr(counter, "FIRST_TRIAL_SECONDS", 0)
     types = np.random.default_rng(1).integers(0, 200, 140_000).astype(np.uint16)
-    with pytest.raises(StreamMinerError, match="--min-count") if refused else nullcontext():
+    with pytest.raises(StreamMinerError, match="`min_count`") if refused else nullcontext():
         EpisodeCounter(Search(Measure(), 4, **threshold)).update(np.arange(len(types)), types)
 
 
@@ -76,7 +76,7 @@ def test_a_hopeless_search_is_refused_before_it_is_done(monkeypatch):
     monkeypatch.setattr(growth, "PROBE_AFTER_STEPS", 1)
     monkeypatch.setattr(growth.kernels, "extend", counted := _Counted(growth.kernels.extend))
     types = np.random.default_rng(1).integers(0, 16, 50_000).astype(np.uint16)
-    with pytest.raises(StreamMinerError, match="--min-count"):
+    with pytest.raises(StreamMinerError, match="`min_count`"):
         mine_arrays(np.arange(len(types)), types, Search(Measure(window=500), 10, min_count=100), 0)
     assert counted.episodes < 5000
 

@@ -1,7 +1,7 @@
 """Counts each distinct window once.
 
 Programs loop, so the same window of events comes again and again, and each time winepi and minepi gain the same.
-The digest keeps one copy of each window with the number of times it came, and the counters see only those.
+One copy of each window is kept, with the number of times it came, and the counters see only those.
 
 Windows are stored overlapping, as stretches of the input. While the input repeats a stored stretch, its windows are
 that stretch's windows, and checking this is a comparison of sixteen events at a time. Where the two part, a cache of
@@ -15,8 +15,8 @@ from collections.abc import Iterator
 import numpy as np
 from numba import int64, uint64
 
-from streamminer.episodes.counting.lanes import LANES, equal_bits, load, lowest_bit
-from streamminer.episodes.counting.pieces import NEVER, Piece, side_by_side
+from streamminer.episodes.counting.pieces import NEVER, RunPiece, side_by_side
+from streamminer.episodes.counting.simd import VECTOR_SIZE, equal_bits, load, lowest_bit
 from streamminer.jit import kernel_with
 from streamminer.options import Measure
 
@@ -53,8 +53,8 @@ def _encode(times: np.ndarray, types: np.ndarray, window: int, codes: np.ndarray
         gap = _gap(times, event - 1, event, window)
         ends_cycle = times[uint64(event + 1)] != times[uint64(event)]
         codes[uint64(event)] = types[uint64(event)] | ends_cycle * ENDS_CYCLE | gap << GAP_SHIFT
-    codes[last] = types[last] | ENDS_CYCLE | _gap(times, last - 1, last, window) << GAP_SHIFT
-    codes[0] = types[0] | (times[1] != times[0]) * ENDS_CYCLE | window << GAP_SHIFT
+    codes[last] = int64(types[last]) | ENDS_CYCLE | _gap(times, last - 1, last, window) << GAP_SHIFT
+    codes[0] = int64(types[0]) | (times[1] != times[0]) * ENDS_CYCLE | window << GAP_SHIFT
     codes[last + 1] = -1  # equal to nothing stored
 
 
@@ -75,8 +75,8 @@ def _absorb(
     while event < len(times):
         origin = place  # the stored twin of the window that ends just before `event`; 0 if none
         if origin:
-            same = LANES
-            while same == LANES:
+            same = VECTOR_SIZE
+            while same == VECTOR_SIZE:
                 same = lowest_bit(~equal_bits(load(codes, event), load(stored, origin + 1)))
                 event, origin = event + same, origin + same
             changes[uint64(place)] += 1
@@ -84,7 +84,7 @@ def _absorb(
             if event == len(times):
                 return event, used, novel
         code = codes[uint64(event)]
-        jump = uint64(origin << 32 | code) * MULTIPLIER >> uint64(64 - JUMP_BITS)
+        jump = uint64(int64(origin) << 32 | code) * MULTIPLIER >> uint64(64 - JUMP_BITS)
         place = jumps[jump] & 0xFFFFFFFF
         if origin and jumps[jump] >> 32 == origin and stored[uint64(place)] == code:
             event += 1
@@ -124,7 +124,7 @@ def _absorb(
                 used, copied = used + 1, source
             place, novel = used - 1, novel + 1
             stored[place], windows[slot] = code, tag << PLACE_BITS | place
-        jumps[jump] = origin << 32 | place
+        jumps[jump] = int64(origin) << 32 | place
         event += 1
         if code & ENDS_CYCLE and (novel > most_novel or novel > NOISE_EVENTS + 0.95 * (event - lead)):
             break
@@ -156,7 +156,7 @@ def _gather(store: Store, used: int, window: int, times: np.ndarray, types: np.n
     return first
 
 
-class Digest:
+class DistinctWindows:
     """Turns pieces into fewer and shorter ones with the same counts. It steps aside while windows do not repeat."""
 
     def __init__(self, measure: Measure) -> None:
@@ -166,10 +166,10 @@ class Digest:
         self._powers: np.ndarray = np.empty(0, np.uint64)
         self._used = 1
         self._credit = 0.0
-        self._context: Piece | None = None
+        self._context: RunPiece | None = None
         self._events, self._rest, self._next_rest = 0, 0, 0
 
-    def add(self, piece: Piece, novel_share: float = NOVEL_SHARE) -> Iterator[Piece]:
+    def add(self, piece: RunPiece, novel_share: float = NOVEL_SHARE) -> Iterator[RunPiece]:
         """Take a piece, and yield those that cannot be held back.
 
         `novel_share` is the share of new windows above which counting every event is quicker.
@@ -186,8 +186,8 @@ class Digest:
         if len(self._powers) < len(piece):
             self._powers = np.cumprod(np.append(np.uint64(1), np.full(2 * len(piece), MULTIPLIER)))
         if self._context is None:
-            self._context = Piece(piece.times[: piece.lead].copy(), piece.types[: piece.lead].copy(), piece.lead, 0)
-        codes = np.empty(len(piece) + LANES, np.int32)
+            self._context = RunPiece(piece.times[: piece.lead].copy(), piece.types[: piece.lead].copy(), piece.lead, 0)
+        codes = np.empty(len(piece) + VECTOR_SIZE, np.int32)
         _encode(piece.times, piece.types, self._window, codes)
         # New windows are an investment, since a new loop starts with nothing else. Earlier savings pay for some.
         self._credit = min(self._credit, novel_share * MAX_CREDIT_EVENTS) + novel_share * piece.events
@@ -199,24 +199,24 @@ class Digest:
             self._rest, self._next_rest = self._next_rest, min(2 * self._next_rest + 1, MAX_REST_PIECES)
             yield from self.drain()
             first = int(np.searchsorted(piece.times, max(int(piece.times[stop]) - self._window, NEVER)))
-            yield Piece(piece.times[first:], piece.types[first:], stop - first, len(piece) - stop)
+            yield RunPiece(piece.times[first:], piece.types[first:], stop - first, len(piece) - stop)
             return
         self._next_rest = 0
         if self._events >= MAX_EVENTS_HELD:
             yield from self.drain()
 
-    def drain(self) -> Iterator[Piece]:
+    def drain(self) -> Iterator[RunPiece]:
         """Yield what is held back. The windows stay known."""
         if self._store is None or self._context is None:
             return
         times, types, repeats = (np.empty(self._used, dtype) for dtype in (np.int64, np.uint16, np.int32))
         first = _gather(self._store, self._used, self._window, times, types, repeats)
-        pieces = [self._context, Piece(times[first:], types[first:], 0, self._events, repeats[first:])]
+        pieces = [self._context, RunPiece(times[first:], types[first:], 0, self._events, repeats[first:])]
         self._context, self._events = None, 0
         yield side_by_side(pieces, self._window)
 
 
 def _empty_store(events: int) -> Store:
-    size = events + LANES + 1
+    size = events + VECTOR_SIZE + 1
     stored, clock, changes = np.full(size, FILLER, np.int32), np.zeros(size, np.int64), np.zeros(size, np.int32)
     return stored, clock, changes, np.zeros(2 * events, np.int32), np.zeros(1 << JUMP_BITS, np.int64)
