@@ -1,12 +1,18 @@
-"""The checksummed frames that a recording is a row of, and the search for the next one after damage."""
+"""The checksummed frames that a recording is a row of: how they are found, and how their payloads are coded."""
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+import zstandard
+
 from streamminer.errors import StreamMinerError
+from streamminer.events import COLUMNS, Batch, reuse_large_blocks
+from streamminer.jit import kernel
+from streamminer.wire.fields import MalformedError, checked_names, field, narrowest, pack, raw_column, unpack
 
 MAGIC = b"\x89SMR\r\n\x1a\n"
 VERSION = 1
@@ -17,9 +23,10 @@ MAX_FRAME_EVENTS = 1 << 20
 _HEADER = struct.Struct("<8sHHIQqqII")
 HEADER_BYTES = _HEADER.size + 4
 _SEARCH_BYTES = 1 << 16
+_SLOTS = 1 << 14
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     SOURCE = 1
     EVENTS = 2
     END = 3
@@ -43,7 +50,7 @@ class Frame(NamedTuple):
         return header + zlib.crc32(header).to_bytes(4, "little") + self.payload
 
 
-class Piece(NamedTuple):
+class ByteRange(NamedTuple):
     """The bytes from `start` up to `end` of a file: a sound frame, or damage where `frame` is None."""
 
     start: int
@@ -51,17 +58,17 @@ class Piece(NamedTuple):
     frame: Frame | None
 
 
-def scan(file: BinaryIO, name: str) -> Iterator[Piece]:
-    """The rest of `file` in pieces. It is read forwards only, and no further than each frame while all is sound."""
+def scan(file: BinaryIO, name: str) -> Iterator[ByteRange]:
+    """The rest of `file` in ranges. It is read forwards only, and no further than each frame while all is sound."""
     ahead = _Lookahead(file)
     offset = sound_end = 0
     while ahead.peek(1):
         if frame := _frame_at(ahead, name):
             if offset > sound_end:
-                yield Piece(sound_end, offset, None)
+                yield ByteRange(sound_end, offset, None)
             step = HEADER_BYTES + len(frame.payload)
             sound_end = offset + step
-            yield Piece(offset, sound_end, frame)
+            yield ByteRange(offset, sound_end, frame)
         else:
             window = ahead.peek(_SEARCH_BYTES)
             step = window.find(MAGIC, 1)
@@ -72,7 +79,7 @@ def scan(file: BinaryIO, name: str) -> Iterator[Piece]:
         ahead.skip(step)
         offset += step
     if offset > sound_end:
-        yield Piece(sound_end, offset, None)
+        yield ByteRange(sound_end, offset, None)
 
 
 class _Lookahead:
@@ -106,3 +113,109 @@ def _frame_at(ahead: _Lookahead, name: str) -> Frame | None:
     if len(payload) < size or zlib.crc32(payload) != checksum:
         return None
     return Frame(kind, position, payload, events, first_cycle, last_cycle)
+
+
+@kernel
+def _accumulate(steps: np.ndarray, time: int) -> None:
+    for row in range(len(steps)):
+        time += steps[row]
+        steps[row] = time
+
+
+@kernel
+def _strides(values: np.ndarray, types: np.ndarray, pcs: np.ndarray, undo: bool) -> None:
+    """Replace each value by its step from the last of the same PC and type, or undo that. Steps repeat in loops."""
+    latest = np.zeros(_SLOTS, np.uint64)
+    for row in range(len(values)):
+        slot = (pcs[row] * np.uint64(31) + np.uint64(types[row])) & np.uint64(_SLOTS - 1)
+        value, before = values[row], latest[slot]
+        latest[slot] = value + before if undo else value
+        values[row] = value + before if undo else value - before
+
+
+def _slot_pcs(batch: Batch) -> np.ndarray:
+    return np.frombuffer(bytes(8 * len(batch)), np.uint64) if batch.pcs is None else batch.pcs
+
+
+class FrameEncoder:
+    def __init__(self) -> None:
+        reuse_large_blocks()
+        self._compress = zstandard.ZstdCompressor(level=3).compress
+        self._names: tuple[str, ...] | None = None
+        self._table = b""
+
+    def map_frame(self, kind: FrameKind, position: int, fields: dict[str, object]) -> Frame:
+        return Frame(kind, position, self._compress(pack(fields)))
+
+    def events_frame(self, batch: Batch, position: int) -> Frame:
+        """Each frame holds the whole type table, so that no frame depends on another."""
+        if batch.names != self._names:
+            self._names, self._table = batch.names, self._compress(pack(checked_names(list(batch.names))))
+        times = batch.times.view(np.uint64)
+        steps = np.zeros(len(batch), np.uint64)
+        np.subtract(times[1:], times[:-1], out=steps[1:])
+        payload = {"names": self._table}
+        for name, column in (batch.columns() | {"times": steps}).items():
+            width = column.dtype if name == "instructions" else narrowest(column)
+            if name == "values":  # modulo the width of the values themselves
+                column = column.copy()
+                _strides(column, batch.types, _slot_pcs(batch), False)
+            payload[name] = self._compress(column.astype(width, copy=False).data)
+        return Frame(FrameKind.EVENTS, position, pack(payload), len(batch), int(batch.times[0]), int(batch.times[-1]))
+
+
+class FrameDecoder:
+    """Raises `MalformedError` for a payload that is not what its header says."""
+
+    def __init__(self, columns: Collection[str] | None = None) -> None:
+        if unknown := set(columns or ()) - set(COLUMNS):
+            raise StreamMinerError(f"no column is called {min(unknown)!r}: choose from {', '.join(COLUMNS)}")
+        reuse_large_blocks()
+        self._wanted = {"times", "types", *(COLUMNS if columns is None else columns)}
+        self._decompressor = zstandard.ZstdDecompressor()
+        self._table: bytes | None = None
+        self.names: tuple[str, ...] = ()
+
+    def fields(self, frame: Frame) -> dict[str, object]:
+        return unpack(self._decompress(frame.payload, MAX_PAYLOAD_BYTES), dict)
+
+    def read_names(self, frame: Frame) -> dict[str, bytes]:
+        """Bring `names` up to date with an events frame, and give its parts, still compressed."""
+        parts = unpack(frame.payload, dict)
+        if (table := field(parts, "names", bytes)) != self._table:
+            names = checked_names(unpack(self._decompress(table, MAX_PAYLOAD_BYTES), list))
+            if names[: len(self.names)] != self.names:
+                raise MalformedError("its type table does not continue the one before")
+            self._table, self.names = table, names
+        return parts
+
+    def batch(self, frame: Frame, series: bool = False) -> Batch:
+        """`series` keeps the values whatever was asked for, since they are its counts."""
+        parts = self.read_names(frame)
+        wanted = {"times", "types", *(self._wanted | ({"values"} if series else set())) & set(parts)}
+        needed = wanted | {"pcs"} if "values" in wanted and "pcs" in parts else wanted
+        narrow = {name: self._column(name, field(parts, name, bytes), frame.events) for name in needed}
+        if narrow["types"].max() >= len(self.names):
+            raise MalformedError("an event has a type that is not in the table")
+        columns = {name: column.astype(COLUMNS[name]) for name, column in narrow.items()}
+        times = columns["times"]
+        _accumulate(times, frame.first_cycle)
+        wrapped = narrow["times"].itemsize == 8 and (times[1:] < times[:-1]).any()
+        if wrapped or not frame.first_cycle == times[0] <= times[-1] == frame.last_cycle:
+            raise MalformedError("its times do not match its header")
+        batch = Batch(names=self.names, **columns)
+        if "values" in columns:  # the batch holds a view of this array
+            _strides(columns["values"], batch.types, _slot_pcs(batch), True)
+            columns["values"] &= np.uint64(np.iinfo(narrow["values"].dtype).max)
+        return batch if needed == wanted else Batch(names=self.names, **{name: columns[name] for name in wanted})
+
+    def _column(self, name: str, part: bytes, events: int) -> np.ndarray:
+        return raw_column(name, self._decompress(part, 8 * events), events)
+
+    def _decompress(self, part: bytes, limit_bytes: int) -> bytes:
+        try:
+            if not 0 <= zstandard.frame_content_size(part) <= limit_bytes:
+                raise MalformedError("a compressed part is too large")
+            return self._decompressor.decompress(part)
+        except zstandard.ZstdError as error:
+            raise MalformedError("a part is not Zstandard data") from error

@@ -10,19 +10,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from replay_tools.codec import Decoder
-from replay_tools.frames import MAGIC, Kind, scan
-from replay_tools.reader import Reader
-from replay_tools.writer import Writer
+from replay_tools.frames import MAGIC, FrameDecoder, FrameKind, scan
+from replay_tools.reader import RecordingReader
+from replay_tools.recording import RecordingWriter
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Status, Stream
-from streamminer.wire.coverage import Coverage
+from streamminer.wire.fields import Coverage
 
 _COMMIT_SECONDS = 0.25
 
 
 class Journal:
-    """Opens `path` for one writer; see `streamminer.wire.subscriber.Journal`.
+    """Opens `path` for one writer; see `streamminer.wire.subscriber.Resumable`.
 
     An existing recording is changed only once it has been replayed and its run has been met again.
     A hidden file lies beside it until it is closed, to tell a killed watch from one that has had its results.
@@ -40,8 +39,8 @@ class Journal:
         self._mark = self._path.with_name(f".{self._path.name}.open")
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         self._file = os.fdopen(self._descriptor, "rb")
-        self._reader: Reader | None = None
-        self._writer: Writer | None = None
+        self._reader: RecordingReader | None = None
+        self._writer: RecordingWriter | None = None
         self._size_bytes = 0
         self.names: tuple[str, ...] = ()
         self.finished = self.failed = self._unsynced = False
@@ -64,10 +63,10 @@ class Journal:
         if not MAGIC.startswith(start):
             raise StreamMinerError(f"{self.name}: exists and is not a recording: record to another file")
         self._file.seek(0)
-        if any(piece.frame for piece in scan(self._file, self.name)):  # else it was killed in its first write
+        if any(found.frame for found in scan(self._file, self.name)):  # else it was killed in its first write
             self.finished = self._has_final_mark()
             self._file.seek(0)
-            self._reader = Reader(self._file, self.name, os.fstat(self._descriptor).st_size)
+            self._reader = RecordingReader(self._file, self.name, os.fstat(self._descriptor).st_size)
             if not self._reader.source.run_id or (self.finished and not self._mark.exists()):
                 raise StreamMinerError(
                     f"{self.name}: holds an earlier run: read it with streamminer mine, or record to another file"
@@ -78,11 +77,11 @@ class Journal:
         with mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ) as whole:
             self._file.seek(whole.rfind(MAGIC))
         last = next(scan(self._file, self.name)).frame
-        return last is not None and last.kind == Kind.END and not Decoder().fields(last).get("stopped")
+        return last is not None and last.kind == FrameKind.END and not FrameDecoder().fields(last).get("stopped")
 
     def replay(self) -> Iterator[Batch]:
         if self._reader:
-            decoder = Decoder()
+            decoder = FrameDecoder()
             yield from self._reader.events(decoder.batch, torn_tail_expected=True)
             self.names, self._size_bytes = decoder.names, self._reader.resume_offset
             self.finished = self._reader.ended and not self._reader.stopped
@@ -121,11 +120,11 @@ class Journal:
         self.close()
 
     @contextmanager
-    def _writing(self) -> Iterator[Writer]:
+    def _writing(self) -> Iterator[RecordingWriter]:
         try:
             if self._writer is None:
                 os.ftruncate(self._descriptor, self._size_bytes)  # a torn tail, or the mark of a stopped watch
-                self._writer = Writer(self._write, self.source, self._reader.position if self._reader else 0)
+                self._writer = RecordingWriter(self._write, self.source, self._reader.position if self._reader else 0)
             yield self._writer
         except OSError as error:
             self.failed = True

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, TypeVar
 
-from replay_tools.codec import Decoder
-from replay_tools.frames import Frame, Kind, Piece, scan
+from replay_tools.frames import ByteRange, Frame, FrameDecoder, FrameKind, scan
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source, Status
-from streamminer.wire.coverage import Coverage
-from streamminer.wire.fields import MalformedError, field, update_source, update_status
+from streamminer.wire.fields import Coverage, MalformedError, field, update_source, update_status
 
 Decoded = TypeVar("Decoded")
 _MOST_DAMAGE_NOTES = 5
 
 
-class Reader:
+class RecordingReader:
     """Fills `source` and `status` as it goes.
 
     Attributes:
@@ -32,26 +30,26 @@ class Reader:
         self.offset = self.resume_offset = self.position = 0
         self.damaged = self.ended = self.stopped = False
         self._name, self._size_bytes = name, size_bytes
-        self._pieces = scan(file, name)
-        self._ahead = next(self._pieces, None)
+        self._ranges = scan(file, name)
+        self._ahead = next(self._ranges, None)
         self._damage: list[tuple[int, int]] = []
         if self._ahead is not None and self._ahead.frame is None:
             self._add_damage(self._ahead)
-            self._ahead = next(self._pieces, None)
+            self._ahead = next(self._ranges, None)
         if self._ahead is None:
             raise StreamMinerError(f"{name}: not a recording, or one cut off before its first frame ends")
-        if self._ahead.frame is not None and self._ahead.frame.kind == Kind.SOURCE:
+        if self._ahead.frame is not None and self._ahead.frame.kind == FrameKind.SOURCE:
             self._take(self._ahead, self._ahead.frame, lambda frame: None)
             self._ahead = None
 
     def events(self, decode: Callable[[Frame], Decoded], torn_tail_expected: bool = False) -> Iterator[Decoded]:
         """What `decode` makes of each sound events frame. Damage is skipped, and named in `status`."""
         try:
-            while piece := self._ahead or next(self._pieces, None):
+            while found := self._ahead or next(self._ranges, None):
                 self._ahead = None
-                if piece.frame is None:
-                    self._add_damage(piece)
-                elif (decoded := self._take(piece, piece.frame, decode)) is not None:
+                if found.frame is None:
+                    self._add_damage(found)
+                elif (decoded := self._take(found, found.frame, decode)) is not None:
                     yield decoded
         finally:
             if self.damaged or not torn_tail_expected:
@@ -64,34 +62,34 @@ class Reader:
             self.status.complete = False
             self.status.notes.append(f"{self._name}: the recording {cause}")
 
-    def _take(self, piece: Piece, frame: Frame, decode: Callable[[Frame], Decoded]) -> Decoded | None:
+    def _take(self, found: ByteRange, frame: Frame, decode: Callable[[Frame], Decoded]) -> Decoded | None:
         if self.ended:
             raise StreamMinerError(
-                f"{self._name}: byte {piece.start:,}: a second recording starts here: keep each run in its own file"
+                f"{self._name}: byte {found.start:,}: a second recording starts here: keep each run in its own file"
             )
-        self.offset, decoded = piece.start, None
+        self.offset, decoded = found.start, None
         try:
             if frame.position < self.coverage.position:
                 raise MalformedError("it repeats earlier events")
-            if frame.kind == Kind.EVENTS:
+            if frame.kind == FrameKind.EVENTS:
                 if not frame.events or not self.coverage.last_cycle <= frame.first_cycle <= frame.last_cycle:
                     raise MalformedError("its cycles are out of order")
                 decoded = decode(frame)
                 self.coverage.advance(frame.position, frame.events, frame.first_cycle, frame.last_cycle)
-            elif frame.kind in (Kind.SOURCE, Kind.END):
+            elif frame.kind in (FrameKind.SOURCE, FrameKind.END):
                 self._describe(frame)
         except MalformedError:
-            self._add_damage(piece)
+            self._add_damage(found)
             return None
         self.damaged = bool(self._damage)
         if not self.ended:
-            self.resume_offset, self.position = piece.end, self.coverage.position
+            self.resume_offset, self.position = found.end, self.coverage.position
         if self._size_bytes:
-            self.status.progress = min(piece.end / self._size_bytes, 1.0)
+            self.status.progress = min(found.end / self._size_bytes, 1.0)
         return decoded
 
     def _describe(self, frame: Frame) -> None:
-        fields = Decoder().fields(frame)
+        fields = FrameDecoder().fields(frame)
         run_id = field(fields, "run", str)
         if self.source.run_id not in ("", run_id):
             raise StreamMinerError(
@@ -99,15 +97,15 @@ class Reader:
             )
         update_source(self.source, field(fields, "source", dict))
         self.source.run_id = run_id
-        if frame.kind == Kind.END:
+        if frame.kind == FrameKind.END:
             self.stopped = field(fields, "stopped", bool, False)
             update_status(self.status, fields)
             self.coverage.end(frame.position)
             self.ended = True
 
-    def _add_damage(self, piece: Piece) -> None:
-        start = self._damage.pop()[0] if self._damage and self._damage[-1][1] == piece.start else piece.start
-        self._damage.append((start, piece.end))
+    def _add_damage(self, found: ByteRange) -> None:
+        start = self._damage.pop()[0] if self._damage and self._damage[-1][1] == found.start else found.start
+        self._damage.append((start, found.end))
 
     def _name_damage(self) -> None:
         if self._damage:

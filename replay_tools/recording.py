@@ -1,25 +1,24 @@
 """Recordings (`.smr`): a run's events, compressed, checksummed, append-only and seekable by cycle."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from replay_tools.codec import Decoder
-from replay_tools.frames import MAGIC, Frame, scan
-from replay_tools.reader import Reader
-from replay_tools.writer import Writer
+from replay_tools.frames import MAGIC, Frame, FrameDecoder, FrameEncoder, FrameKind, scan
+from replay_tools.reader import RecordingReader
 from streamminer.errors import StreamMinerError
-from streamminer.events import Batch, Stream
+from streamminer.events import Batch, Source, Status, Stream
 from streamminer.files import atomic_output
-from streamminer.wire.fields import MalformedError
+from streamminer.wire.fields import MalformedError, source_fields, status_fields
 
 __all__ = ["MAGIC", "SUFFIX", "Recording", "read_recording", "write_recording"]
 
 SUFFIX = ".smr"
+FRAME_EVENTS = 1 << 17
 
 
 def write_recording(stream: Stream, path: str | Path) -> int:
@@ -30,7 +29,7 @@ def write_recording(stream: Stream, path: str | Path) -> int:
     if _run_id(Path(path)) not in ("", stream.source.run_id):
         raise StreamMinerError(f"{path}: holds the recording of another run: remove it, or choose another name")
     with atomic_output(path) as file:
-        writer = Writer(file.write, stream.source)
+        writer = RecordingWriter(file.write, stream.source)
         for batch in stream:
             writer.write(batch)
         writer.end(stream.status)
@@ -44,7 +43,7 @@ def _run_id(path: Path) -> str:
         is_recording = file.read(len(MAGIC)) == MAGIC
         file.seek(0)
         with suppress(StreamMinerError):
-            return Reader(file, str(path)).source.run_id if is_recording else ""
+            return RecordingReader(file, str(path)).source.run_id if is_recording else ""
     return ""
 
 
@@ -56,13 +55,13 @@ def read_recording(path: str | Path | BinaryIO, columns: Collection[str] | None 
         columns: the columns to decode beside times and types; None for all. A series keeps its values.
         name: what messages call an open file.
     """
-    decoder = Decoder(columns)
+    decoder = FrameDecoder(columns)
     with ExitStack() as stack:
         if isinstance(path, str | os.PathLike):
             file = stack.enter_context(Path(path).open("rb"))
-            reader = Reader(file, name := name or str(path), os.fstat(file.fileno()).st_size)
+            reader = RecordingReader(file, name := name or str(path), os.fstat(file.fileno()).st_size)
         else:
-            reader = Reader(path, name := name or "recording")
+            reader = RecordingReader(path, name := name or "recording")
         opened = stack.pop_all()
     reader.source.name = reader.source.name or Path(name).name
 
@@ -89,14 +88,14 @@ class Recording:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).absolute()
-        decoder = Decoder()
+        decoder = FrameDecoder()
 
         def entry(frame: Frame) -> tuple[int, int, int, int]:
             decoder.read_names(frame)
             return reader.offset, frame.events, frame.first_cycle, frame.last_cycle
 
         with self.path.open("rb") as file:
-            reader = Reader(file, str(path))
+            reader = RecordingReader(file, str(path))
             index = np.fromiter(reader.events(entry), np.dtype((np.int64, 4)))
         reader.name_ending()
         reader.source.name = reader.source.name or self.path.name
@@ -139,12 +138,12 @@ class Recording:
         return sorted({self.first_cycle, *cuts, self.last_cycle + 1})
 
     def _frames(self, numbers: Collection[int], columns: Collection[str] | None) -> Iterator[Batch]:
-        decoder = Decoder(columns)
+        decoder = FrameDecoder(columns)
         with self.path.open("rb") as file:
             for number in numbers:
                 file.seek(offset := int(self._offsets[number]))
-                piece = next(scan(file, str(self.path)), None)
-                frame = piece.frame if piece else None
+                found = next(scan(file, str(self.path)), None)
+                frame = found.frame if found else None
                 try:
                     if frame is None or frame.first_cycle != self._first_cycles[number]:
                         raise MalformedError("the file changed while it was being read")
@@ -156,3 +155,66 @@ class Recording:
 def _count_below(cycles: np.ndarray, cycle: int) -> int:
     """How many of the sorted `cycles` are below `cycle`, which may lie outside 64 bits."""
     return len(cycles) if cycle >= 1 << 63 else int(np.searchsorted(cycles, max(cycle, -(1 << 63))))
+
+
+class RecordingWriter:
+    """Gathers batches into large frames, and hands each frame whole to `append`.
+
+    Attributes:
+        position: how many of the run's events, lost ones included, come before the next frame.
+    """
+
+    def __init__(self, append: Callable[[bytes], object], source: Source, position: int = 0) -> None:
+        self.position = position
+        self._append = append
+        self._source = source
+        self._described: dict[str, Any] | None = None
+        self._encoder = FrameEncoder()
+        self._held: list[Batch] = []
+        self._held_events = 0
+        self._last_cycle = -(1 << 63)
+
+    def write(self, batch: Batch) -> None:
+        if not len(batch):
+            return
+        if self._held and self._held[0].columns().keys() != batch.columns().keys():
+            self.flush()
+        while self._held_events + len(batch) >= FRAME_EVENTS:
+            room = FRAME_EVENTS - self._held_events
+            self._held.append(batch[:room])
+            batch = batch[room:]
+            self.flush()
+        if len(batch):
+            self._held.append(batch)
+            self._held_events += len(batch)
+        if len(self._held) > 1024:  # tiny batches cost more to hold than their events do
+            self._held = [Batch.join(self._held)]
+
+    def skip_to(self, position: int) -> None:
+        """Leave a gap for lost events, if the next event's number is past those written."""
+        if position > self.position + self._held_events:
+            self.flush()
+            self.position = position
+
+    def flush(self) -> None:
+        """Append what is held, however little."""
+        held, self._held, self._held_events = self._held, [], 0
+        if (description := self._description()) != self._described:
+            self._append(self._encoder.map_frame(FrameKind.SOURCE, self.position, description).to_bytes())
+            self._described = description
+        if held:
+            batch = Batch.join(held)
+            if batch.times[0] < self._last_cycle or (batch.times[1:] < batch.times[:-1]).any():
+                raise StreamMinerError(f"{self._source.name or 'events'}: time goes backwards: sort the events by time")
+            self._append(self._encoder.events_frame(batch, self.position).to_bytes())
+            self.position += len(batch)
+            self._last_cycle = batch.times[-1]
+
+    def end(self, status: Status, stopped: bool = False) -> None:
+        """Append the end mark. `stopped` says that the run went on, so the recording may be resumed."""
+        self.flush()
+        fields = self._description() | status_fields(status) | ({"stopped": True} if stopped else {})
+        self._append(self._encoder.map_frame(FrameKind.END, self.position, fields).to_bytes())
+
+    def _description(self) -> dict[str, Any]:
+        return {"run": self._source.run_id, "source": source_fields(self._source)}

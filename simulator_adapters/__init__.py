@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @keywords_of(ReadOptions)
 def open_trace(path: str | Path, options: ReadOptions) -> Stream:
     """The events of a trace or recording: a file, compressed or not, a FIFO, or "-" for standard input."""
-    from simulator_adapters.opening import stream_of
-    from simulator_adapters.trace import Trace
+    from simulator_adapters.formats import stream_of
+    from simulator_adapters.io.trace import Trace
 
     return stream_of(Trace(path, options))

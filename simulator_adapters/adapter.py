@@ -12,10 +12,10 @@ from streamminer.option_kinds import INPUT, SWITCH, Kind, Options, number, optio
 from streamminer.options import COMMON, READING, TABLES
 
 if TYPE_CHECKING:
-    from simulator_adapters.trace import Trace
+    from simulator_adapters.io.trace import Trace
     from streamminer.events import Batch
 
-Reader = Callable[["Trace"], Iterable["Batch"]]
+ReadFunction = Callable[["Trace"], Iterable["Batch"]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Adapter:
     """
 
     name: str
-    reader: Reader | str
+    reader: ReadFunction | str
     recognises: Callable[[bytes], object] = lambda head: False
     series: bool = False
 

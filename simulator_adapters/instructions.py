@@ -1,12 +1,10 @@
 """What kind of instruction a line of a log describes, and the events of retiring it."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 
-from simulator_adapters.outlet import INSTRUCTION_TYPES, Outlet
-from simulator_adapters.scanning import Spans, Vocabulary
+from simulator_adapters.io.event_buffer import INSTRUCTION_TYPES, EventBuffer
 
 LOAD, STORE, CALL, RETURN, JUMP, CONDITIONAL, SYSTEM_CALL, COMPRESSED, X86, SKIPS_FOUR, GUESSED, MAY_FAULT = (
     1 << bit for bit in range(12)
@@ -25,12 +23,12 @@ RETIRED = np.dtype(
 """A retired instruction or micro-op. `stamp` is the earliest tick known of it; `micro` counts within an instruction."""
 
 _CONDITIONS = "eq|ne|cs|cc|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le"
-_LINK = r"(ra|x1|t0|x5)\b"
+_LINK_REGISTER = r"(ra|x1|t0|x5)\b"
 # RISC-V, Arm, MIPS and gem5's x86 micro-ops. The first pattern that matches decides.
 _BY_DISASSEMBLY = [
     (SYSTEM_CALL, r"(ecall|svc|swi|syscall)\b"),
-    (CALL, rf"(jal|jalr) +{_LINK}|c[_.]jalr?\b|jalr? +[^,]*$|(bl|blx|blr|call)\b|CALL_"),
-    (RETURN, rf"(c[_.])?jr +{_LINK}|jalr +(zero|x0), *(0(x0)?\()?{_LINK}|ret\b|bx +lr|RET_"),
+    (CALL, rf"(jal|jalr) +{_LINK_REGISTER}|c[_.]jalr?\b|jalr? +[^,]*$|(bl|blx|blr|call)\b|CALL_"),
+    (RETURN, rf"(c[_.])?jr +{_LINK_REGISTER}|jalr +(zero|x0), *(0(x0)?\()?{_LINK_REGISTER}|ret\b|bx +lr|RET_"),
     (JUMP, r"(c[_.])?(j|jr|jal|jalr)\b|(b|br|bx)( |$)|JMP_"),
     (CONDITIONAL, rf"(c[_.])?b\.?({_CONDITIONS})[uz]?\b|[ct]bn?z\b|J[A-Z]+_|LOOP[A-Z]*_"),
 ]
@@ -54,32 +52,14 @@ def traits_of_disassembly(text: str) -> int:
     return traits | GUESSED
 
 
-class Classifier:
-    """Applies a function of text to many pieces, calling it once for each distinct one."""
-
-    _MOST_WORDS = 200_000
-
-    def __init__(self, classify: Callable[[str], int]) -> None:
-        self._classify = classify
-        self._vocabulary, self._results = Vocabulary(), np.empty(0, np.int64)
-
-    def __call__(self, spans: Spans) -> np.ndarray:
-        if len(self._results) > self._MOST_WORDS:
-            self._vocabulary, self._results = Vocabulary(), np.empty(0, np.int64)
-        ids = self._vocabulary.ids(spans)
-        if new := self._vocabulary.words[len(self._results) :]:
-            self._results = np.append(self._results, [self._classify(word) for word in new])
-        return self._results[ids]
-
-
 class Retirement:
     """Turns one thread's retired micro-ops, in program order, into events.
 
     The newest is held back, since only its successor shows whether it ends an instruction and where it went.
     """
 
-    def __init__(self, outlet: Outlet, core: int = 0) -> None:
-        self._outlet, self._core = outlet, core
+    def __init__(self, buffer: EventBuffer, core: int = 0) -> None:
+        self._buffer, self._core = buffer, core
         self._held = np.empty(0, RETIRED)
         self._last_commit_tick: int | None = None
         self.finds_stalls = True
@@ -113,22 +93,22 @@ class Retirement:
         values[control, 2] = targets[control] * (kinds[control, 2] != INSTRUCTION_TYPES.index("branch_not_taken"))
         slots = np.flatnonzero(kinds.ravel() >= 0)
         owners, kinds = slots // 3, kinds.ravel()[slots]
-        self._outlet.add(kinds, rows["tick"][owners], pcs[owners], values.ravel()[slots], self._core)
+        self._buffer.add(kinds, rows["tick"][owners], pcs[owners], values.ravel()[slots], self._core)
         guessed = np.flatnonzero(np.bincount(kinds[traits[owners] & GUESSED != 0]))
-        self._outlet.mark_inferred(*(INSTRUCTION_TYPES[kind] for kind in guessed if kind))
+        self._buffer.mark_inferred(*(INSTRUCTION_TYPES[kind] for kind in guessed if kind))
         self._add_stalls(rows["tick"][is_last], pcs[is_last])
 
     def _add_stalls(self, ticks: np.ndarray, pcs: np.ndarray) -> None:
         if not len(ticks):
             return
-        period = self._outlet.ticks_per_cycle
+        period = self._buffer.ticks_per_cycle
         first = ticks[0] if self._last_commit_tick is None else self._last_commit_tick
         reached = np.maximum.accumulate(np.append(first, ticks))
         self._last_commit_tick = int(reached[-1])
         gaps = np.diff(reached // period)
         # A core that retires nothing for longer than the horizon is asleep, not stalled.
         rows = np.flatnonzero((gaps > STALL_CYCLES) & (gaps < HORIZON_CYCLES) & self.finds_stalls)
-        self._outlet.add("stall", reached[rows] + STALL_CYCLES * period, pcs[rows], gaps[rows] - 1, self._core, True)
+        self._buffer.add("stall", reached[rows] + STALL_CYCLES * period, pcs[rows], gaps[rows] - 1, self._core, True)
 
 
 def _control_kinds(traits: np.ndarray, pcs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -7,9 +7,9 @@ import numpy as np
 from numba import int64
 
 from simulator_adapters.builtin.executed import Executed
-from simulator_adapters.builtin.program import Program
+from simulator_adapters.builtin.program import LoadedProgram
 from simulator_adapters.builtin.riscv import describe
-from simulator_adapters.lean import lean_kernel
+from simulator_adapters.io.kernel_tools import allocation_free_kernel
 from streamminer.errors import StreamMinerError
 
 CHUNK_INSTRUCTIONS = 32_768
@@ -25,7 +25,7 @@ RUNNING, SYSTEM_CALL, HALTED, BAD_FETCH, BAD_INSTRUCTION, BAD_ACCESS = range(6)
 class Interpreter:
     """Runs one program. What it writes to any file descriptor goes to `console`."""
 
-    def __init__(self, program: Program, console: BinaryIO | None) -> None:
+    def __init__(self, program: LoadedProgram, console: BinaryIO | None) -> None:
         self._program = program
         self._console = console
         self._memory = program.memory
@@ -77,7 +77,7 @@ class Interpreter:
         return StreamMinerError(f"{self._program.name}: pc {pc:#x}: {causes[reason]}")
 
 
-@lean_kernel
+@allocation_free_kernel
 def execute(words: np.ndarray, base: int, registers: np.ndarray, pc: int, rows: np.ndarray) -> tuple[int, ...]:
     """Run until `rows` is full of (pc, instruction, address, next pc) or something needs the caller.
 

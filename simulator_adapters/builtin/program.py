@@ -28,7 +28,7 @@ HOW_TO_BUILD = "build it with -march=rv32im -mabi=ilp32 -static"
 
 
 @dataclass(frozen=True)
-class Program:
+class LoadedProgram:
     """`memory` holds the bytes from address `base` on. `arguments` go in a0, a1 and a2, and `stack` in sp."""
 
     name: str
@@ -42,14 +42,14 @@ class Program:
 
     def run_id(self, machine: object) -> str:
         """The same for the same program, input and machine, so a run may replace its own recording and no other."""
-        digest = hashlib.sha256(repr((self.base, self.entry, self.arguments, self.max_instructions, machine)).encode())
-        digest.update(self.memory[:-FREE_BYTES].data)
-        return digest.hexdigest()[:32]
+        hashed = hashlib.sha256(repr((self.base, self.entry, self.arguments, self.max_instructions, machine)).encode())
+        hashed.update(self.memory[:-FREE_BYTES].data)
+        return hashed.hexdigest()[:32]
 
 
 def load_program(
     workload: str | Path, seed: int = 1, repeat: int | None = None, scale: int = 1, max_instructions: int | None = None
-) -> Program:
+) -> LoadedProgram:
     """A shipped workload or an ELF file, ready to run."""
     if repeat is None:
         repeat = WORKLOADS[str(workload)].rounds if workload in WORKLOADS else 1
@@ -73,7 +73,7 @@ def load_program(
     memory[len(memory) - code.nbytes :] = code.view(np.uint8)
     top = base + len(memory) - code.nbytes
     entry = top if len(code) else elf["e_entry"]
-    return Program(
+    return LoadedProgram(
         str(workload), memory, base, entry, (top - 16) & ~15, (seed, repeat, scale), max_instructions, functions
     )
 

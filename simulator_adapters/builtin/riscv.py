@@ -3,16 +3,18 @@
 import numpy as np
 
 from simulator_adapters.builtin import executed
-from simulator_adapters.lean import lean_kernel
+from simulator_adapters.io.kernel_tools import allocation_free_kernel
 
 # Major opcodes: bits 2 to 6 of an instruction.
 LOAD, LOAD_FLOAT, IMMEDIATE, IMMEDIATE_WORD, STORE, STORE_FLOAT, ATOMIC = 0, 1, 4, 6, 8, 9, 11
 AUIPC, REGISTER, LUI, REGISTER_WORD, FUSED, FLOAT, BRANCH, JALR, JAL, SYSTEM = 5, 12, 13, 14, 16, 20, 24, 25, 27, 28
 FLOAT_REGISTERS = 32
 """Added to the number of a floating-point register."""
+STACK_POINTER, LINK_REGISTER = 2, 1
+_expanded = np.full(2 << 16, -1, np.int32)
 
 
-@lean_kernel
+@allocation_free_kernel
 def describe(rows: np.ndarray, instructions: np.ndarray, accesses: np.ndarray) -> int:
     """Fill `instructions` and `accesses` from rows of (pc, instruction, address, next pc); gives the accesses' count.
 
@@ -69,3 +71,46 @@ def describe(rows: np.ndarray, instructions: np.ndarray, accesses: np.ndarray) -
         instruction.reads, instruction.address_reads, instruction.writes = reads, first, writes
         instruction.accesses = loads + stores
     return accessed
+
+
+def expand(halves: np.ndarray, is_64_bit: np.ndarray) -> np.ndarray:
+    """The 32-bit instruction that each 16-bit one stands for, without immediates and with the two lowest bits clear."""
+    keys = halves & 0xFFFF | is_64_bit << 16
+    for key in np.unique(keys[_expanded[keys] < 0]).tolist():
+        opcode, writes, first, second, function = _fields(key & 0xFFFF, bool(key >> 16))
+        _expanded[key] = second << 20 | first << 15 | function << 12 | writes << 7 | opcode << 2
+    return _expanded[keys]
+
+
+def _fields(half: int, is_64_bit: bool) -> tuple[int, int, int, int, int]:
+    """The opcode, the register written, the two registers read and the function bits."""
+    quadrant, function = half & 3, half >> 13
+    high, low = half >> 7 & 31, half >> 2 & 31
+    short_high, short_low = 8 + (high & 7), 8 + (low & 7)
+    if quadrant != 1 and function & 3:
+        is_float = function & 3 == 1 or (function & 3 == 3 and not is_64_bit)
+        size = 3 if function & 3 == 1 or (function & 3 == 3 and is_64_bit) else 2
+        base = STACK_POINTER if quadrant else short_high
+        if function < 4:
+            return LOAD + is_float, high if quadrant else short_low, base, 0, size
+        return STORE + is_float, 0, base, low if quadrant else short_low, size
+    match quadrant, function:
+        case 0, 0:
+            return IMMEDIATE, short_low, STACK_POINTER, 0, 0
+        case 0, 4:  # Zcb's loads and stores of bytes and halves
+            return (STORE if half & 0x800 else LOAD), short_low, short_high, short_low, half >> 10 & 1
+        case 1, 1 if not is_64_bit:
+            return JAL, LINK_REGISTER, 0, 0, 0
+        case 1, 2 | 3 if function == 2 or high != STACK_POINTER:
+            return LUI, high, 0, 0, 0
+        case 1, 4:
+            return (REGISTER if half >> 10 & 3 == 3 else IMMEDIATE), short_high, short_high, short_low, 0
+        case 1, 5:
+            return JAL, 0, 0, 0, 0
+        case 1, 6 | 7:
+            return BRANCH, 0, short_high, 0, 0
+        case 2, 4 if low:
+            return REGISTER, high, high if half & 0x1000 else 0, low, 0
+        case 2, 4 if high:
+            return JALR, LINK_REGISTER if half & 0x1000 else 0, high, 0, 0
+    return IMMEDIATE, high, high, 0, 0

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from simulator_adapters.builtin.catalogue import load_machine
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.interpreter import CHUNK_INSTRUCTIONS, Interpreter
-from simulator_adapters.builtin.machine import load_machine
 from simulator_adapters.builtin.program import load_program
 from simulator_adapters.builtin.timing import TimingModel
 from streamminer.errors import UsageError

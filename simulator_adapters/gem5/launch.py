@@ -47,8 +47,8 @@ class Gem5Log:
     def stream(self, finished: Callable[[], bool]) -> Stream:
         """The events, until `finished()` says that gem5 has exited and the FIFO is drained."""
         from simulator_adapters.adapter import ReadOptions
-        from simulator_adapters.opening import stream_of
-        from simulator_adapters.trace import Trace
+        from simulator_adapters.formats import stream_of
+        from simulator_adapters.io.trace import Trace
 
         trace = Trace(self.fifo, replace(ReadOptions(**self.options), format="gem5"), finished)
         trace.name, trace.source.name, trace.folder = "gem5's log", self.title, self.folder

@@ -10,7 +10,7 @@ import numpy as np
 from simulator_adapters.gem5.records import RECORD
 from simulator_adapters.gem5.units import Unit
 from simulator_adapters.instructions import HORIZON_CYCLES, LOAD, RETIRED, STORE
-from simulator_adapters.outlet import Outlet
+from simulator_adapters.io.event_buffer import EventBuffer
 from streamminer.jit import kernel
 
 _ACCESS_CYCLES = 1000  # the longest taken to lie between an access and a retirement that nothing else bounds
@@ -21,8 +21,8 @@ _LEVELS = {"l1i_miss": _FETCH, "l1d_miss": _DATA}
 
 
 class Misses:
-    def __init__(self, outlet: Outlet, units: list[Unit]) -> None:
-        self._outlet, self._units = outlet, units
+    def __init__(self, buffer: EventBuffer, units: list[Unit]) -> None:
+        self._buffer, self._units = buffer, units
         self._waiting = np.empty(0, RECORD)
         self._retired: dict[int, np.ndarray] = {}
         self._lines = np.zeros((4096, 3), np.uint64)  # the latest first-level miss to a line: line, PC, core
@@ -37,7 +37,7 @@ class Misses:
     def update(self, records: np.ndarray, now: int, can_match: bool) -> None:
         """Add the misses that need wait no longer. `can_match` says that instructions may follow."""
         misses = np.concatenate([self._waiting, records])
-        period = self._outlet.ticks_per_cycle
+        period = self._buffer.ticks_per_cycle
         levels = np.array([_LEVELS.get(unit.miss, _OUTER) for unit in self._units], np.int64)[misses["unit"]]
         pcs, settled = np.zeros(len(misses), np.uint64), np.ones(len(misses), bool)
         for core in np.unique(misses["core"][levels != _OUTER]).tolist():
@@ -52,7 +52,7 @@ class Misses:
         _pass_outward(misses, levels, self._lines)
         for unit in np.unique(misses["unit"]).tolist():
             own = misses[misses["unit"] == unit]
-            self._outlet.add(self._units[unit].miss, own["tick"], own["pc"], own["address"], own["core"])
+            self._buffer.add(self._units[unit].miss, own["tick"], own["pc"], own["address"], own["core"])
         oldest = min(now, now if self.settled_tick is None else self.settled_tick) - _ACCESS_CYCLES * period
         self._retired = {core: rows.compress(rows["tick"] >= oldest) for core, rows in self._retired.items()}
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from simulator_adapters.gem5.records import RECORD, Kind
+from simulator_adapters.gem5.records import RECORD, LineKind
 from simulator_adapters.instructions import CONTROL
-from simulator_adapters.outlet import Outlet
-from simulator_adapters.trace import Trace
+from simulator_adapters.io.event_buffer import EventBuffer
+from simulator_adapters.io.trace import Trace
 
 WAITING_RECORDS = 16_384
 
@@ -17,8 +17,8 @@ class PipeView:
         infers_mispredictions: a retired branch followed by a squashed record is taken for a misprediction.
     """
 
-    def __init__(self, trace: Trace, outlet: Outlet) -> None:
-        self._trace, self._outlet = trace, outlet
+    def __init__(self, trace: Trace, buffer: EventBuffer) -> None:
+        self._trace, self._buffer = trace, buffer
         self._waiting = np.empty(0, RECORD)
         self._previous = np.empty(0, RECORD)
         self.infers_mispredictions = True
@@ -33,13 +33,13 @@ class PipeView:
         """Take `FETCH`, `COMPLETE` and `RETIRE` records, and give the retired micro-ops that are now in order."""
         kinds = records["kind"]
         starts = np.flatnonzero(
-            (kinds[:-2] == Kind.FETCH) & (kinds[1:-1] == Kind.COMPLETE) & (kinds[2:] == Kind.RETIRE)
+            (kinds[:-2] == LineKind.FETCH) & (kinds[1:-1] == LineKind.COMPLETE) & (kinds[2:] == LineKind.RETIRE)
         )
         if len(starts) * 3 < len(records):
             self._note_broken(records, starts, final)
-        whole = records.take(starts)
-        whole["tick"], whole["address"] = records["tick"][starts + 2], records["tick"][starts + 1]
-        waiting = np.concatenate([self._waiting, whole])
+        joined = records.take(starts)
+        joined["tick"], joined["address"] = records["tick"][starts + 2], records["tick"][starts + 1]
+        waiting = np.concatenate([self._waiting, joined])
         waiting = waiting.take(np.argsort(waiting["sequence"], kind="stable"))
         if (repeated := waiting["sequence"][1:][np.diff(waiting["sequence"]) == 0]).size:
             self._waiting = waiting[waiting["sequence"] < repeated[0]]
@@ -55,7 +55,7 @@ class PipeView:
         return retired
 
     def _note_broken(self, records: np.ndarray, starts: np.ndarray, final: bool) -> None:
-        if final and records["kind"][-1] != Kind.RETIRE:
+        if final and records["kind"][-1] != LineKind.RETIRE:
             self._trace.note_cut("its last O3PipeView record")
         elif not len(starts) or len(records) - 3 * len(starts) > starts[0]:
             self._trace.note("some O3PipeView records lack lines, and were left out")
@@ -68,6 +68,6 @@ class PipeView:
         is_branch = survivors["traits"] & CONTROL != 0
         completed = survivors["address"].astype(np.int64)
         ticks = np.where(is_branch & (completed != 0), completed, survivors["tick"])
-        self._outlet.add("squash", ticks, survivors["pc"], inferred=True)
+        self._buffer.add("squash", ticks, survivors["pc"], inferred=True)
         if self.infers_mispredictions:
-            self._outlet.add("mispredict", ticks[is_branch], survivors["pc"][is_branch], inferred=True)
+            self._buffer.add("mispredict", ticks[is_branch], survivors["pc"][is_branch], inferred=True)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from simulator_adapters.gem5.records import RECORD, TAKEN, Kind
+from simulator_adapters.gem5.records import RECORD, TAKEN, LineKind
 from simulator_adapters.instructions import CALL, CONTROL, HORIZON_CYCLES, RETURN
-from simulator_adapters.outlet import INSTRUCTION_TYPES, Outlet
+from simulator_adapters.io.event_buffer import INSTRUCTION_TYPES, EventBuffer
 
 
-def add_branches(outlet: Outlet, branches: np.ndarray) -> None:
+def add_branches(buffer: EventBuffer, branches: np.ndarray) -> None:
     branches = branches[branches["traits"] & CONTROL != 0]
     traits, is_taken = branches["traits"], branches["traits"] & TAKEN != 0
     cases = {
@@ -18,14 +18,14 @@ def add_branches(outlet: Outlet, branches: np.ndarray) -> None:
         "branch_backward": is_taken,
     }
     kinds = np.select(list(cases.values()), [INSTRUCTION_TYPES.index(name) for name in cases])
-    outlet.add(kinds, branches["tick"], branches["pc"], branches["address"] * is_taken, branches["core"])
+    buffer.add(kinds, branches["tick"], branches["pc"], branches["address"] * is_taken, branches["core"])
 
 
 class Corrections:
     """One core's mispredictions. The predictor is corrected on wrong paths too, so only those that commit count."""
 
-    def __init__(self, outlet: Outlet) -> None:
-        self._outlet = outlet
+    def __init__(self, buffer: EventBuffer) -> None:
+        self._buffer = buffer
         self._waiting = np.empty(0, RECORD)
 
     @property
@@ -35,7 +35,7 @@ class Corrections:
     def update(self, records: np.ndarray, now: int) -> None:
         """Take `BRANCH` and `CORRECTION` records, in the order of the log."""
         records = np.concatenate([self._waiting, records])
-        is_branch = records["kind"] == Kind.BRANCH
+        is_branch = records["kind"] == LineKind.BRANCH
         branches, corrections = records[is_branch], records[~is_branch]
         # A correction is decided by the first later branch to commit that is not older than it.
         deciders = np.maximum(
@@ -43,9 +43,9 @@ class Corrections:
             np.searchsorted(np.maximum.accumulate(branches["sequence"]), corrections["sequence"]),
         )
         is_decided = deciders < len(branches)
-        is_recent = corrections["tick"] >= now - HORIZON_CYCLES * self._outlet.ticks_per_cycle
+        is_recent = corrections["tick"] >= now - HORIZON_CYCLES * self._buffer.ticks_per_cycle
         self._waiting = corrections[~is_decided & is_recent]
         corrections, deciders = corrections[is_decided], deciders[is_decided]
         commits = branches["sequence"][deciders] == corrections["sequence"]
         firsts = corrections[commits][np.sort(np.unique(deciders[commits], return_index=True)[1])]
-        self._outlet.add("mispredict", firsts["tick"], firsts["pc"], 0, firsts["core"])
+        self._buffer.add("mispredict", firsts["tick"], firsts["pc"], 0, firsts["core"])

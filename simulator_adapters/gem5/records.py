@@ -1,26 +1,30 @@
 """The lines of a gem5 debug log that matter, as records of numbers."""
+# Within a kernel, Python's and numpy's integers are one and the same.
+# mypy: disable-error-code="arg-type, assignment, call-arg, call-overload, return-value, var-annotated"
 
 import time
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 
 import numpy as np
+from numba import uint64
 
 from simulator_adapters import instructions
-from simulator_adapters.chunks import IDLE_SECONDS
-from simulator_adapters.gem5.lines import debug_lines
 from simulator_adapters.gem5.units import Unit, Units
-from simulator_adapters.instructions import CONDITIONAL, ENCODING, RETIRED, Classifier, traits_of_disassembly
-from simulator_adapters.scanning import Spans, Vocabulary, packed
-from simulator_adapters.trace import Trace
+from simulator_adapters.instructions import CONDITIONAL, ENCODING, RETIRED, traits_of_disassembly
+from simulator_adapters.io.chunks import IDLE_SECONDS
+from simulator_adapters.io.kernel_tools import address_of, allocation_free_kernel, copy_bytes, inlined_kernel, next_byte
+from simulator_adapters.io.trace import Trace
+from simulator_adapters.scanning import Spans, TextClassifier, Vocabulary, packed
 from streamminer.errors import StreamMinerError
 
 MAX_OBJECTS = 20_000
 _ROUND_BYTES = 1 << 22
 _SHORTEST_LINE = 3
+_NEWLINE, _BLANK, _HASH, _COLON, _OPEN, _CLOSE, _ZERO, _NINE, _LOWER_A = b"\n #:[]09a"
 
 
-class Kind(IntEnum):
+class LineKind(IntEnum):
     EXEC = 0
     HEADING = 1  # the Exec line of a macro-op, above those of its micro-ops
     COMMIT = 2
@@ -47,20 +51,20 @@ TAKEN = 1 << 20
 _MESSAGES = dict(
     sorted(
         {
-            b"T#": Kind.EXEC,
-            b"A#": Kind.EXEC,
-            b"Committing instruction with PC": Kind.COMMIT,
-            b"Committing instruction with fault": Kind.FAULT,
-            b"Squashing due to branch mispred": Kind.MISPREDICT,
-            b"Squashing due to order violation": Kind.VIOLATION,
-            b"Redirecting to PC": Kind.REDIRECT,
-            b"access for $ miss": Kind.MISS,
-            b"Commit branch:": Kind.BRANCH,
-            b"Mispredicted:": Kind.CORRECTION,
-            b"O3PipeView:fetch:": Kind.FETCH,
-            b"O3PipeView:complete:": Kind.COMPLETE,
-            b"O3PipeView:retire:": Kind.RETIRE,
-            b"Unpredicted branch seen": Kind.MINOR,
+            b"T#": LineKind.EXEC,
+            b"A#": LineKind.EXEC,
+            b"Committing instruction with PC": LineKind.COMMIT,
+            b"Committing instruction with fault": LineKind.FAULT,
+            b"Squashing due to branch mispred": LineKind.MISPREDICT,
+            b"Squashing due to order violation": LineKind.VIOLATION,
+            b"Redirecting to PC": LineKind.REDIRECT,
+            b"access for $ miss": LineKind.MISS,
+            b"Commit branch:": LineKind.BRANCH,
+            b"Mispredicted:": LineKind.CORRECTION,
+            b"O3PipeView:fetch:": LineKind.FETCH,
+            b"O3PipeView:complete:": LineKind.COMPLETE,
+            b"O3PipeView:retire:": LineKind.RETIRE,
+            b"Unpredicted branch seen": LineKind.MINOR,
         }.items()
     )
 )
@@ -92,7 +96,7 @@ def _traits_of_flags(text: str) -> int:
     return sum({_FLAGS.get(flag, 0) for flag in text.rstrip(")").split("|")})
 
 
-class Records:
+class RecordParser:
     """Iterates over (records, the last tick the log has reached).
 
     Attributes:
@@ -102,7 +106,7 @@ class Records:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._names, self._namer = Vocabulary(), Units()
-        self._by_flags, self._by_disassembly = Classifier(_traits_of_flags), Classifier(traits_of_disassembly)
+        self._by_flags, self._by_disassembly = TextClassifier(_traits_of_flags), TextClassifier(traits_of_disassembly)
         self.units: list[Unit] = []
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, int]]:
@@ -111,13 +115,13 @@ class Records:
         gathered: list[np.ndarray] = []
         used, now, due = 0, 0, 0.0
         try:
-            for block in self._trace.lines(whole=rb".*(flags=\(.*\)|\d\)| miss|:store:0)"):
+            for block in self._trace.lines(complete=rb".*(flags=\(.*\)|\d\)| miss|:store:0)"):
                 data = np.frombuffer(block.data, np.uint8)
                 if used + len(data) > len(text):
                     text = np.concatenate([text[:used], np.empty(_ROUND_BYTES + 2 * len(data), np.uint8)])
                 if len(data) > _SHORTEST_LINE * len(found):
                     found = np.empty((len(data), 6), np.int64)
-                count, latest = debug_lines(data, *packed(tuple(_MESSAGES)), _FIRST_WITH, text[used:], found)
+                count, latest = _pick_lines(data, *packed(tuple(_MESSAGES)), _FIRST_WITH, text[used:], found)
                 now = max(now, latest)
                 if count:
                     gathered.append(found[:count] + used * (np.arange(6) >= 2))
@@ -146,16 +150,16 @@ class Records:
         records["core"] = np.array([unit.core for unit in self.units])[units]
         messages = Spans(text, bounds[2], bounds[3])
         parsers: dict[int, Callable[[Spans], dict[str, np.ndarray]]] = {
-            Kind.EXEC: self._exec,
-            Kind.COMMIT: _commit,
-            Kind.MISPREDICT: lambda lines: {"pc": lines.after(b"PC:").numbers(16)},
-            Kind.REDIRECT: lambda lines: {"pc": lines.after(b"PC (").numbers(16)},
-            Kind.MISS: _miss,
-            Kind.BRANCH: _branch,
-            Kind.CORRECTION: _sequence_and_pc,
-            Kind.FETCH: self._fetch,
-            Kind.COMPLETE: _stage,
-            Kind.RETIRE: _stage,
+            LineKind.EXEC: self._exec,
+            LineKind.COMMIT: _commit,
+            LineKind.MISPREDICT: lambda lines: {"pc": lines.after(b"PC:").numbers(16)},
+            LineKind.REDIRECT: lambda lines: {"pc": lines.after(b"PC (").numbers(16)},
+            LineKind.MISS: _miss,
+            LineKind.BRANCH: _branch,
+            LineKind.CORRECTION: _sequence_and_pc,
+            LineKind.FETCH: self._fetch,
+            LineKind.COMPLETE: _stage,
+            LineKind.RETIRE: _stage,
         }
         for kind in parsers.keys() & np.flatnonzero(np.bincount(kinds)).tolist():
             rows = np.flatnonzero(kinds == kind)
@@ -183,7 +187,7 @@ class Records:
         accesses = np.flatnonzero(traits & (instructions.LOAD | instructions.STORE))
         addresses = np.zeros(len(lines), np.uint64)
         addresses[accesses] = results[accesses].after(b" A=").numbers(16)
-        kinds = np.where(results.lengths > 0, Kind.EXEC, Kind.HEADING)
+        kinds = np.where(results.lengths > 0, LineKind.EXEC, LineKind.HEADING)
         micro = micro_number.numbers() + 100 * (micro_number.letters() == ord("0"))
         return {"kind": kinds, "thread": threads, "pc": pcs, "micro": micro, "traits": traits, "address": addresses}
 
@@ -205,7 +209,7 @@ def _miss(lines: Spans) -> dict[str, np.ndarray]:
     """`access for COMMAND [first:last] ... miss`"""
     command = lines.skip(len(b"access for ")).which(*_READS, *_WRITES)
     return {
-        "kind": np.where(command < 0, Kind.IGNORED, Kind.MISS),
+        "kind": np.where(command < 0, LineKind.IGNORED, LineKind.MISS),
         "traits": np.where(command < len(_READS), instructions.LOAD, instructions.STORE),
         "address": lines.after(b"[").numbers(16),
     }
@@ -224,3 +228,81 @@ def _branch(lines: Spans) -> dict[str, np.ndarray]:
 
 def _stage(lines: Spans) -> dict[str, np.ndarray]:
     return {"tick": lines.after(b":").after(b":").numbers()}
+
+
+@allocation_free_kernel
+def _pick_lines(
+    data: np.ndarray,
+    letters: np.ndarray,
+    edges: np.ndarray,
+    first_with: np.ndarray,
+    text: np.ndarray,
+    found: np.ndarray,
+) -> tuple[int, int]:
+    """Pick the lines `TICK: [FLAG: ]OBJECT: [tags] MESSAGE` whose message starts with one of the packed prefixes.
+
+    Lines without a tick are matched from their start. The prefixes are sorted, and `first_with` gives the first
+    that starts with each byte; a `#` in one stands for any digit, and a `$` ends the prefix and starts a suffix.
+    Picked lines are copied to `text`. Each row of `found` gets the prefix, the tick, the bounds in `text` of the
+    object, and those of the tags and message. Gives the number of lines picked, and the last tick seen.
+    """
+    count = used = position = 0
+    latest = -1
+    while position < len(data):
+        end = next_byte(data, position, len(data), _NEWLINE)
+        start, position = position, end + 1
+        while start < end and data[uint64(start)] == _BLANK:
+            start += 1
+        at = start
+        while _ZERO <= data[uint64(at)] <= _NINE:
+            at += 1
+        name = name_end = message = start
+        if at > start and data[uint64(at)] == _COLON and at + 2 < end and at - start < 19:
+            latest, name = start, at + 2
+            name_end = next_byte(data, name, end, _COLON)
+            is_capital = data[uint64(name)] < _LOWER_A and name_end + 2 < end
+            if is_capital and next_byte(data, name, name_end, ord(".")) == name_end:  # a flag's name
+                name = name_end + 2
+                name_end = next_byte(data, name, end, _COLON)
+            message = min(name_end + 2, end)
+            if data[uint64(name_end - 1)] == _BLANK:  # up to 20.1, no colon follows the CPU of an Exec line
+                name_end = next_byte(data, name, end, _BLANK)
+                message = min(name_end + 1, end)
+        at = message
+        while data[uint64(at)] == _OPEN:
+            at = min(next_byte(data, at, end, _CLOSE) + 2, end)
+        while end > at and data[uint64(end - 1)] <= _BLANK:
+            end -= 1
+        prefix = first_with[data[uint64(at)]]
+        while prefix < len(edges) - 1 and letters[uint64(edges[uint64(prefix)])] == data[uint64(at)]:
+            if _fits(data, at, end, letters, edges[uint64(prefix)], edges[uint64(prefix + 1)]):
+                copy_bytes(address_of(text, used), address_of(data, name), uint64(end - name))
+                found[count, 0], found[count, 1] = prefix, _tick(data, start)
+                found[count, 2], found[count, 3] = used, used + name_end - name
+                found[count, 4], found[count, 5] = used + message - name, used + end - name
+                used += end - name
+                count += 1
+                break
+            prefix += 1
+    return count, -1 if latest < 0 else _tick(data, latest)
+
+
+@inlined_kernel
+def _fits(data: np.ndarray, at: int, end: int, letters: np.ndarray, first: int, last: int) -> bool:
+    while first < last and at < end:
+        wanted, letter = letters[uint64(first)], data[uint64(at)]
+        if wanted == ord("$"):
+            at = max(at, end - (last - first - 1)) - 1
+        elif wanted != letter and not (wanted == _HASH and _ZERO <= letter <= _NINE):
+            break
+        first, at = first + 1, at + 1
+    return first == last
+
+
+@inlined_kernel
+def _tick(data: np.ndarray, at: int) -> int:
+    tick = 0
+    while _ZERO <= data[uint64(at)] <= _NINE:
+        tick = tick * 10 + (data[uint64(at)] - _ZERO)
+        at += 1
+    return tick

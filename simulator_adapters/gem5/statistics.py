@@ -8,9 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from simulator_adapters.gem5.units import Units
-from simulator_adapters.instructions import Classifier
-from simulator_adapters.scanning import Spans
-from simulator_adapters.trace import Trace
+from simulator_adapters.io.trace import Trace
+from simulator_adapters.scanning import Spans, TextClassifier
 from streamminer.events import Batch, TypeTable
 
 # What follows an object's name, in camelCase from 20.2 on. Where an object has several, the first here is used.
@@ -47,9 +46,9 @@ def _classify(name: str) -> int:
 
 
 def read(trace: Trace) -> Iterator[Batch]:
-    classify, series = Classifier(_classify), _Series(trace)
+    classify, series = TextClassifier(_classify), _Series(trace)
     dump: dict[tuple[int, str], float] | None = None
-    for block in trace.lines(whole=rb"-+ End Simulation Statistics.*"):
+    for block in trace.lines(complete=rb"-+ End Simulation Statistics.*"):
         lines = Spans.lines(block.data)
         kinds = classify(lines.before(b" "))
         for row in np.flatnonzero(kinds != _OTHER).tolist():

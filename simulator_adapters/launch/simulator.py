@@ -23,8 +23,7 @@ from simulator_adapters.launch.supervisor import Job, ending
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Stream
 from streamminer.safe_text import printable
-from streamminer.wire.endpoints import ENDPOINT_VARIABLE, is_listening, private_folder, resolve_endpoint
-from streamminer.wire.keys import KEYS_VARIABLE
+from streamminer.wire.endpoints import ENDPOINT_VARIABLE, KEYS_VARIABLE, is_listening, private_folder, resolve_endpoint
 
 _SHOWN_LINES = 20
 _SHOWN_BYTES = 1 << 13
@@ -157,16 +156,16 @@ class Simulator:
         if self._job is None or (not status and self.running()) or (status == "0" and not stream_error):
             return None
         how = ending(int(status)) if status else "was stopped, or could not be started"
-        lines, whole = _last_lines(Path(f"{self._job.logs}.err"))
+        lines, is_all = _last_lines(Path(f"{self._job.logs}.err"))
         lines = [line for line in lines if not _repeats(line, stream_error)]
-        self._errors_shown = whole
+        self._errors_shown = is_all
         cause = f"{self._command[0]} {how}" + ("; its error output ends:" if lines else "")
         return StreamMinerError("\n".join([*filter(None, [stream_error]), cause, *(f"  {line}" for line in lines)]))
 
     def _hand_over(self, log: Path, show: bool) -> None:
         """Short output is shown; long output stays in its file."""
-        lines, whole = _last_lines(log)
-        if show and not whole:
+        lines, is_all = _last_lines(log)
+        if show and not is_all:
             _say(f"the simulator's {'error ' * (log.suffix == '.err')}output is in {log}")
             return
         if show and not (self._errors_shown and log.suffix == ".err"):

@@ -34,8 +34,8 @@ def executable() -> Path:
         advice = "pip install pythondata-cpu-vexriscv" + ("" if shutil.which("verilator") else f", and {INSTALL}")
         raise StreamMinerError(f"--machine vexriscv needs the core's Verilog: {advice}")
     sources = [*HARNESS, HEADER, Path(package.origin).parent / "verilog" / VERILOG]
-    digest = hashlib.sha256(repr(COMMAND).encode() + b"".join(source.read_bytes() for source in sources))
-    path = user_cache_path("streamminer") / f"vexriscv-{digest.hexdigest()[:16]}"
+    hashed = hashlib.sha256(repr(COMMAND).encode() + b"".join(source.read_bytes() for source in sources))
+    path = user_cache_path("streamminer") / f"vexriscv-{hashed.hexdigest()[:16]}"
     if not path.exists():
         _build(sources, path)
     path.chmod(0o755)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from simulator_adapters.io.trace import HEAD_BYTES, MAX_LINE_BYTES, Lines, Trace
 from simulator_adapters.scanning import WHITESPACE, Spans, Vocabulary
 from simulator_adapters.tables.events import table_events
 from simulator_adapters.tables.fields import table_fields
 from simulator_adapters.tables.layout import BLANKS, Layout, LayoutError, find_layout
-from simulator_adapters.trace import HEAD_BYTES, MAX_LINE_BYTES, Lines, Trace
 from streamminer.events import Batch
 from streamminer.tables import cells
 from streamminer.tables.columns import ROLES
@@ -47,7 +47,7 @@ class _Parser:
 
     def parts(self) -> Iterator[Rows]:
         open_row = None  # a quoted field may hold line breaks, and so run into the next block
-        for block in self._trace.lines(whole=b".*"):
+        for block in self._trace.lines(complete=b".*"):
             block = _from_line(block, self._layout.first_line)
             if open_row:
                 block = Lines(open_row.data + block.data, open_row.first_line, block.unfinished)

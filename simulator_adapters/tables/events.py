@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from simulator_adapters.trace import Trace
+from simulator_adapters.io.trace import Trace
 from streamminer.events import Batch, TypeTable
 from streamminer.tables.rows import Rows, events_of
 

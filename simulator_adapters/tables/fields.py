@@ -6,13 +6,18 @@ import numpy as np
 from numba import uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from simulator_adapters.byte_access import address_of, eight_bytes, next_byte
-from simulator_adapters.lean import inner_kernel, lean_kernel
+from simulator_adapters.io.kernel_tools import (
+    address_of,
+    allocation_free_kernel,
+    eight_bytes,
+    inlined_kernel,
+    next_byte,
+)
 
 _NEWLINE, _RETURN, _TAB, _BLANK, _QUOTE, _HASH = b'\n\r\t "#'
 
 
-@inner_kernel
+@inlined_kernel
 def _past_plain_text(data: np.ndarray, position: int, separator: int) -> int:
     """Skips, eight bytes at a time, to the next separator, blank or control byte, or to near the end."""
     ones = uint64(0x0101010101010101)
@@ -26,12 +31,12 @@ def _past_plain_text(data: np.ndarray, position: int, separator: int) -> int:
     return position
 
 
-@inner_kernel
+@inlined_kernel
 def _is_padding(letter: int) -> bool:
     return letter <= _BLANK and (letter == _BLANK or letter == _TAB or letter == _RETURN)  # noqa: SIM109
 
 
-@inner_kernel
+@inlined_kernel
 def _starts_comment(data: np.ndarray, position: int, field: int, separator: int, time_is_first: bool) -> bool:
     """Whether a `#` can be neither the start of a type's name nor a spreadsheet's error, such as `#N/A`."""
     stands_alone = data[position + 1] == _BLANK or data[position + 1] == _NEWLINE
@@ -41,7 +46,7 @@ def _starts_comment(data: np.ndarray, position: int, field: int, separator: int,
     return field == 0 and (stands_alone or (time_is_first and next_byte(data, position, end, separator) == end))
 
 
-@lean_kernel
+@allocation_free_kernel
 def table_fields(
     data: np.ndarray, separator: int, places: np.ndarray, starts: np.ndarray, ends: np.ndarray, rows: np.ndarray
 ) -> tuple[int, int]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars
 
+from simulator_adapters.io.trace import Lines, Trace
 from simulator_adapters.tables.events import table_events
 from simulator_adapters.tables.layout import choices_of
-from simulator_adapters.trace import Lines, Trace
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch
 from streamminer.tables.frames import FrameParser
@@ -62,7 +62,7 @@ def _parquet_parts(trace: Trace) -> Iterator[Rows]:
 
 def _json_parts(trace: Trace) -> Iterator[Rows]:
     parser, schema = None, {}
-    for block in trace.lines(whole=rb".*\}"):
+    for block in trace.lines(complete=rb".*\}"):
         if parser is None and block.data and not block.data.isspace():
             records = [record for _, record in islice(_records(block), _SAMPLE_ROWS) if record is not None]
             if not records:

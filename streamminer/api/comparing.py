@@ -67,7 +67,7 @@ def compare(pairs: Iterable[tuple[Trace, Trace]], options: CompareOptions) -> Co
     for path in set(paths) - {"-"}:
         Path(path).stat()  # a mistyped last name must not cost the wait for the others
 
-    from simulator_adapters.maden import read_block_runs, read_blocks
+    from simulator_adapters.formats.maden import read_block_runs, read_blocks
     from streamminer.comparison import Comparer
     from streamminer.comparison.rule_changes import compare_listed
     from streamminer.results.result import to_frame

@@ -254,7 +254,7 @@ class BlockOptions(Reading, Confidence, Range, Counting, Top):
 def blocks(trace: Trace, options: BlockOptions) -> Blocks:
     """Split a run into its unique event sequences, number them, and mine each."""
     from simulator_adapters.formats import recognised_name
-    from simulator_adapters.maden import read_blocks
+    from simulator_adapters.formats.maden import read_blocks
     from streamminer.episodes.blocks import BlockTable, check_ordered, listed_blocks
     from streamminer.episodes.blocks.rules import BlockMining
     from streamminer.episodes.blocks.splitting import BOUNDARIES

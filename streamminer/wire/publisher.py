@@ -13,13 +13,11 @@ from typing import Self
 import numpy as np
 
 from streamminer.errors import StreamMinerError
-from streamminer.events import COLUMNS, MAX_TYPES, Batch, Source, Status, Stream
+from streamminer.events import COLUMNS, MAX_TYPES, Batch, Source, Status, Stream, reuse_large_blocks
 from streamminer.wire import frames
-from streamminer.wire.endpoints import resolve_endpoint
+from streamminer.wire.endpoints import load_keys, resolve_endpoint
 from streamminer.wire.fields import checked_names, source_fields, status_fields
-from streamminer.wire.heap import reuse_large_blocks
-from streamminer.wire.keys import load_keys
-from streamminer.wire.outbox import Outbox
+from streamminer.wire.sockets import PublisherSocket
 
 _ROW = np.dtype([(name, COLUMNS[name]) for name in ("times", "types", "pcs", "values", "cores")])
 _pack_row = struct.Struct("<qHQQH").pack
@@ -75,7 +73,7 @@ class Publisher:
         self._table: tuple[str, ...] = ()
         self._process = os.getpid()
         self._lock, self._closing = threading.Lock(), threading.Event()
-        self._outbox = Outbox(self.endpoint, self.run_id, secret)
+        self._socket = PublisherSocket(self.endpoint, self.run_id, secret)
         self._describe()
         self._thread = threading.Thread(target=self._tend, name="streamminer publisher", daemon=True)
         self._thread.start()
@@ -147,26 +145,26 @@ class Publisher:
         self._closing.set()
         self._last_cycle = float("inf")
         self._thread.join()
-        outbox = self._outbox
+        socket = self._socket
         try:
             self._wait = patient and not failure
             self._hold_rows()
             self._send_held(last=True)
             self._describe()
             fields = status_fields(status or Status()) | ({"failure": failure} if failure else {})
-            outbox.end(frames.encode("end", self.run_id, position=self._position, **fields))
-            outbox.serve()
+            socket.end(frames.encode("end", self.run_id, position=self._position, **fields))
+            socket.serve()
             ended_at = time.monotonic()
-            while not outbox.done:
-                if self._wait or (patient and outbox.miner):
-                    outbox.wait()
+            while not socket.done:
+                if self._wait or (patient and socket.miner):
+                    socket.wait()
                 # A miner that was there first needs a moment to connect, however short the run.
-                elif time.monotonic() - (ended_at if outbox.miner else self._opened_at) < _PARTING_SECONDS:
-                    outbox.serve(50)
+                elif time.monotonic() - (ended_at if socket.miner else self._opened_at) < _PARTING_SECONDS:
+                    socket.serve(50)
                 else:
                     break
         finally:
-            outbox.close()
+            socket.close()
 
     def _check_usable(self) -> None:
         if self._closing.is_set():
@@ -193,9 +191,9 @@ class Publisher:
     def _tend(self) -> None:
         while not self._closing.wait(0.02):
             with self._lock:
-                self._outbox.serve()
+                self._socket.serve()
                 due = time.monotonic() - self._sent_at >= self._latency_seconds
-                if due and not (self._outbox.full and (self._wait or self._outbox.miner)):
+                if due and not (self._socket.full and (self._wait or self._socket.miner)):
                     # Only one batch is sure of room, and this thread must not wait.
                     self._send_held() if self._held else self._send_rows()
 
@@ -235,20 +233,20 @@ class Publisher:
             self._held, self._held_events = [], 0
 
     def _send(self, columns: dict[str, np.ndarray], last: bool = False) -> None:
-        self._outbox.serve()
-        while self._wait and self._outbox.full and not last:
-            self._outbox.wait()
+        self._socket.serve()
+        while self._wait and self._socket.full and not last:
+            self._socket.wait()
         self._describe()
         frame = frames.encode_batch(columns, len(self._table), self.run_id, self._position)
         self._position += len(columns["times"])
-        self._outbox.send(self._position, frame, last)
+        self._socket.send(self._position, frame, last)
         self._sent_at = time.monotonic()
 
     def _describe(self) -> None:
         description = len(self._names), source_fields(self.source)
         if description != self._described:
             self._described, self._table = description, tuple(self._names)
-            self._outbox.greet(frames.encode("greeting", self.run_id, names=self._table, source=description[1]))
+            self._socket.greet(frames.encode("greeting", self.run_id, names=self._table, source=description[1]))
 
 
 def publish(stream: Stream, endpoint: str | None = None, *, wait: bool = True, keys: str | Path | None = None) -> None:

@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Any, Protocol, Self
 
 from streamminer.errors import StreamMinerError
-from streamminer.events import Batch, Source, Status, Stream
+from streamminer.events import Batch, Source, Status, Stream, reuse_large_blocks
 from streamminer.wire import frames
-from streamminer.wire.connection import Connection
-from streamminer.wire.coverage import Coverage
-from streamminer.wire.fields import MalformedError, checked_names, count, field, update_source, update_status
-from streamminer.wire.heap import reuse_large_blocks
+from streamminer.wire.fields import Coverage, MalformedError, checked_names, count, field, update_source, update_status
+from streamminer.wire.sockets import SubscriberSocket
 
 _JOINED_EVENTS = 1 << 17
 _MOST_QUEUED_EVENTS = 1 << 22
@@ -24,7 +22,7 @@ _SILENT_SECONDS = 1.0
 _GRACE_SECONDS = 2.0
 
 
-class Journal(Protocol):
+class Resumable(Protocol):
     """Keeps a run on disk. Only what it has committed is acknowledged, so a killed miner can resume from it."""
 
     name: str
@@ -61,14 +59,14 @@ class Subscriber:
         *,
         viewer: bool = False,
         keys: str | Path | None = None,
-        journal: Journal | None = None,
+        journal: Resumable | None = None,
         exited: Callable[[], bool] = lambda: False,
     ) -> None:
         reuse_large_blocks()
         self._viewer, self._journal, self._exited = viewer, journal, exited
         self._topic = frames.VIEWER_TOPIC if viewer else frames.MINER_TOPIC + secrets.token_hex(8).encode()
-        self._connection = Connection(endpoint, self._topic, keys)
-        self.endpoint = self._connection.endpoint
+        self._socket = SubscriberSocket(endpoint, self._topic, keys)
+        self.endpoint = self._socket.endpoint
         self._source = journal.source if journal else Source()
         self._status = journal.status if journal else Status()
         self._coverage = journal.coverage if journal else Coverage(self._status)
@@ -94,7 +92,7 @@ class Subscriber:
         """End the stream, even if another thread is iterating it."""
         self._closed.set()
         with self._lock:
-            self._connection.close()
+            self._socket.close()
 
     def _until_closed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         while True:
@@ -115,7 +113,7 @@ class Subscriber:
             self._status.state, self._status.complete = "disconnected", False
             raise
 
-    def _resume(self, journal: Journal) -> Iterator[Batch]:
+    def _resume(self, journal: Resumable) -> Iterator[Batch]:
         """Look at the publisher first, so that another run is refused before any result is shown."""
         start = time.monotonic()
         while not self._greeted and not self._error and time.monotonic() - start < _GRACE_SECONDS:
@@ -160,7 +158,7 @@ class Subscriber:
 
     def _down_seconds(self) -> float:
         try:
-            return self._connection.down_seconds()
+            return self._socket.down_seconds()
         except MalformedError as error:
             self._error = self._refusal(error)
         except StreamMinerError as error:
@@ -193,7 +191,7 @@ class Subscriber:
             for _ in range(4 * frames.HIGH_WATER_MESSAGES):
                 if self._error or self._end is not None or self._status.lag_events > _MOST_QUEUED_EVENTS:
                     break
-                if (frame := self._connection.receive(0 if heard else milliseconds)) is None:
+                if (frame := self._socket.receive(0 if heard else milliseconds)) is None:
                     break
                 heard, self._heard_at = True, time.monotonic()
                 self._hear(frames.decode(frame))
@@ -236,13 +234,13 @@ class Subscriber:
         if time.monotonic() - self._busy_since > _GRACE_SECONDS:
             raise StreamMinerError(f"{self.endpoint}: another miner is attached: add --viewer to look on")
         time.sleep(_POLL_MILLISECONDS / 1000)
-        self._connection.subscribe_again()
+        self._socket.subscribe_again()
 
     def _enqueue(self, packet: frames.Packet) -> None:
         if packet.named > len(self._names):
             if not self._viewer:
                 raise MalformedError("it uses types that no greeting has named")
-            self._connection.subscribe_again()  # the greeting fell into a gap
+            self._socket.subscribe_again()  # the greeting fell into a gap
             return
         self._queue.append(packet)
         self._status.lag_events += len(packet)
@@ -286,9 +284,9 @@ class Subscriber:
     def _send(self, mark: bytes) -> None:
         if self._greeted and not self._viewer:
             position = self._coverage.position
-            self._connection.send(frames.acknowledgement(mark, position, self._topic, self._source.run_id))
+            self._socket.send(frames.acknowledgement(mark, position, self._topic, self._source.run_id))
             if mark == frames.DONE:
-                self._connection.part()
+                self._socket.part()
 
     def _finish(self, end: dict[str, Any]) -> None:
         if end["position"] < self._coverage.position:

@@ -10,7 +10,7 @@ import numpy as np
 import polars
 
 from simulator_adapters import open_trace
-from simulator_adapters.maden import CONTROL_FLOW
+from simulator_adapters.formats.maden import CONTROL_FLOW
 from streamminer.tables.frames import batches_from_frame
 from tests.benchmarks.harness import SHARED, STREAMMINER, Row, scratch, timed, timed_command
 from tests.readers import naive

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from simulator_adapters.builtin import MACHINES, executed
+from simulator_adapters.builtin.catalogue import load_machine
 from simulator_adapters.builtin.executed import Executed
-from simulator_adapters.builtin.machine import load_machine
 from simulator_adapters.builtin.timing import TimingModel
 from streamminer.errors import StreamMinerError
 from tests.builtin.building import assert_same, count, listed, only, whole

@@ -9,11 +9,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from simulator_adapters import chunks, open_trace
+from simulator_adapters import open_trace
 from simulator_adapters.builtin import riscv, simulate
-from simulator_adapters.builtin.compressed import expand
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.program import load_program
+from simulator_adapters.builtin.riscv import expand
+from simulator_adapters.io import chunks
 from streamminer.errors import StreamMinerError
 from tests.builtin.building import assemble, assert_same, count, listed, only, whole
 
@@ -161,7 +162,7 @@ def test_spike_cores_are_timed_apart_and_merged_whatever_the_blocks(opened, monk
     logs = spike_lines("sort", 3000), spike_lines("chase", 30_000, core=2), spike_lines("crc", 500, core=1)
     turns = [log[start : start + 500] for start in range(0, 30_000, 500) for log in logs[:2]] + [logs[2]]
     data = b"".join(line for turn in turns for line in turn)
-    monkeypatch.setattr("simulator_adapters.builtin.modelled.MAX_SKEW_CYCLES", 2000)
+    monkeypatch.setattr("simulator_adapters.builtin.timing.MAX_SKEW_CYCLES", 2000)
     events = whole(opened(data))
     for core, log in zip((0, 2, 1), logs, strict=True):
         assert only(events[events.cores == core], "commit").pcs.tolist() == [int(line.split()[3], 16) for line in log]

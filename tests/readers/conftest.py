@@ -1,7 +1,7 @@
 import pytest
 
-from simulator_adapters import chunks
 from simulator_adapters.gem5 import records
+from simulator_adapters.io import chunks
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def saved(tmp_path):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """`tiny_blocks(size)` makes readers see a trace `size` bytes at a time, its head included."""
-    from simulator_adapters.trace import Trace
+    from simulator_adapters.io.trace import Trace
 
     whole_blocks = Trace.blocks
 

@@ -14,7 +14,7 @@ import zstandard
 
 from replay_tools.recording import write_recording
 from simulator_adapters import formats, open_trace
-from simulator_adapters.trace import MAX_LINE_BYTES
+from simulator_adapters.io.trace import MAX_LINE_BYTES
 from streamminer.errors import StreamMinerError, UsageError
 from tests.readers.samples import EVERY_FORMAT, events, gem5_o3, load, totals, until_refused
 from tests.running import last_json, streamminer

@@ -1,6 +1,6 @@
 import pytest
 
-from simulator_adapters.maden import read_block_runs, read_blocks
+from simulator_adapters.formats.maden import read_block_runs, read_blocks
 from streamminer.errors import StreamMinerError
 from tests.readers.samples import control_flow, events, load, until_refused
 

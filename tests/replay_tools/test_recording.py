@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 import zstandard
 
-from replay_tools import writer
 from replay_tools.journal import Journal
 from replay_tools.recording import Recording, read_recording, write_recording
 from streamminer.errors import StreamMinerError
@@ -27,7 +26,7 @@ HEADER = struct.Struct("<8sHHIQqqIII")
 @pytest.fixture
 def small(tmp_path, monkeypatch):
     """A run of 1,000 events, and its recording in frames of 100."""
-    monkeypatch.setattr(writer, "FRAME_EVENTS", 100)
+    monkeypatch.setattr("replay_tools.recording.FRAME_EVENTS", 100)
     write_recording(Stream([run := looping_run(1000)], Source("small", "id")), path := tmp_path / "small.smr")
     return run, path
 
@@ -73,7 +72,7 @@ def test_version_1_still_opens():
 @pytest.mark.parametrize("seed", range(20))
 def test_any_columns_widths_and_boundaries_come_back(tmp_path, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(writer, "FRAME_EVENTS", int(rng.integers(5, 400)))
+    monkeypatch.setattr("replay_tools.recording.FRAME_EVENTS", int(rng.integers(5, 400)))
 
     def numbers(most_bits):
         return rng.integers(0, 1 << int(rng.integers(1, most_bits + 1)), 500, np.uint64)

@@ -14,7 +14,7 @@ import zmq
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch
-from streamminer.wire.keys import make_keys
+from streamminer.wire.endpoints import make_keys
 from streamminer.wire.subscriber import Subscriber
 from tests.wire import runs
 from tests.wire.runs import assert_same, looping_run, take, until

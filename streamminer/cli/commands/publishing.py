@@ -114,7 +114,7 @@ def keys(folder: str) -> None:
 
     The simulator's machine needs only FOLDER/publisher.key, and the miner's only FOLDER/miner.key.
     """
-    from streamminer.wire.keys import make_keys
+    from streamminer.wire.endpoints import make_keys
 
     for path in make_keys(folder):
         click.echo(path)

@@ -6,26 +6,26 @@ import numpy as np
 
 from simulator_adapters.builtin import executed
 from simulator_adapters.builtin.executed import Executed
-from simulator_adapters.builtin.modelled import model_for
+from simulator_adapters.builtin.timing import model_for
+from simulator_adapters.io.trace import Trace
 from simulator_adapters.scanning import Spans
-from simulator_adapters.trace import Trace
 from streamminer.events import Batch
 
 KINDS = np.zeros(256, np.uint8)
 KINDS[list(b"1tT")], KINDS[list(b"0nN")] = executed.TAKEN, executed.NOT_TAKEN
 IS_SEPARATOR = np.isin(np.arange(256), list(b" \t,;"))
-WHOLE_LINE = rb"#.*|\w+[ \t,;]+[01tTnN]"
+COMPLETE_LINE = rb"#.*|\w+[ \t,;]+[01tTnN]"
 
 
 def read(trace: Trace) -> Iterator[Batch]:
     """The trace has no targets, so a taken branch counts as backward when the next branch is not after it."""
     trace.note("holds only branches, so each counts as one instruction")
-    return model_for(trace, inferred=("branch_forward", "branch_backward")).run(_pieces(trace))
+    return model_for(trace, inferred=("branch_forward", "branch_backward")).run(_instructions(trace))
 
 
-def _pieces(trace: Trace) -> Iterator[Executed]:
+def _instructions(trace: Trace) -> Iterator[Executed]:
     last = np.empty(0, executed.INSTRUCTION)
-    for block in trace.lines(WHOLE_LINE):
+    for block in trace.lines(COMPLETE_LINE):
         lines = Spans.lines(block.data)
         lines = lines[(lines.lengths > 0) & (lines.letters() != ord("#"))]
         if not len(last):

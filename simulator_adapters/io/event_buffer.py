@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from simulator_adapters.trace import Trace
+from simulator_adapters.io.trace import Trace
 from streamminer.events import MAX_TYPES, Batch, TypeTable
 from streamminer.events.ordering import Reorderer
 
@@ -20,7 +20,7 @@ INSTRUCTION_TYPES = (
 )
 
 
-class Outlet:
+class EventBuffer:
     """Events of one cycle come out in an order that does not depend on how the log was cut into blocks.
 
     Attributes:

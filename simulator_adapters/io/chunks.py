@@ -1,7 +1,9 @@
 """The decompressed bytes of a file, a pipe or a growing file, a bounded chunk at a time."""
 
+import bz2
 import fcntl
 import io
+import lzma
 import os
 import select
 import stat
@@ -9,19 +11,30 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
+from itertools import chain
+from typing import Any
 
-from simulator_adapters.decompression import decompressed
+from isal import igzip_lib
+
 from streamminer.errors import StreamMinerError
 from streamminer.events import Status
+from streamminer.events.spool import zstd
 
 CHUNK_BYTES = 1 << 20
 IDLE_SECONDS = 0.2
 _POLL_SECONDS = 0.05
 _WAITING_AFTER_SECONDS = 2.0
 _TRICKLE_BYTES, _TRICKLE_SECONDS = 1 << 12, 0.001
+_FED_BYTES = 1 << 16
+_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
+    b"\x1f\x8b": lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
+    b"\xfd7zXZ\0": lzma.LZMADecompressor,
+    b"BZh": bz2.BZ2Decompressor,
+    b"\x28\xb5\x2f\xfd": zstd.ZstdDecompressor,
+}
 
 
-class Input:
+class InputFile:
     """A file or pipe. With `finished`, its end counts only once that returns true: until then, more may come."""
 
     def __init__(self, path: str, finished: Callable[[], bool] | None) -> None:
@@ -50,7 +63,7 @@ class Input:
         size = 0
         heard = given = time.monotonic()
         try:
-            for piece, unused_bytes in decompressed(self._pieces(), CHUNK_BYTES):
+            for piece, unused_bytes in _decompressed(self._pieces(), CHUNK_BYTES):
                 now = time.monotonic()
                 if piece:
                     gathered.append(piece)
@@ -86,3 +99,35 @@ class Input:
             elif piece and self.is_live and len(piece) < _TRICKLE_BYTES:
                 time.sleep(_TRICKLE_SECONDS)  # gem5 flushes every line, and waking a reader for each would slow it
             yield piece or b""
+
+
+def _decompressed(pieces: Iterator[bytes], most_bytes: int) -> Iterator[tuple[bytes, int]]:
+    """At least one (output, bytes of input not yet used) for each piece. Raises `EOFError` if the data is cut off.
+
+    The libraries' file objects will not do: they wait on a slow pipe, and drop what they hold when the data is cut off.
+    """
+    start = b""
+    for piece in pieces:
+        start += piece
+        if not any(len(start) < len(magic) and magic.startswith(start) for magic in _DECOMPRESSORS):
+            break
+        yield b"", 0
+    make = next((make for magic, make in _DECOMPRESSORS.items() if start.startswith(magic)), None)
+    pieces = chain([start], pieces)
+    if make is None:
+        yield from ((piece, 0) for piece in pieces)
+        return
+    decompressor = make()
+    for piece in pieces:
+        yield b"", len(piece)
+        for offset in range(0, len(piece), _FED_BYTES):
+            data = piece[offset : offset + _FED_BYTES]
+            while data or not (decompressor.eof or decompressor.needs_input):
+                if decompressor.eof:  # several streams may follow one another, with zeros between
+                    if not (data := data.lstrip(b"\0")):
+                        break
+                    decompressor = make()
+                yield decompressor.decompress(data, most_bytes), max(len(piece) - offset - _FED_BYTES, 0)
+                data = decompressor.unused_data if decompressor.eof else b""
+    if not decompressor.eof:
+        raise EOFError

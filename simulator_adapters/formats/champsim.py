@@ -7,8 +7,8 @@ from numba import int64
 
 from simulator_adapters.builtin import executed
 from simulator_adapters.builtin.executed import Executed
-from simulator_adapters.builtin.modelled import model_for
-from simulator_adapters.trace import Trace
+from simulator_adapters.builtin.timing import model_for
+from simulator_adapters.io.trace import Trace
 from streamminer.events import Batch
 from streamminer.jit import kernel
 
@@ -21,10 +21,10 @@ ADVICE = "record it again with ChampSim's own tracer"
 
 
 def read(trace: Trace) -> Iterator[Batch]:
-    return model_for(trace).run(_pieces(trace))
+    return model_for(trace).run(_instructions(trace))
 
 
-def _pieces(trace: Trace) -> Iterator[Executed]:
+def _instructions(trace: Trace) -> Iterator[Executed]:
     while len(trace.head) < TELLING_BYTES and trace.extend_head():
         yield Executed.blank(0, 0)
     size = _record_bytes(trace)

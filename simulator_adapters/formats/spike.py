@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from simulator_adapters.builtin import executed, riscv
-from simulator_adapters.builtin.compressed import expand
 from simulator_adapters.builtin.executed import Executed
-from simulator_adapters.builtin.modelled import Cores
+from simulator_adapters.builtin.riscv import expand
+from simulator_adapters.builtin.timing import CoreModels
+from simulator_adapters.io.trace import Lines, Trace
 from simulator_adapters.scanning import Spans
-from simulator_adapters.trace import Lines, Trace
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch
 
@@ -20,7 +20,7 @@ PC, BITS, ADDRESS, NEXT_PC, FORM, CORE = range(6)
 FETCHED, COMMITTED, TRAP = range(3)
 MAX_CORES = 256
 NO_OPERATION = 0x13
-WHOLE_LINE = b"|".join(
+COMPLETE_LINE = b"|".join(
     rb"core +\d+: [\d ]+0x\w{%d} \(\w+\)( mem 0x\w{%d}( 0x(\w\w)+)?| [xfc]\w+ +0x(\w{%d}|\w{16}))*"
     % (digits, digits, digits)
     for digits in (8, 16)
@@ -29,10 +29,10 @@ WHOLE_LINE = b"|".join(
 
 
 def read(trace: Trace) -> Iterator[Batch]:
-    return Cores(trace).run(_Log(trace).blocks())
+    return CoreModels(trace).run(_CommitLog(trace).blocks())
 
 
-class _Log:
+class _CommitLog:
     """Pairs each instruction with the next of its core, which tells where it went."""
 
     def __init__(self, trace: Trace) -> None:
@@ -41,7 +41,7 @@ class _Log:
         self._retired_form = FETCHED
 
     def blocks(self) -> Iterator[Iterator[tuple[int, Executed]]]:
-        for block in self._trace.lines(WHOLE_LINE):
+        for block in self._trace.lines(COMPLETE_LINE):
             rows, fault = _parse(self._trace, block)
             yield self._turns(rows)
             if fault:

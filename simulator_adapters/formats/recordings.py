@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from replay_tools.recording import read_recording
-from simulator_adapters.chunks import IDLE_SECONDS
-from simulator_adapters.trace import Trace
+from simulator_adapters.io.chunks import IDLE_SECONDS
+from simulator_adapters.io.trace import Trace
 from streamminer.events import Batch
 
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from simulator_adapters.builtin import executed
 from simulator_adapters.builtin.executed import Executed
-from simulator_adapters.builtin.modelled import model_for
-from simulator_adapters.lean import lean_kernel
+from simulator_adapters.builtin.timing import model_for
+from simulator_adapters.io.kernel_tools import allocation_free_kernel
+from simulator_adapters.io.trace import Lines, Trace
 from simulator_adapters.scanning import Spans
-from simulator_adapters.trace import Lines, Trace
 from streamminer.events import Batch
 
 FETCH, LOAD, STORE, MODIFY = range(4)
 PREFIXES = (b"I ", b"L ", b"S ", b"M ", b"I\t", b"L\t", b"S\t", b"M\t")
 VALGRINDS_OWN = (b"==", b"--", b"**", b"SB ")
 INFERRED = ("call", "return", "branch_forward", "branch_backward", "branch_not_taken")
-WHOLE_LINE = rb"==.*|[ILSM]\s+[0-9a-fA-F]+,\d+"
+COMPLETE_LINE = rb"==.*|[ILSM]\s+[0-9a-fA-F]+,\d+"
 MAX_ACCESSES = 4096
 """Of one instruction."""
 MAX_ACCESS_BYTES = 1 << 20
@@ -29,10 +29,10 @@ INDIRECT = -1
 
 def read(trace: Trace) -> Iterator[Batch]:
     trace.note("names no registers, so the modelled cycles leave out dependencies between instructions")
-    return model_for(trace, INFERRED).run(_pieces(trace))
+    return model_for(trace, INFERRED).run(_instructions(trace))
 
 
-def _pieces(trace: Trace) -> Iterator[Executed]:
+def _instructions(trace: Trace) -> Iterator[Executed]:
     branches, returns = np.zeros((BRANCH_ENTRIES, 2), np.int64), np.zeros(CALL_ENTRIES + 1, np.int64)
 
     def described(rows: np.ndarray, count: int) -> Executed:
@@ -40,7 +40,7 @@ def _pieces(trace: Trace) -> Iterator[Executed]:
         return Executed(instructions, accesses[: _describe(rows, branches, returns, instructions, accesses)])
 
     last = np.empty((0, 3), np.int64)  # the latest instruction and its accesses; the next tells where it went
-    for block in trace.lines(WHOLE_LINE):
+    for block in trace.lines(COMPLETE_LINE):
         rows = np.concatenate([last, _parse(trace, block)])
         fetches = np.flatnonzero(rows[:, 0] == FETCH)
         if not len(fetches):
@@ -79,7 +79,7 @@ def _parse(trace: Trace, block: Lines) -> np.ndarray:
     return rows.compress(sound, axis=0)
 
 
-@lean_kernel
+@allocation_free_kernel
 def _describe(
     rows: np.ndarray, branches: np.ndarray, returns: np.ndarray, instructions: np.ndarray, accesses: np.ndarray
 ) -> int:

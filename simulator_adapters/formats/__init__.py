@@ -1,23 +1,23 @@
-"""The known formats, and how each is told from its first bytes. No reader is imported until it is needed."""
+"""The known formats, and how a trace is matched to one and opened. No reader is imported until it is needed."""
 
 from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simulator_adapters.adapter import Adapter, ReadOptions
+from simulator_adapters.io.trace import Trace
 from streamminer.errors import StreamMinerError, UsageError
+from streamminer.events import Batch, Stream
 from streamminer.tables.columns import is_usual_name
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
-
-    from simulator_adapters.trace import Trace
 
 ENTRY_POINT_GROUP = "streamminer.adapters"
 SAMPLE_LINES = 500
@@ -25,6 +25,12 @@ ELF_MAGIC = b"\x7fELF"
 _BRANCH = re.compile(rb"(?i)((?:0x)?[0-9a-f]+)[ ,;]+[01tn]")
 _MOST_HEADINGS = 4
 _LIKE_TABLES = ("branches", "maden-cycles", "maden-blocks")
+_NOT_TRACES = {
+    (b"\xff\xfe", b"\xfe\xff"): "this text is UTF-16: save it as UTF-8",
+    (ELF_MAGIC,): "a program, not a trace: run it with `streamminer simulate`, or give it to --elf",
+    (b"PK\3\4",): "a zip archive or a workbook: unpack it, or save the sheet as CSV",
+    (b"ARROW1", b"\x93NUMPY"): "an Arrow or numpy file: save it as Parquet or CSV, or give it to the Python API",
+}
 
 
 @lru_cache(maxsize=1)
@@ -97,22 +103,22 @@ def _adapter(name: str, reader: str, recognises: Callable[[bytes], object], seri
 
 # The first that recognises a trace reads it, so the least particular come last.
 BUILT_IN = (
-    _adapter("recording", "recordings:read", lambda head: head.startswith(b"\x89SMR")),
+    _adapter("recording", "formats.recordings:read", lambda head: head.startswith(b"\x89SMR")),
     _adapter("parquet", "tables.typed:read_parquet", lambda head: head.startswith(b"PAR1")),
-    _adapter("maden-binary", "maden:read_control_flow", _is_control_flow),
-    _adapter("champsim", "champsim:read", _is_champsim),
-    _adapter("kanata", "kanata:read", _has_line(rb"Kanata[ \t]+\d")),
-    _adapter("vcd", "vcd:read", _has_line(rb"[ \t]*\$(date|version|timescale|scope|var)\s")),
+    _adapter("maden-binary", "formats.maden:read_control_flow", _is_control_flow),
+    _adapter("champsim", "formats.champsim:read", _is_champsim),
+    _adapter("kanata", "formats.kanata:read", _has_line(rb"Kanata[ \t]+\d")),
+    _adapter("vcd", "formats.vcd:read", _has_line(rb"[ \t]*\$(date|version|timescale|scope|var)\s")),
     _adapter("gem5-stats", "gem5.statistics:read", _has_line(rb"-+ Begin Simulation Statistics"), series=True),
     _adapter("gem5", "gem5.log:read", _has_line(rb"O3PipeView:| *\d+: [A-Za-z_][\w.\[\]-]*(:| [AT]\d+ )")),
-    _adapter("heartbeats", "heartbeats:read", _has_line(rb"Heartbeat CPU|\*\*\* ChampSim "), series=True),
-    _adapter("spike", "spike:read", _has_line(rb"(?:[:(]\S* )*core +\d+: ")),
-    _adapter("lackey", "lackey:read", _has_line(rb"==\d+== Lackey|I  [0-9a-f]+,\d")),
-    _adapter("bbv", "block_vectors:read", _has_line(rb"T:\d+:\d"), series=True),
+    _adapter("heartbeats", "formats.heartbeats:read", _has_line(rb"Heartbeat CPU|\*\*\* ChampSim "), series=True),
+    _adapter("spike", "formats.spike:read", _has_line(rb"(?:[:(]\S* )*core +\d+: ")),
+    _adapter("lackey", "formats.lackey:read", _has_line(rb"==\d+== Lackey|I  [0-9a-f]+,\d")),
+    _adapter("bbv", "formats.block_vectors:read", _has_line(rb"T:\d+:\d"), series=True),
     _adapter("jsonl", "tables.typed:read_json_lines", lambda head: re.match(rb'\s*(\[\s*)?\{\s*"', head)),
-    _adapter("branches", "branches:read", _is_branches),
-    _adapter("maden-cycles", "maden:read_cycles", _is_cycles),
-    _adapter("maden-blocks", "maden:read_block_events", _is_blocks),
+    _adapter("branches", "formats.branches:read", _is_branches),
+    _adapter("maden-cycles", "formats.maden:read_cycles", _is_cycles),
+    _adapter("maden-blocks", "formats.maden:read_block_events", _is_blocks),
     _adapter("table", "tables.delimited:read", lambda head: b"\0" not in head),
 )
 ALIASES = {"csv": "table", "tsv": "table", "text": "table", "o3pipeview": "gem5", "maden-runs": "maden-cycles"}
@@ -140,16 +146,14 @@ def _loaded(entry: EntryPoint) -> Adapter | None:
 
 def recognised_name(path: str | Path) -> str | None:
     """The name of a file's format; None if it is unknown, or if the file is a pipe, which looking would consume."""
-    from simulator_adapters.trace import Trace
-
     if not Path(path).is_file():
         return None
     with closing(Trace(path, ReadOptions()).with_head()) as trace:
-        adapter = recognised(trace, trace.head)
+        adapter = _recognised(trace, trace.head)
     return adapter.name if adapter else None
 
 
-def recognised(trace: Trace, head: bytes) -> Adapter | None:
+def _recognised(trace: Trace, head: bytes) -> Adapter | None:
     """The adapter that claims `head`. A user who picks columns has a table, whatever else its lines resemble."""
     picks_columns = trace.options.time_column is not None or trace.options.type_column is not None
     candidates = (adapter for adapter in adapters() if not (picks_columns and adapter.name in _LIKE_TABLES))
@@ -159,9 +163,68 @@ def recognised(trace: Trace, head: bytes) -> Adapter | None:
         raise trace.error(str(error)) from None
 
 
-def named(name: str) -> Adapter:
+def _named(name: str) -> Adapter:
     known = adapters()
     for adapter in known:
         if adapter.name.lower() == ALIASES.get(name.lower(), name.lower()):
             return adapter
     raise UsageError(f"--format {name}: unknown format: choose from {', '.join(adapter.name for adapter in known)}")
+
+
+def stream_of(trace: Trace) -> Stream:
+    """A file's format is settled at once. A pipe's is settled while iterating, so that opening never waits."""
+    options = trace.options
+    if options.clock_period is not None and not 0 < options.clock_period < 2**62:
+        raise UsageError(f"--clock-period {options.clock_period}: give a number above 0")
+    chosen = _named(options.format) if options.format else None
+    if options.elf:
+        from streamminer.symbols import read_functions
+
+        trace.source.functions = read_functions(options.elf)
+    batches = _when_recognised(trace, chosen) if trace.is_live else _read(trace.with_head(), chosen)
+    return Stream(_closing(trace, batches), trace.source, trace.status)
+
+
+def _closing(trace: Trace, batches: Iterable[Batch]) -> Iterator[Batch]:
+    try:
+        yield from batches
+        trace.status.state = "finished"
+    finally:
+        trace.close()
+
+
+def _read(trace: Trace, chosen: Adapter | None) -> Iterable[Batch]:
+    if not trace.head:
+        trace.finish_empty()
+        return ()
+    adapter = chosen or _recognised(trace, trace.head)
+    if adapter:
+        return adapter.read(trace)
+    for magic, cause in _NOT_TRACES.items():
+        if trace.head.startswith(magic):
+            raise trace.error(cause)
+    raise trace.error(f"unknown format: give --format, one of {', '.join(known.name for known in adapters())}")
+
+
+def _when_recognised(trace: Trace, chosen: Adapter | None) -> Iterator[Batch]:
+    judged = 0
+    while trace.extend_head():
+        if len(trace.head) > judged and (chosen or _is_telling(trace)):
+            break
+        judged = len(trace.head)
+        yield Batch.empty()
+    yield from _read(trace, chosen)
+
+
+def _is_telling(trace: Trace) -> bool:
+    """Whether the little that a slow pipe has sent settles its format. A simulator's banner does not."""
+    head = trace.head if b"\0" in trace.head else trace.head.rpartition(b"\n")[0]
+    try:
+        adapter = _recognised(trace, head) if head else None
+    except StreamMinerError:
+        return False
+    if adapter and adapter.name == "table":
+        from simulator_adapters.tables.layout import has_layout
+
+        return has_layout(head, trace.options)
+    return adapter is not None

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from simulator_adapters.adapter import ReadOptions
+from simulator_adapters.io.trace import Trace
 from simulator_adapters.scanning import Spans, Vocabulary
-from simulator_adapters.trace import Trace
 from streamminer.events import Batch, Functions
 
 _COLON = ord(":")
@@ -39,7 +39,7 @@ def _file_beside(path: str) -> Path | None:
 
 def _batches(trace: Trace, known: tuple[str | Path, np.ndarray, np.ndarray] | None) -> Iterator[Batch]:
     retired = 0
-    for block in trace.lines(whole=rb"#.*"):
+    for block in trace.lines(complete=rb"#.*"):
         lines = Spans.lines(block.data)
         rows = np.flatnonzero((lines.lengths > 0) & (lines.letters() != ord("#")))
         lines = lines[rows]
@@ -69,7 +69,7 @@ def _read_addresses(path: str | Path) -> tuple[np.ndarray, np.ndarray, Functions
     """From lines `F:block:address:function`: the sorted block numbers, their addresses, and the functions."""
     names, parts = Vocabulary(), []
     with closing(Trace(path, ReadOptions()).with_head()) as trace:
-        for block in trace.lines(whole=rb"F:\d+:\w+:.*"):
+        for block in trace.lines(complete=rb"F:\d+:\w+:.*"):
             lines = Spans.lines(block.data)
             ids, rest = lines[lines.which(b"F:") == 0].skip(2).leading_number()
             addresses, rest = rest.skip(1).leading_number(16)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from simulator_adapters.adapter import ReadOptions
+from simulator_adapters.io.trace import Lines, Trace
 from simulator_adapters.scanning import Spans, Vocabulary
-from simulator_adapters.trace import Lines, Trace
 from streamminer.events import MAX_TYPES, Batch, TypeTable
 from streamminer.tables import cells
 
@@ -29,7 +29,7 @@ def _content(block: Lines) -> tuple[Spans, np.ndarray]:
 
 def _cycle_lines(trace: Trace, types: Vocabulary) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """For each block: its types, the line each is on (from 0), each line's IPC, and each line's number."""
-    for block in trace.lines(whole=rb"(.*\s)?\d*\.\d+|(.*\s)?\d"):
+    for block in trace.lines(complete=rb"(.*\s)?\d*\.\d+|(.*\s)?\d"):
         lines, numbers = _content(block)
         words, owners = lines.split()
         is_last = np.diff(owners, append=len(lines)) > 0
@@ -83,7 +83,7 @@ def read_block_runs(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _block_lines(trace: Trace) -> Iterator[Spans]:
-    for block in trace.lines(whole=rb".*"):
+    for block in trace.lines(complete=rb".*"):
         lines, numbers = _content(block)
         words, owners = lines.split()
         is_bad = np.bincount(owners, minlength=len(lines)) > 1

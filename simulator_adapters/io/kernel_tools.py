@@ -1,5 +1,6 @@
-"""Raw access to a block of text, for kernels. They cast indexes to unsigned, to spare a test for negative ones.
+"""What the readers' kernels share: two ways to compile, and raw access to a block of text.
 
+Kernels cast indexes to unsigned, to spare a test for negative ones.
 numba's cache misses an edit here: after one, touch the files that import this.
 """
 # Within a kernel, Python's and numpy's integers are one and the same.
@@ -11,18 +12,22 @@ import numpy as np
 from numba import types, uint64
 from numba.extending import intrinsic
 
-from simulator_adapters.lean import inner_kernel
+from streamminer.jit import kernel_with
 
+allocation_free_kernel = kernel_with(_nrt=False, no_cfunc_wrapper=True)
+"""Without reference counts and unused wrappers, a kernel compiles sooner."""
+inlined_kernel = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+"""For those that only other kernels call."""
 _memchr = types.ExternalFunction("memchr", types.uintp(types.uintp, types.intc, types.uintp))
 copy_bytes = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
 
 
-@inner_kernel
+@inlined_kernel
 def address_of(data: np.ndarray, position: int) -> int:
     return data.ctypes.data + uint64(position)
 
 
-@inner_kernel
+@inlined_kernel
 def next_byte(data: np.ndarray, start: int, end: int, letter: int) -> int:
     """Where `letter` next occurs, or `end`. The C library looks at many bytes at once."""
     found = _memchr(address_of(data, start), letter, uint64(end - start))

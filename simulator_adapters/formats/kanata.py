@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from simulator_adapters.instructions import HORIZON_CYCLES, RETIRED, Classifier, Retirement, traits_of_disassembly
-from simulator_adapters.outlet import Outlet
-from simulator_adapters.scanning import Spans
-from simulator_adapters.trace import Lines, Trace
+from simulator_adapters.instructions import HORIZON_CYCLES, RETIRED, Retirement, traits_of_disassembly
+from simulator_adapters.io.event_buffer import EventBuffer
+from simulator_adapters.io.trace import Lines, Trace
+from simulator_adapters.scanning import Spans, TextClassifier
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch
 
@@ -44,8 +44,8 @@ def _patterns(labels: Sequence[str]) -> tuple[list[str], list[re.Pattern[bytes]]
 class _Pipeline:
     def __init__(self, trace: Trace, names: list[str], patterns: list[re.Pattern[bytes]]) -> None:
         self._trace, self._names, self._patterns = trace, names, patterns
-        self._outlet = Outlet(trace)
-        self._classify = Classifier(traits_of_disassembly)
+        self._buffer = EventBuffer(trace)
+        self._classify = TextClassifier(traits_of_disassembly)
         self._threads: dict[int, Retirement] = {}
         self._cycle = 0
         self._has_begun = False
@@ -59,19 +59,19 @@ class _Pipeline:
     def batches(self) -> Iterator[Batch]:
         failure = None
         try:
-            for block in self._trace.lines(whole=rb"R(\s+\d+){3}|[SEW]\s.*"):
+            for block in self._trace.lines(complete=rb"R(\s+\d+){3}|[SEW]\s.*"):
                 self._parse(block)
                 self._emit(final=False)
                 ticks = [thread.settled_tick for thread in self._threads.values()]
                 held = [self._cycle, *self._waiting["cycle"][:1].tolist(), *(at for at in ticks if at is not None)]
-                yield self._outlet.release(max(min(held), self._cycle - HORIZON_CYCLES))
+                yield self._buffer.release(max(min(held), self._cycle - HORIZON_CYCLES))
         except StreamMinerError as error:
             failure = error
         self._emit(final=True)
-        yield self._outlet.release()
+        yield self._buffer.release()
         if failure:
             raise failure
-        if not self._outlet.events:
+        if not self._buffer.events:
             raise self._trace.error("no instruction retires, and no label matches: log for longer, or give --label")
 
     def _parse(self, block: Lines) -> None:
@@ -149,13 +149,13 @@ class _Pipeline:
         retired["tick"], retired["pc"], retired["traits"] = events["cycle"], pcs, self._traits[slots] * is_labelled
         is_commit = events["kind"] == _COMMIT
         for thread in {*np.unique(owners[is_commit]).tolist(), *self._threads}:
-            retirement = self._threads.setdefault(thread, Retirement(self._outlet, thread))
+            retirement = self._threads.setdefault(thread, Retirement(self._buffer, thread))
             retirement.update(retired[is_commit & (owners == thread)], final)
         for kind in np.unique(events["kind"][~is_commit]).tolist():
             rows = np.flatnonzero(events["kind"] == kind)
             rows = rows[self._firsts(kind, events["cycle"][rows], (owners if kind == _SQUASH else events["id"])[rows])]
             name = "squash" if kind == _SQUASH else self._names[kind]
-            self._outlet.add(name, events["cycle"][rows], pcs[rows], 0, owners[rows])
+            self._buffer.add(name, events["cycle"][rows], pcs[rows], 0, owners[rows])
         if count:
             self._given = {key for key in self._given if key[1] == events["cycle"][-1]}
 

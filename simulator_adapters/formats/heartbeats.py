@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from simulator_adapters.io.trace import Trace
 from simulator_adapters.scanning import Spans
-from simulator_adapters.trace import Trace
 from streamminer.events import Batch
 
 _CORES = 1 << 16
@@ -15,7 +15,7 @@ def read(trace: Trace) -> Iterator[Batch]:
     """The IPC that ChampSim prints restarts after warm-up, so only its running totals are used."""
     totals: dict[int, int] = {}
     latest = 0
-    for block in trace.lines(whole=rb".*(IPC.*|sec\))"):
+    for block in trace.lines(complete=rb".*(IPC.*|sec\))"):
         lines = Spans.lines(block.data).after(b"Heartbeat CPU")
         rows = np.flatnonzero(lines.lengths > 0)
         lines = lines[rows]

@@ -8,7 +8,7 @@ and gshare.
 import numpy as np
 
 from simulator_adapters.builtin import executed
-from simulator_adapters.lean import inner_kernel, lean_kernel
+from simulator_adapters.io.kernel_tools import allocation_free_kernel, inlined_kernel
 
 OBSERVED = ("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken")
 MODELLED = ("mispredict", "squash", "load_misspeculation", "l1i_miss", "l1d_miss", "l2_miss", "stall")
@@ -35,14 +35,14 @@ MAX_CALL_BYTES = 16
 """A return is predicted when it lands this close after its call: not every trace gives instruction lengths."""
 
 
-@inner_kernel
+@inlined_kernel
 def _put(events: np.ndarray, count: int, time: int, kind: np.int64, pc: int, value: np.int64) -> int:
     event = events[count]
     event.time, event.type, event.pc, event.value = time, kind, pc, value
     return count + 1
 
 
-@inner_kernel
+@inlined_kernel
 def _touch(cache: np.ndarray, number: int) -> int:
     """Make a line the first, most recently used, of its set. Gives the cycle it arrives, or -1 when it was absent."""
     row, way = number & len(cache) - 1, 0
@@ -55,7 +55,7 @@ def _touch(cache: np.ndarray, number: int) -> int:
     return arrival
 
 
-@lean_kernel
+@allocation_free_kernel
 def schedule(
     instructions: np.ndarray,
     accesses: np.ndarray,
@@ -212,7 +212,7 @@ def schedule(
     core.events, core.early_events = count, early_count
 
 
-@lean_kernel
+@allocation_free_kernel
 def merge(
     events: np.ndarray, early: np.ndarray, times: np.ndarray, types: np.ndarray, pcs: np.ndarray, values: np.ndarray
 ) -> None:

@@ -12,10 +12,9 @@ from typing import Self
 import numpy as np
 
 from simulator_adapters.adapter import ReadOptions
-from simulator_adapters.chunks import Input
+from simulator_adapters.io.chunks import InputFile
 from streamminer.errors import StreamMinerError
-from streamminer.events import Source, Status
-from streamminer.wire.heap import reuse_large_blocks
+from streamminer.events import Source, Status, reuse_large_blocks
 
 HEAD_BYTES = 1 << 16
 MAX_LINE_BYTES = 1 << 24
@@ -60,7 +59,7 @@ class Trace:
         self.folder = Path(path).parent
         self.options = options
         self.head = b""
-        self._input = Input(self.path, finished or ((lambda: False) if options.follow else None))
+        self._input = InputFile(self.path, finished or ((lambda: False) if options.follow else None))
         self.is_live = self._input.is_live
         self.source = Source(name=self.name if self.path == "-" else Path(path).name)
         self.status = Status(state="waiting" if self.is_live else "running")
@@ -110,10 +109,10 @@ class Trace:
         yield from iter(self._next_chunk, None)
         self.finish_empty()
 
-    def lines(self, whole: bytes | None = None) -> Iterator[Lines]:
+    def lines(self, complete: bytes | None = None) -> Iterator[Lines]:
         """Blocks of whole lines.
 
-        A last line without a newline is taken as cut off, unless it matches the regular expression `whole`.
+        A last line without a newline is taken as cut off, unless it matches the regular expression `complete`.
         """
         rest, number = b"", 1
         ends_in_return = b"\n" not in self.head and b"\r" in self.head[:-1]
@@ -130,7 +129,7 @@ class Trace:
             number += int(np.count_nonzero(np.frombuffer(data, np.uint8) == _NEWLINE))
         if not rest.strip():
             return
-        if whole is not None and self.status.complete and re.fullmatch(whole, rest.strip(), re.DOTALL):
+        if complete is not None and self.status.complete and re.fullmatch(complete, rest.strip(), re.DOTALL):
             yield Lines(rest + b"\n", number, unfinished=True)
         else:
             self.note_cut(f"line {number}")
@@ -140,10 +139,10 @@ class Trace:
         rest, count = b"", 0
         for block in self.blocks():
             data = rest + block
-            whole = len(data) // layout.itemsize
-            rest = data[whole * layout.itemsize :]
-            count += whole
-            yield np.frombuffer(data, layout, whole)
+            in_block = len(data) // layout.itemsize
+            rest = data[in_block * layout.itemsize :]
+            count += in_block
+            yield np.frombuffer(data, layout, in_block)
         if rest:
             self.note_cut(f"record {count + 1}")
 
