@@ -9,6 +9,8 @@ import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arrays = tuple[np.ndarray, ...]
+"""A kernel takes many arrays in groups, and names them in its first lines."""
 
 COMPILING = "compiling for this machine; later runs start at once"
 

@@ -1,9 +1,9 @@
 from .analysis import analyse as analyse
-from .collector import VectorCollector as VectorCollector
 from .evaluation import evaluate as evaluate
-from .forecaster import Forecaster as Forecaster
+from .forecast import Forecaster as Forecaster
 from .model import PhaseModel as PhaseModel
 from .model import load_model as load_model
 from .simpoints import choose_simpoints as choose_simpoints
 from .tracker import PhaseTracker as PhaseTracker
 from .training import train as train
+from .vectors.collector import VectorCollector as VectorCollector

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamminer.events import Batch, Source
-from streamminer.phases.collector import Run, VectorCollector, collect
+from streamminer.phases.describing import PhaseTotals
 from streamminer.phases.labelling import hindsight_labels
 from streamminer.phases.mismatch import check_program, strange_run_notes
 from streamminer.phases.model import PhaseModel
-from streamminer.phases.profile import Profile
 from streamminer.phases.training import TooShortError, train
+from streamminer.phases.vectors.collector import Run, VectorCollector, collect
 from streamminer.results.phases import Phases
 
 
@@ -40,9 +40,9 @@ def analyse(run: Run, model: PhaseModel | None = None) -> Analysis | None:
     vectors = collect(run, model.features)
     check_program(model, vectors.source)
     labels = hindsight_labels(model, vectors.trusted_counts(), known=trained_here)
-    profile = Profile(model.phase_count())
-    profile.update(vectors, labels)
-    phases = profile.snapshot(model.descriptions[model.level])
+    totals = PhaseTotals(model.phase_count())
+    totals.update(vectors, labels)
+    phases = totals.snapshot(model.descriptions[model.level])
     phases = replace(phases, notes=strange_run_notes(model, phases))
     return Analysis(model, phases, labels, vectors.cycle_edges, vectors.instruction_edges)
 

@@ -1,8 +1,10 @@
-"""Principal components and clusterings of points, of shape (points, axes)."""
+"""Principal components, projections and clusterings of points, of shape (points, axes)."""
 
 from collections.abc import Sequence
 
 import numpy as np
+
+from streamminer.jit import kernel_with
 
 _WARD_POINTS = 2500  # Ward's method takes quadratic time and memory
 
@@ -100,3 +102,20 @@ def information_criterion(points: np.ndarray, centres: np.ndarray, labels: np.nd
 def good_enough(scores: Sequence[float], share: float = 0.9) -> int:
     """SimPoint's rule: the first of `scores` that reaches `share` of their range."""
     return int(np.argmax(np.subtract(scores, min(scores)) >= share * np.ptp(scores)))
+
+
+def products(points: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """`points @ directions.T`, to the same last bit however many points are given at once."""
+    result = np.empty((len(points), len(directions)))
+    _multiply(np.ascontiguousarray(points), np.ascontiguousarray(directions), result)
+    return result
+
+
+@kernel_with(fastmath={"reassoc", "contract"})
+def _multiply(points: np.ndarray, directions: np.ndarray, result: np.ndarray) -> None:
+    for row in range(len(points)):
+        for direction in range(len(directions)):
+            total = 0.0
+            for axis in range(points.shape[1]):
+                total += points[row, axis] * directions[direction, axis]
+            result[row, direction] = total

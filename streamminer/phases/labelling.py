@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamminer.phases.clustering import products
 from streamminer.phases.hmm import Filter
+from streamminer.phases.mismatch import Repertoire
 from streamminer.phases.model import PhaseModel
-from streamminer.phases.recognition import Repertoire, products
 from streamminer.phases.vectors import root_shares
 from streamminer.results.phases import UNKNOWN
 

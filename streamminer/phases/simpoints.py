@@ -4,32 +4,28 @@ from pathlib import Path
 
 import numpy as np
 
-from streamminer.errors import StreamMinerError, UsageError
+from streamminer.errors import StreamMinerError
 from streamminer.events import Stream
 from streamminer.files import atomic_output
+from streamminer.option_kinds import keywords_of
 from streamminer.phases import clustering
-from streamminer.phases.collector import Run, collect
-from streamminer.phases.settings import Settings
+from streamminer.phases.options import SimPointChoice, Training
 from streamminer.phases.vectors import root_shares
+from streamminer.phases.vectors.collector import Run, collect
 from streamminer.results.evaluation import SimPoint, SimPoints
 
 _AXES = 15
 _MOST_INTERVALS = 512
-_MOST_POINTS = 1024
 
 
-def choose_simpoints(
-    run: Run, window: int | None = None, max_points: int = 30, features: str | None = None
-) -> SimPoints:
+@keywords_of(SimPointChoice)
+def choose_simpoints(run: Run, options: SimPointChoice) -> SimPoints:
     """Cluster the intervals by their vectors alone, and take the one nearest each cluster's centre.
 
     Timing plays no part in the choice, so the error of the weighted IPC is a fair test of it.
     """
-    if not 1 <= max_points <= _MOST_POINTS:
-        raise UsageError(f"--max-points must be from 1 to {_MOST_POINTS:,}, not {max_points}")
-    if isinstance(run, Stream) and run.source.series:
-        window = window or 1
-    vectors = collect(run, Settings(features, window))
+    window = options.window or (1 if isinstance(run, Stream) and run.source.series else None)
+    vectors = collect(run, Training(options.features, window))
     while window is None and vectors.features.unit != "rows" and len(vectors) > _MOST_INTERVALS:
         vectors = vectors.resized(2 * vectors.features.window)
     filled = np.flatnonzero(vectors.counts.any(axis=1))
@@ -37,25 +33,25 @@ def choose_simpoints(
         raise StreamMinerError(f"{vectors.source.name}: has no intervals to choose from: give a longer run")
     roots = root_shares(vectors.counts[filled])
     points = roots @ clustering.principal_axes(roots[clustering.spread_rows(len(roots), 20_000)], _AXES).T
-    centres, labels = _best_clustering(points, max_points)
+    centres, labels = _best_clustering(points, options.max_points)
     distances = np.linalg.norm(points - centres[labels], axis=1)
     distances[-1] += vectors.short_tail
     sizes = np.diff(vectors.instruction_edges)[filled]
     weights = np.bincount(labels, sizes if sizes.all() else None)
     chosen = filled[[_representative(np.flatnonzero(labels == cluster), distances) for cluster in range(len(centres))]]
     weights, ipc = weights / weights.sum(), vectors.ipc()[chosen]
-    whole = weighted = None
+    true = weighted = None
     if ipc.all():
-        whole = float(np.ptp(vectors.instruction_edges) / max(np.ptp(vectors.cycle_edges), 1))
+        true = float(np.ptp(vectors.instruction_edges) / max(np.ptp(vectors.cycle_edges), 1))
         weighted = float(1 / (weights / ipc).sum())  # weights are shares of instructions, so they average CPI
     return SimPoints(
         tuple(map(SimPoint, chosen.tolist(), range(len(chosen)), weights.tolist())),
         len(vectors),
         vectors.features.window,
         vectors.features.unit,
-        whole,
+        true,
         weighted,
-        abs(weighted / whole - 1) if weighted and whole else None,
+        abs(weighted / true - 1) if weighted and true else None,
     )
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from streamminer.events import Batch, Source, Stream
-from streamminer.phases.collector import Run, Windows, collect
-from streamminer.phases.forecaster import Forecaster, Forecasts
+from streamminer.events.selection import Stop
+from streamminer.phases.describing import PhaseTotals
+from streamminer.phases.forecast import Forecaster, Forecasts
 from streamminer.phases.mismatch import check_program, strange_run_notes
 from streamminer.phases.model import PhaseModel
-from streamminer.phases.profile import Profile
 from streamminer.phases.vectors import Vectors
+from streamminer.phases.vectors.collector import Run, Windows, collect
 from streamminer.results.phases import UNKNOWN, Forecast, Phases
 
 _ROWS_AT_ONCE = 4096
@@ -40,7 +41,7 @@ class PhaseTracker:
         self._model = model
         self._forecaster = Forecaster(model, vectors)
         self._windows: Windows | None = Windows(source, model.features)
-        self._profile = Profile(model.phase_count())
+        self._totals = PhaseTotals(model.phase_count())
         self._on_intervals = on_intervals
         self._forecast: Forecast | None = None
         self._hits = self._trials = 0
@@ -58,7 +59,7 @@ class PhaseTracker:
     def snapshot(self) -> Phases:
         if self._windows is not None:
             self._observe_all(self._windows.take())
-        phases = self._profile.snapshot(self._model.descriptions[self._model.level])
+        phases = self._totals.snapshot(self._model.descriptions[self._model.level])
         return replace(
             phases,
             forecast=self._forecast,
@@ -67,16 +68,19 @@ class PhaseTracker:
             notes=strange_run_notes(self._model, phases),
         )
 
-    def follow(self, run: Run) -> Phases:
-        """Take a whole stream or matrix, and give the final snapshot."""
+    def follow(self, run: Run, stop: Stop | None = None) -> Phases:
+        """Take a whole stream or matrix, and give the final snapshot. With `stop`, a failure is kept there."""
         if isinstance(run, Stream):
-            for batch in run:
+            for batch in stop.guard(run, keep_failure=True) if stop else run:
                 self.update(batch)
             self.finish()
         else:
-            vectors = collect(run, self._model.features)
-            starts = range(0, len(vectors), _ROWS_AT_ONCE)
-            self._observe_all(vectors.rows(start, start + _ROWS_AT_ONCE) for start in starts)
+            vectors, stop = collect(run, self._model.features), stop or Stop()
+            stop.guarding = True
+            for start in range(0, len(vectors), _ROWS_AT_ONCE):
+                self._observe(vectors.rows(start, start + _ROWS_AT_ONCE))
+                if stop.requested:
+                    break
         return self.snapshot()
 
     def _observe_all(self, parts: Iterable[Vectors]) -> None:
@@ -97,7 +101,7 @@ class PhaseTracker:
         if made.new_behaviour.any():
             self._new_behaviour_cycle = int(vectors.cycle_edges[1:][made.new_behaviour][-1])
         self._last_cycle = int(vectors.cycle_edges[-1])
-        self._profile.update(vectors, made.phases)
+        self._totals.update(vectors, made.phases)
         current, remaining = int(made.phases[-1]), float(made.intervals_to_change[-1])
         self._forecast = Forecast(
             current,
@@ -107,5 +111,5 @@ class PhaseTracker:
             int(made.after_change[-1]) if made.after_change[-1] != current else None,
             float(made.ipc[-1]) or None,
             float(1 - made.probabilities[-1, current]),
-            remaining * self._profile.cycles_an_interval(current),
+            remaining * self._totals.cycles_an_interval(current),
         )

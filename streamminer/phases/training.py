@@ -2,22 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Stream
+from streamminer.option_kinds import keywords_of
 from streamminer.phases import clustering
-from streamminer.phases.collector import Run, collect
 from streamminer.phases.describing import described
-from streamminer.phases.emissions import Mixtures, Symbols, normalised
-from streamminer.phases.grouping import group_states, move_counts
-from streamminer.phases.hmm import HiddenMarkovModel, baum_welch
-from streamminer.phases.model import MEMORY_INTERVALS, ROOT_SCALE, Encoder, PhaseModel
-from streamminer.phases.recognition import choose_exemplars
-from streamminer.phases.settings import MIN_INTERVALS, Settings
+from streamminer.phases.hmm import HiddenMarkovModel, baum_welch, move_counts
+from streamminer.phases.hmm.emissions import Mixtures, Symbols, normalised
+from streamminer.phases.mismatch import choose_exemplars
+from streamminer.phases.model import MEMORY_INTERVALS, ROOT_SCALE, PhaseModel, VectorEncoder
+from streamminer.phases.options import MIN_INTERVALS, Training
 from streamminer.phases.vectors import Vectors, root_shares
+from streamminer.phases.vectors.collector import Run, collect
 
 _AXES = 32
 _COMPONENTS = 12
@@ -27,22 +26,26 @@ _INTERVALS_A_STATE = 6
 _STRANGE_CODE, _STRANGE_MIX = 0.45, 0.12  # any two programs share most event types, but no addresses
 _FEWEST_LONG_INTERVALS = 128
 
+# For each level: the shortest mean stay of a phase, in intervals, and the squared distance, as a share of
+# the run's variance, below which two groups run the same code.
+_LEVELS = {"fine": (3.0, 0.1), "coarse": (16.0, 1.0)}
+
 
 class TooShortError(StreamMinerError):
     """The runs hold too few intervals to train on."""
 
 
-def train(runs: Run | Iterable[Run], settings: Settings | None = None, **changes: Any) -> PhaseModel:
+@keywords_of(Training)
+def train(runs: Run | Iterable[Run], settings: Training) -> PhaseModel:
     """A model of the program behind `runs`: streams, collected vectors, or matrices of intervals by features.
 
-    `changes` are fields of `Settings`. The same runs and settings always give the same model.
+    The same runs and options always give the same model.
     """
-    settings = replace(settings or Settings(), **changes)
     vectors = training_vectors([runs] if isinstance(runs, Stream | Vectors | np.ndarray) else runs, settings)
     return described(fit(vectors, settings), vectors)
 
 
-def training_vectors(runs: Iterable[Run], settings: Settings) -> list[Vectors]:
+def training_vectors(runs: Iterable[Run], settings: Training) -> list[Vectors]:
     """The vectors of each run, all with the same window and columns."""
     collected = [collect(run, settings) for run in runs]
     if not collected:
@@ -78,19 +81,19 @@ def _best_window(runs: list[Vectors]) -> int:
     return max((size for size, rough in roughness.items() if rough <= 1.2 * min(roughness.values())), default=window)
 
 
-def filled_roots(vectors: Sequence[Vectors], settings: Settings) -> list[np.ndarray]:
+def filled_roots(vectors: Sequence[Vectors], settings: Training) -> list[np.ndarray]:
     """The root shares of each run, without empty intervals."""
     runs = [roots[roots.any(axis=1)] for roots in (root_shares(run.trusted_counts()) for run in vectors)]
     intervals, needed = sum(map(len, runs)), max(MIN_INTERVALS, settings.states or 0)
     if intervals < needed:
         raise TooShortError(
             f"{vectors[0].source.name or 'the run'}: too short to train on, with {intervals} intervals where "
-            f"{needed} are needed: give a longer run" + (", or a shorter --window" if settings.window else "")
+            f"{needed} are needed: give a longer run" + (", or a shorter `window`" if settings.window else "")
         )
     return runs
 
 
-def fit(vectors: Sequence[Vectors], settings: Settings) -> PhaseModel:
+def fit(vectors: Sequence[Vectors], settings: Training) -> PhaseModel:
     """A model that still lacks the descriptions of its phases."""
     runs = filled_roots(vectors, settings)
     roots, ipc = np.concatenate(runs), np.concatenate([run.ipc()[run.trusted_counts().any(axis=1)] for run in vectors])
@@ -104,20 +107,22 @@ def fit(vectors: Sequence[Vectors], settings: Settings) -> PhaseModel:
         encoder,
         hmm,
         *choose_exemplars(roots, centres, _STRANGE_MIX if vectors[0].features.labels else _STRANGE_CODE),
-        group_states(move_counts(paths, states), np.bincount(path).astype(np.float64), centres),
+        _group_states(move_counts(paths, states), np.bincount(path).astype(np.float64), centres),
         np.round(roots[-MEMORY_INTERVALS:] * ROOT_SCALE).astype(np.uint16),
         ipc[-MEMORY_INTERVALS:],
         trained_on=", ".join(run.source.name for run in vectors).encode(errors="replace").decode(),
     )
 
 
-def fit_hmm(runs: Sequence[np.ndarray], settings: Settings, iterations: int = 30) -> tuple[Encoder, HiddenMarkovModel]:
+def fit_hmm(
+    runs: Sequence[np.ndarray], settings: Training, iterations: int = 30
+) -> tuple[VectorEncoder, HiddenMarkovModel]:
     """The encoder and the hidden Markov model for runs of root shares."""
     roots, random = np.concatenate(runs), np.random.default_rng(settings.seed)
     components = settings.components or _COMPONENTS
     axes = clustering.principal_axes(roots[clustering.spread_rows(len(roots), 20_000)], max(_AXES, components))
     components = min(components, len(axes))
-    encoder = Encoder(roots.mean(axis=0), axes, components, np.empty((0, components)))
+    encoder = VectorEncoder(roots.mean(axis=0), axes, components, np.empty((0, components)))
     points = encoder.observations(encoder.coordinates(roots))
     tree = clustering.WardTree(points) if settings.start == "ward" or not settings.states else None
 
@@ -184,3 +189,35 @@ def _without_unused_states(
     start, moves = hmm.start[used] + 0.5 / len(used), hmm.transitions[np.ix_(used, used)]
     kept = HiddenMarkovModel(start / start.sum(), normalised(moves, moves), hmm.emissions.of_states(used))
     return kept, [numbers[path] for path in paths]
+
+
+def _group_states(moves: np.ndarray, sizes: np.ndarray, centres: np.ndarray) -> dict[str, np.ndarray]:
+    """For each level, the phase of each state, given its intervals (`sizes`) and its mean point.
+
+    A model gives several states to one behaviour, such as the steps of a loop or the edge between two phases. Those
+    are the states that run the same code, or that never last.
+
+    Each coarse phase is a union of fine ones, and two fine phases or more leave at least two coarse ones.
+    """
+    variance = np.average(((centres - np.average(centres, 0, sizes)) ** 2).sum(axis=1), weights=sizes)
+    groups = np.arange(len(sizes))
+    levels = {"states": groups}
+    for fewest, (level, (shortest_stay, sameness)) in enumerate(_LEVELS.items(), start=1):
+        while groups.max() >= fewest:
+            members = np.eye(groups.max() + 1)[groups]
+            size, between = sizes @ members, members.T @ moves @ members
+            means = (members.T * sizes) @ centres / size[:, None]
+            lengths = (means**2).sum(axis=1)
+            distances = np.maximum(lengths[:, None] + lengths - 2 * means @ means.T, 1e-12)
+            np.fill_diagonal(distances, np.inf)
+            stays = size / (size - between.diagonal())
+            if stays.min() < shortest_stay:
+                merged = stays.argmin()
+                kept = ((between[merged] + between[:, merged] + 1e-6) / distances[merged] ** 2).argmax()
+            elif distances.min() < sameness * variance:
+                kept, merged = np.unravel_index(distances.argmin(), distances.shape)
+            else:
+                break
+            groups = clustering.renumbered(np.where(groups == merged, kept, groups))
+        levels[level] = groups
+    return levels

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from streamminer.results.result import Result
+from streamminer.results.phases import OfRuns
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class Evaluation(Result):
+class Evaluation(OfRuns):
     """`reference` says what `detections` were scored against."""
 
     intervals: int
@@ -51,7 +51,6 @@ class Evaluation(Result):
     scores: tuple[Score, ...]
     reference: str = ""
     detections: tuple[Detection, ...] = ()
-    notes: tuple[str, ...] = ()
 
     TABLES = ("scores",)
 
@@ -95,7 +94,7 @@ class SweepMean:
 
 
 @dataclass(frozen=True)
-class Sweep(Result):
+class Sweep(OfRuns):
     rows: tuple[SweepRow, ...]
     means: tuple[SweepMean, ...]
 
@@ -112,7 +111,7 @@ class SimPoint:
 
 
 @dataclass(frozen=True)
-class SimPoints(Result):
+class SimPoints(OfRuns):
     """`ipc` is the whole run's, `weighted_ipc` the estimate from `points`, and `error` their relative difference."""
 
     points: tuple[SimPoint, ...]

@@ -1,6 +1,7 @@
 """Phases and their forecast, as results."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from streamminer.results.result import Result, Table
 
@@ -101,3 +102,28 @@ class ModelSummary:
     states: int
     fine_phases: int
     coarse_phases: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfRuns(Result):
+    """`complete` is False if part of a run was missing. `notes` are lines the user must see with the results."""
+
+    complete: bool = True
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PhaseReport(OfRuns):
+    """The phases of a run or of training, and the model that named them. `final` is False if it was cut short."""
+
+    phases: Phases
+    model: ModelSummary
+    final: bool = True
+
+    TABLES = Phases.TABLES
+
+    def table(self, name: str) -> Table:
+        return self.phases.table(name)
+
+    def json_fields(self) -> dict[str, Any]:
+        return vars(self.phases) | {name: own for name, own in vars(self).items() if name != "phases"}

@@ -15,9 +15,9 @@ from replay_tools.recording import read_recording, write_recording
 from simulator_adapters.builtin import simulate
 from streamminer.events import Stream
 from streamminer.phases import Forecaster, PhaseTracker, choose_simpoints, evaluate, train
-from streamminer.phases.collector import collect
 from streamminer.phases.hmm import Filter, baum_welch
-from streamminer.phases.settings import Settings
+from streamminer.phases.options import Training
+from streamminer.phases.vectors.collector import collect
 from tests.benchmarks.harness import STREAMMINER, Row, Timing, scratch, timed, timed_command
 from tests.phases.test_hmm import peer, random_model
 
@@ -25,7 +25,7 @@ ITERATIONS = 5
 WINDOW = 4096
 
 
-def hmm_rows(kind, states, steps, target):
+def hmm_rows(kind, states, steps):
     sizes = {"states": states, "symbols": 32, "mixtures": 3, "axes": 8}
     model, (run, _) = random_model(kind, 1, **sizes), random_model(kind, 2, **sizes).sample(steps)
     column, found = run.reshape(steps, -1), {}
@@ -34,7 +34,7 @@ def hmm_rows(kind, states, steps, target):
     same = ITERATIONS if kind == "symbols" else 1  # hmmlearn centres variances on the old means
     np.testing.assert_allclose(found["ours"][:same], list(found["theirs"].monitor_.history)[:same], rtol=1e-9)
     name = f"{steps:,} steps, {states} states"
-    yield Row(f"Baum-Welch, {kind}", "API", name, ours, "hmmlearn, scaling", theirs, target, "steps")
+    yield Row(f"Baum-Welch, {kind}", "API", name, ours, "hmmlearn, scaling", theirs, 1, "steps")
     if steps > 10_000:
         other, singles = peer(model), list(run[:2000])
         theirs = timed(lambda: [other.predict_proba(row.reshape(1, -1)) for row in singles[:200]], 200)
@@ -68,7 +68,7 @@ def stream_rows(workload, repeat):
     events, model = sum(map(len, batches)), train(read_recording(paths[0]))
     name, baseline = f"{workload}, {events / 1e6:.1f}M events", timed(lambda: numpy_vectors(batches), events)
     for feature, job in {
-        "count vectors": lambda run: collect(run, Settings(window=WINDOW)),
+        "count vectors": lambda run: collect(run, Training(window=WINDOW)),
         "train": train,
         f"track, window {model.features.window:,}": lambda run: PhaseTracker(model, source).follow(run),
         "simpoints": choose_simpoints,
@@ -133,8 +133,8 @@ def demo_rows():
 def rows():
     yield from demo_rows()
     for states, steps in ((8, 4000), (8, 40_000), (32, 4000)):
-        yield from hmm_rows("symbols", states, steps, 8)
-        yield from hmm_rows("mixtures", states, steps, 25)
+        yield from hmm_rows("symbols", states, steps)
+        yield from hmm_rows("mixtures", states, steps)
     yield from forecast_rows()
     yield from stream_rows("graph", 3)
     yield from stream_rows("graph", 30)

@@ -14,10 +14,9 @@ import numpy as np
 
 from simulator_adapters import open_trace
 from simulator_adapters.builtin import WORKLOADS, simulate
-from streamminer.executors import open_executor
+from streamminer.api.phases import sweep
 from streamminer.phases import choose_simpoints, evaluate
-from streamminer.phases.settings import Reference, Settings
-from streamminer.phases.sweep import Grid, summarise, sweep
+from streamminer.phases.options import Training
 from tests.benchmarks.harness import SHARED
 
 PHASED = ("mixed", "compress", "graph", "hash", "primes", "stencil", "sort")
@@ -47,13 +46,13 @@ def paper(folder):
         return [simulate(workload, seed=seed) for seed in (1, 2)]
 
     def row(workload):
-        grid = Grid({"window": [4096], "states": [2, 4, 8], "seed": range(10)}, ("vq", "cd", "kmeans"))
-        with open_executor() as executor:
-            rows = sweep(runs(workload), grid, folder / f"{workload}.csv", executor, Reference())
-        best = {mean.point.method: mean for mean in sorted(summarise(rows), key=lambda mean: mean.accuracy)}
-        cells = ["{:.1%}; {:+.0%} ± {:.0%}".format(best[m].accuracy[0], *best[m].reduction) for m in grid.methods]
-        ours = evaluate(runs(workload), settings=Settings(window=4096)).detections[-1]
-        return [workload, f"{rows[0].prior_accuracy:.1%}", *cells, f"{ours.accuracy:.1%}; {ours.error_reduction:+.0%}"]
+        grid = {"window": 4096, "states": [2, 4, 8], "seed": range(10), "kind": ("vq", "cd", "kmeans")}
+        found = sweep(runs(workload), output=folder / f"{workload}.csv", **grid)
+        best = {mean.point.method: mean for mean in sorted(found.means, key=lambda mean: mean.accuracy)}
+        cells = ["{:.1%}; {:+.0%} ± {:.0%}".format(best[m].accuracy[0], *best[m].reduction) for m in grid["kind"]]
+        ours = evaluate(runs(workload), settings=Training(window=4096)).detections[-1]
+        prior = found.rows[0].prior_accuracy
+        return [workload, f"{prior:.1%}", *cells, f"{ours.accuracy:.1%}; {ours.error_reduction:+.0%}"]
 
     table(["Workload", "Prior model", "VQ-HMM", "CD-HMM", "k-means", "Our phases"], map(row, PHASED))
 

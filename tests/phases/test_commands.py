@@ -1,12 +1,19 @@
 import csv
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import polars
 import pytest
 
 from replay_tools.recording import write_recording
+from streamminer.api import phases as api
 from streamminer.cli.main import main
+from streamminer.errors import StreamMinerError
+from streamminer.events import Stream
+from streamminer.events.selection import STOPPED, Stop
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, simulated_model, stream_of
 
 
@@ -108,7 +115,7 @@ def test_names_from_a_trace_stay_text(phases):
         ("train cyclic.npy --states 0 --output m", 2, "--states must be"),
         ("predict narrow.npy --model cyclic.model --forecasts m", 1, "a matrix of 64 columns"),
         ("predict 1.smr --model cyclic.model --output m.csv", 1, "other features"),
-        ("predict 1.smr --model hash.model --output m.parquet", 2, "must end in .csv"),
+        ("predict 1.smr --model hash.model --output m.xlsx", 2, "must end in .csv"),
         ("predict 1.smr --model 2.smr", 1, "not a phase model"),
         ("evaluate 1.smr", 2, "a second to test on"),
         ("evaluate cyclic.npy none.npy", 1, "too short to test"),
@@ -123,3 +130,45 @@ def test_bad_input_gets_one_line(phases, line, status, message):
     assert message in error
     assert error.count("\n") == 1
     assert not list(Path().glob("m*"))
+
+
+def test_the_library_does_what_the_commands_do(phases):
+    calls = {
+        "train cyclic.npy --output m --states 3": lambda: api.train(Path("cyclic.npy"), output="m", states=3),
+        "predict 2.smr --model hash.model": lambda: api.predict(simulated(seed=2), model=simulated_model()),
+        "show hash.model --level coarse": lambda: api.show(simulated_model().at("coarse")),
+        "show cyclic.npy --model m": lambda: api.show(np.load("cyclic.npy"), model="m"),
+        "evaluate cyclic.npy --split 0.5": lambda: api.evaluate("cyclic.npy", split=0.5),
+        "sweep cyclic.npy --split 0.5 --seed 1-2 --output s.csv": lambda: api.sweep(
+            "cyclic.npy", split=0.5, seed=range(1, 3), output="other.csv"
+        ),
+        "simpoints 1.smr --max-points 4 --output p": lambda: api.simpoints("1.smr", max_points=4, output=Path("p")),
+    }
+    for line, call in calls.items():
+        assert phases(f"{line} --json") == json.loads(call().to_json()), line
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_run_that_ends_early_keeps_its_forecasts(tmp_path, fails):
+    run, stop = simulated(seed=2), Stop()
+
+    def batches():
+        yield from list(run)[:3]
+        if fails:
+            raise StreamMinerError("broken")
+        stop.requested = True
+        yield from list(run)[3:]
+
+    files = {"output": tmp_path / "rows.parquet", "forecasts": tmp_path / "shares.npy"}
+    try:
+        found = api.predict(Stream(batches(), run.source), model=simulated_model(), stop=stop, **files)
+    except StreamMinerError as error:
+        found = error.result
+    assert (found.final, found.complete, found.notes) == (False, False, ("broken" if fails else STOPPED,))
+    assert 0 < found.phases.intervals == len(polars.read_parquet(files["output"])) == len(np.load(files["forecasts"]))
+    assert found.phases.intervals < api.predict(run, model=simulated_model()).phases.intervals
+
+
+def test_help_needs_no_heavy_library():
+    program = "import sys, streamminer.cli.commands.phases; assert not {'numpy', 'numba'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.phases import evaluate, paper, train
-from streamminer.phases.baselines import history_table, run_length_markov
-from streamminer.phases.label_files import read_in_phase, read_phase_names
-from streamminer.phases.oracle import Oracle
-from streamminer.phases.settings import Reference
+from streamminer.phases import evaluate, train
+from streamminer.phases.evaluation import detection, prior_accuracy
+from streamminer.phases.evaluation.predictors import HistoryTable, RunLengthMarkov
+from streamminer.phases.evaluation.references import Oracle, read_in_phase, read_phase_names
+from streamminer.phases.options import Reference
 from streamminer.results.phases import Phase, Phases
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, stream_of
 
@@ -70,7 +70,7 @@ def test_the_oracle_prefers_inner_loops_that_fill_the_outer():
 
 def test_the_tables_learn_a_pattern_and_fall_back_on_last_value():
     symbols = cycle([2, 7, 1], 4)
-    by_history, by_length = symbols[history_table(symbols)], symbols[run_length_markov(symbols)]
+    by_history, by_length = symbols[HistoryTable.precedents(symbols)], symbols[RunLengthMarkov.precedents(symbols)]
     assert by_history[:10].tolist() == by_length[:10].tolist() == symbols[:10].tolist()
     assert by_length[10:-1].tolist() == symbols[11:].tolist()
     # Four symbols of history cannot see the end of a run of seven, and then expect it too early.
@@ -79,10 +79,10 @@ def test_the_tables_learn_a_pattern_and_fall_back_on_last_value():
 
 def test_error_reduction_is_relative_to_the_commoner_label():
     in_phase = np.array([0, 1, 1, 1, 0, 0, 1, 1, 0, 1, 0], bool)
-    found = paper.detection("x", np.array([0, 0, 0, 0, 1, 2, 2, 2, 2, 2, 3]), in_phase)
-    assert paper.prior_detection(in_phase).accuracy == pytest.approx(0.6)
+    found = detection("x", np.array([0, 0, 0, 0, 1, 2, 2, 2, 2, 2, 3]), in_phase)
+    assert prior_accuracy(in_phase) == pytest.approx(0.6)
     assert (found.accuracy, found.error_reduction) == pytest.approx((0.9, 0.75))
-    assert paper.detection("x", np.arange(5), np.ones(5, bool)).error_reduction is None
+    assert detection("x", np.arange(5), np.ones(5, bool)).error_reduction is None
 
 
 def test_every_predictor_is_scored_against_the_same_labels():
@@ -112,7 +112,7 @@ def test_a_trace_is_scored_against_the_oracle_or_split():
     split = evaluate([simulated(seed=2)], reference=Reference(split=0.75))
     assert split.intervals == pytest.approx(found.intervals / 4, rel=0.2)
     assert "second run is the sounder test" in split.notes[0]
-    with pytest.raises(UsageError, match="--split"):
+    with pytest.raises(UsageError, match="`split`"):
         evaluate([simulated()])
 
 
@@ -142,6 +142,11 @@ def test_label_files_as_users_save_them(tmp_path, text, encoding):
         "interval name\n0 quick sort\n1 merge sort\n2 quick sort\n3 x\n4 y\n",
         'interval,region\n0,"f(a, b)"\n1,"g(a, b)"\n2,"f(a, b)"\n3,x,\n4,y\n,,\n',
         "Run 2\ninterval;Phase;ipc\n0;a;1,5\n1;b;1,5\n2;a;1,5\n3;c;1,5\n4;d;1,5\n",
+        "run_0,main,a\nrun_1,main,b\nrun_2,sort,a\nrun_3,sort,c\nrun_4,sort,d\n",
+        "Quick Sort\nmerge sort\nquick sort\nheap sort\nradix sort\n",
+        "Phase of each interval\n0 a\n1 b\n2 a\n3 c\n4 d\n",
+        "Phases\n0 a\n1 b\n2 a\n3 c\n4 d\n",
+        "phase ipc\n7 1.5\n8 1.5\n7 1.5\n9 1.5\n3 1.5\n",
         "phase,0\nphase,1\nphase,0\nphase,2\nphase,3\n",
         "0x10 1.5 a\n0x2f 2e3 b\n0x30 1.5 a\n0x40 1.5 c\n0x50 1.5 d\n",
         "phase\tipc\na\t1\nb\t1\na\t1\nc\t1\nd\t1\n",
@@ -154,7 +159,7 @@ def test_names_stay_whole_and_a_header_picks_the_column(tmp_path, text):
 
 def test_bad_label_files_name_the_cause(tmp_path):
     (tmp_path / "labels").write_text("P\nT\nsort\n")
-    with pytest.raises(StreamMinerError, match=r"labels:3: 'sort' is neither"):
+    with pytest.raises(StreamMinerError, match=r"labels: label 3: 'sort' is neither"):
         read_in_phase(tmp_path / "labels", 3)
     with pytest.raises(StreamMinerError, match="has 3 labels for 5 intervals"):
         read_phase_names(tmp_path / "labels", 5)

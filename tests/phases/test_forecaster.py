@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from streamminer.phases import Forecaster, train
-from streamminer.phases.analogues import Analogues
-from streamminer.phases.forecaster import Forecasts
+from streamminer.phases.evaluation import vector_error
+from streamminer.phases.forecast import Forecasts
+from streamminer.phases.forecast.analogues import Analogues
 from streamminer.phases.model import MEMORY_INTERVALS
-from streamminer.phases.paper import vector_error
 from streamminer.phases.vectors import root_shares
 from streamminer.results.phases import UNKNOWN
 from tests.phases.programs import cycle, cyclic_model, matrix

@@ -3,8 +3,8 @@ import pytest
 from hmmlearn.hmm import GMMHMM, CategoricalHMM
 from numpy.testing import assert_allclose, assert_array_equal
 
-from streamminer.phases.emissions import Mixtures, Symbols
 from streamminer.phases.hmm import Filter, HiddenMarkovModel, baum_welch
+from streamminer.phases.hmm.emissions import Mixtures, Symbols
 from tests.phases import naive
 
 KINDS = pytest.mark.parametrize("kind", ["symbols", "mixtures"])

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from streamminer.errors import StreamMinerError
+from streamminer.options import LEVELS
 from streamminer.phases import PhaseTracker, analyse, load_model
-from streamminer.phases.settings import LEVELS
 from streamminer.views.text import phases as phases_text
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, simulated_model, stream_of
 

@@ -1,15 +1,19 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from distributed import LocalCluster
 
+from streamminer.api import phases
 from streamminer.errors import StreamMinerError
 from streamminer.executors import open_executor
-from streamminer.phases.settings import Reference
-from streamminer.phases.sweep import Grid, summarise, sweep
-from tests.phases.programs import simulated
+from streamminer.phases.evaluation import predictors
+from streamminer.phases.evaluation.sweep import sweep
+from streamminer.phases.options import Grid, Reference
+from tests.phases.programs import simulated, stream_of
 
-GRID = Grid({"window": [4000, 9000], "states": [3], "mixtures": [1, 2], "seed": [1, 2]})
+GRID = Grid(window=[4000, 9000], states=3, mixtures=[1, 2], seed=[1, 2])
 
 
 class Failing(ThreadPoolExecutor):
@@ -34,9 +38,9 @@ def swept(path, executor, grid=GRID, seed=2, ahead=1):
 def table(tmp_path_factory):
     path = tmp_path_factory.mktemp("sweep") / "table.csv"
     with open_executor() as executor:
-        rows = swept(path, executor)
-    assert (len(rows), len(summarise(rows))) == (16, 8)
-    assert all(0.5 < row.accuracy <= 1 for row in rows)
+        found = swept(path, executor)
+    assert (len(found.rows), len(found.means)) == (16, 8)
+    assert all(0.5 < row.accuracy <= 1 for row in found.rows)
     return path.read_text()
 
 
@@ -71,5 +75,38 @@ def test_another_table_is_never_overwritten(tmp_path, table, message):
 
 def test_a_point_that_cannot_be_trained_is_noted(tmp_path):
     with open_executor() as executor:
-        rows = swept(tmp_path / "table.csv", executor, Grid({"window": [20_000], "states": [2, 200]}, ["vq"]))
+        rows = swept(tmp_path / "table.csv", executor, Grid(window=20_000, states=[2, 200], kind="vq")).rows
     assert [(row.accuracy is None, row.note) for row in rows] == [(False, ""), (True, "too few intervals to train on")]
+
+
+def two_loops(turn):
+    return stream_of([(time, "commit", (0x1000, 0x5000)[time // turn % 2] + 4 * (time % 7)) for time in range(4000)])
+
+
+def test_a_table_of_the_first_release_resumes(tmp_path):
+    shutil.copy(Path(__file__).with_name("sweep_v1.csv"), path := tmp_path / "table.csv")
+    before, grid = path.read_text().splitlines(), Grid(window=50, states=[2, 200], seed=[1, 2])
+    with Failing() as executor:
+        rows = sweep([two_loops(500), two_loops(400)], grid, path, executor, Reference()).rows
+    assert (len(rows), executor.jobs) == (12, 6)
+    assert path.read_text().splitlines()[:7] == before
+
+
+def test_a_new_predictor_is_evaluated_and_swept(tmp_path):
+    class TwoBack(predictors.LastValue):
+        name, title = "twoback", "two back"
+
+        def next_roots(self):
+            return self.task.roots[self.task.trained - 1 : -1]
+
+    predictors.PREDICTORS.append(TwoBack)
+    try:
+        names = [kind.title for kind in predictors.PREDICTORS]
+        scores = phases.evaluate([simulated(), simulated(seed=2)], window=4000, states=3, start="random").scores
+        options = {"window": 4000, "states": 3, "kind": names, "output": tmp_path / "table.csv"}
+        rows = phases.sweep([simulated(), simulated(seed=2)], **options).rows
+    finally:
+        predictors.PREDICTORS.pop()
+    assert (scores[-1].predictor, rows[-1].method) == ("two back", "twoback")
+    assert [row.vector_error for row in rows] == pytest.approx([score.vector_error for score in scores])
+    assert scores[-1].vector_error > 1

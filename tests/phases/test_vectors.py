@@ -6,10 +6,10 @@ from numpy.testing import assert_array_equal
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Stream
-from streamminer.phases import VectorCollector, collector
-from streamminer.phases.collector import collect
-from streamminer.phases.settings import Settings
-from streamminer.phases.vectors import ROW_FIELDS
+from streamminer.phases import VectorCollector
+from streamminer.phases.options import Training
+from streamminer.phases.vectors import ROW_FIELDS, collector
+from streamminer.phases.vectors.collector import collect
 from tests import naive as naive_episodes
 from tests.phases import naive
 from tests.phases.programs import simulated, stream_of
@@ -36,7 +36,7 @@ def assert_same(one, other):
 @pytest.mark.parametrize(("window", "skip"), [(10, 10), (12, 4), (10, 3), (4, 9), (1, 1), (700, 1)])
 def test_counts_equal_the_definition(kind, window, skip):
     events = random_program(window, 1500)
-    vectors = collect(stream_of(events), Settings(kind, window, skip))
+    vectors = collect(stream_of(events), Training(kind, window, skip))
     expected = naive.window_counts(events, kind, window, skip)
     assert len(expected) <= len(vectors) <= len(expected) + 1
     keys = {key for counts in expected for key in counts}
@@ -49,7 +49,7 @@ def test_counts_equal_the_definition(kind, window, skip):
 
 @pytest.mark.parametrize(
     "settings",
-    [Settings(), Settings("branches", 50, 20), Settings("types", 7, 30), Settings("episodes", 9000)],
+    [Training(), Training("branches", 50, 20), Training("types", 7, 30), Training("episodes", 9000)],
     ids=str,
 )
 def test_batch_boundaries_change_nothing(settings):
@@ -59,7 +59,7 @@ def test_batch_boundaries_change_nothing(settings):
 
 def test_episode_columns_count_minimal_occurrences():
     events = [(3 * time, name, 0) for time, name in enumerate("abacbcaabbcc" * 4)]
-    vectors = collect(stream_of(events), Settings("episodes", 24))
+    vectors = collect(stream_of(events), Training("episodes", 24))
     pairs = [event[:2] for event in events[:24]]
     assert len(vectors.features.labels) == 12
     for column, label in enumerate(vectors.features.labels):
@@ -71,7 +71,7 @@ def test_episode_columns_count_minimal_occurrences():
 def test_the_window_doubles_to_bound_memory():
     vectors = collect(simulated())
     assert 2048 <= len(vectors) <= 4097
-    direct = collect(simulated(), Settings(window=vectors.features.window))
+    direct = collect(simulated(), Training(window=vectors.features.window))
     for name in ("counts", "type_counts", "cycle_edges", "instruction_edges"):
         assert_array_equal(getattr(vectors, name), getattr(direct, name))
 
@@ -83,7 +83,7 @@ def test_a_series_keeps_its_intervals():
         assert (vectors.features.kind, vectors.features.unit, vectors.short_tail) == ("blocks", "rows", False)
         assert vectors.cycle_edges.tolist() == [0, 100, 200, 300]
         assert sorted(vectors.counts.T[vectors.counts.any(axis=0)].tolist()) == [[40, 100, 0], [60, 0, 5]]
-    assert collect(stream_of(events, series=True), Settings(window=2)).counts.sum(axis=1).tolist() == [200, 5]
+    assert collect(stream_of(events, series=True), Training(window=2)).counts.sum(axis=1).tolist() == [200, 5]
 
 
 def test_features_follow_what_the_source_gives():
@@ -97,12 +97,12 @@ def test_features_follow_what_the_source_gives():
         ("branches", "events"),
         ("types", "instructions"),
     ]
-    with pytest.raises(StreamMinerError, match="do not give blocks: use --features types or episodes"):
-        collect(stream_of([event[:2] for event in events]), Settings("blocks"))
+    with pytest.raises(StreamMinerError, match="do not give blocks: use `features=types or episodes`"):
+        collect(stream_of([event[:2] for event in events]), Training("blocks"))
 
 
 def test_thousands_of_types_lose_no_event():
-    vectors = collect(stream_of([(time, f"type {time % 3000}") for time in range(9000)]), Settings(window=3000))
+    vectors = collect(stream_of([(time, f"type {time % 3000}") for time in range(9000)]), Training(window=3000))
     assert vectors.counts.sum(axis=1).tolist() == [3000] * 3
     assert_array_equal(vectors.counts[0], vectors.counts[2])
 
@@ -115,8 +115,8 @@ def test_extreme_columns_end_quickly():
 
 def test_too_many_intervals_are_refused(monkeypatch):
     monkeypatch.setattr(collector, "MAX_INTERVALS", 1000)
-    with pytest.raises(StreamMinerError, match="longer --window"):
-        collect(simulated(), Settings(window=2))
+    with pytest.raises(StreamMinerError, match="longer `window`"):
+        collect(simulated(), Training(window=2))
 
 
 def test_an_empty_stream_has_no_vectors():

@@ -32,11 +32,10 @@ from streamminer.episodes.counting.simd import (
     store,
     subtract,
 )
-from streamminer.jit import kernel_with
+from streamminer.jit import Arrays, kernel_with
 
 STEPS_PER_CALL = 1 << 22
 
-Arrays = tuple[np.ndarray, ...]
 
 LAST_TIME = 2**15 - 1
 MAX_SWEPT_WINDOW = 2**14
@@ -250,7 +249,7 @@ def sweep_serial(
     events: tuple[np.ndarray, np.ndarray, int],
     settings: tuple[int, int, int, int],
     table: tuple[np.ndarray, np.ndarray],
-    scratch: tuple[np.ndarray, ...],
+    scratch: Arrays,
     levels: np.ndarray,
 ) -> None:
     """Add the gains of the events after `lead` to `tally`, and update the non-overlapped `ends`.
@@ -313,7 +312,7 @@ def sweep_serial(
 
 
 @kernel_with(_nrt=False, forceinline=True)
-def _offer(state: tuple[np.ndarray, ...], cell: int, new: object, count: int, time: int, floor: int) -> None:
+def _offer(state: Arrays, cell: int, new: object, count: int, time: int, floor: int) -> None:
     starts, gains, ended = state
     before = maximum(load(starts, cell), floor)
     if count == WINEPI:

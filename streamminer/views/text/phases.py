@@ -1,10 +1,11 @@
 """Phase models, forecasts and their scores as plain lines."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from string import ascii_letters, digits
 
-from streamminer.results.evaluation import Evaluation, SimPoints, SweepMean
-from streamminer.results.phases import UNKNOWN, ModelSummary, Phase, Phases
+from streamminer.results.evaluation import Evaluation, SimPoints, Sweep, SweepRow
+from streamminer.results.phases import UNKNOWN, ModelSummary, Phase, PhaseReport, Phases
 from streamminer.safe_text import printable
 from streamminer.views.text import columns
 from streamminer.views.wording import (
@@ -24,7 +25,19 @@ from streamminer.views.wording import (
 _TIMELINE_COLUMNS = 72
 _TIMELINE_ROWS = 4
 _FAINTEST_ARROW = 0.05
-_SWEEP_AXES = ("window", "skip", "states", "clusters", "components", "mixtures")
+
+
+def training_lines(report: PhaseReport) -> list[str]:
+    return [model_line(report.model), "", *phase_lines(report.phases)]
+
+
+def prediction_lines(report: PhaseReport) -> list[str]:
+    return [*phase_lines(report.phases), "", *timeline_lines(report.phases), *forecast_lines(report.phases)]
+
+
+def overview_lines(report: PhaseReport) -> list[str]:
+    parts = (phase_lines, diagram_lines, emission_lines, timeline_lines)
+    return [model_line(report.model), *(line for part in parts for line in ("", *part(report.phases)))]
 
 
 def model_line(model: ModelSummary) -> str:
@@ -116,7 +129,7 @@ def evaluation_lines(found: Evaluation) -> Iterator[str]:
         for score in found.scores
     ]
     yield from columns(["next phase", "on changes", "false alarms", "vector error", "IPC error", "predictor"], rows, 5)
-    ours = found.scores[-1]
+    ours = next(score for score in found.scores if score.predictor == "streamminer")
     yield "Vector error is relative to last value."
     yield f"streamminer's probabilities are off by {percent(ours.calibration_error)} on average" + (
         "." if ours.wait_error is None else f", and its waits for a change by a median of {ours.wait_error:g}."
@@ -127,11 +140,12 @@ def evaluation_lines(found: Evaluation) -> Iterator[str]:
         yield from columns(["accuracy", "error reduction", "method"], rows, 2)
 
 
-def sweep_lines(means: Sequence[SweepMean]) -> Iterator[str]:
+def sweep_lines(found: Sweep) -> Iterator[str]:
     """The mean and standard deviation over seeds."""
+    axes = [field.name for field in fields(SweepRow) if field.type == "int | None"]  # empty ones are left out
     rows = [
         [
-            *(MISSING if (value := getattr(mean.point, axis)) is None else f"{value:,}" for axis in _SWEEP_AXES),
+            *(MISSING if (value := getattr(mean.point, axis)) is None else f"{value:,}" for axis in axes),
             str(mean.seeds),
             *(
                 MISSING if pair is None else f"{pair[0]:.1%} ± {pair[1]:.1%}"
@@ -140,9 +154,9 @@ def sweep_lines(means: Sequence[SweepMean]) -> Iterator[str]:
             MISSING if mean.vector_error is None else "{:.2f} ± {:.2f}".format(*mean.vector_error),
             *(printable(mean.point.method), printable(mean.point.note)),
         ]
-        for mean in means
+        for mean in found.means
     ]
-    header = [*_SWEEP_AXES, "seeds", "accuracy", "error reduction", "vector error", "method", "note"]
+    header = [*axes, "seeds", "accuracy", "error reduction", "vector error", "method", "note"]
     yield from columns(header, rows, len(header) - 2)
 
 
@@ -150,8 +164,8 @@ def simpoint_lines(found: SimPoints) -> Iterator[str]:
     yield f"{len(found.points)} of {plural(found.intervals, 'interval')} of {plural(found.window, found.unit[:-1])}"
     yield from columns(["interval", "weight"], [[str(at.interval), percent(at.weight)] for at in found.points], 2)
     if found.error is not None:
-        estimate, whole = decimal(found.weighted_ipc, 4), decimal(found.ipc, 4)
-        yield f"Weighted IPC {estimate}, whole run {whole}: off by {found.error:.2%}"
+        estimate, true = decimal(found.weighted_ipc, 4), decimal(found.ipc, 4)
+        yield f"Weighted IPC {estimate}, whole run {true}: off by {found.error:.2%}"
 
 
 def _title(described: Phase) -> str:

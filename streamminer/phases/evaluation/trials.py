@@ -9,15 +9,13 @@ import numpy as np
 
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, Stream
-from streamminer.phases.collector import Run, VectorCollector, collect
-from streamminer.phases.features import Features
-from streamminer.phases.label_files import read_in_phase, read_phase_names
+from streamminer.phases.evaluation.references import Oracle, read_in_phase, read_phase_names
 from streamminer.phases.mismatch import check_program
 from streamminer.phases.model import PhaseModel
-from streamminer.phases.oracle import Oracle
-from streamminer.phases.settings import MIN_INTERVALS, Reference, Settings
+from streamminer.phases.options import MIN_INTERVALS, Reference, Training
 from streamminer.phases.training import training_vectors
-from streamminer.phases.vectors import Vectors
+from streamminer.phases.vectors import Features, Vectors
+from streamminer.phases.vectors.collector import Run, VectorCollector, collect
 
 _MIN_PHASE = 10_000
 _MIN_PHASE_WINDOWS = 4
@@ -53,14 +51,14 @@ class TrialReader:
         self._reference = reference
         self.fingerprint = zlib.crc32(repr((reference.min_phase, reference.split)).encode())
 
-    def read(self, runs: Sequence[Run], cuts: Sequence[Settings], model: PhaseModel | None = None) -> list[Trial]:
+    def read(self, runs: Sequence[Run], cuts: Sequence[Training], model: PhaseModel | None = None) -> list[Trial]:
         """A trial for each of `cuts`."""
         split = self._reference.split
         if (len(runs) == 1) != (model is not None or split is not None) or (model is not None and split is not None):
             raise UsageError(
-                "give a run to train on and a second to test on; or one run, with either a --model or a --split"
+                "give a run to train on and a second to test on; or one run, with either a `model` or a `split`"
             )
-        wanted: Sequence[Features | Settings] = cuts
+        wanted: Sequence[Features | Training] = cuts
         if model is not None:
             training, wanted = [[Vectors.of_matrix(model.remembered_counts)]], [model.features]
         elif split is None:
@@ -80,7 +78,7 @@ class TrialReader:
         return [self._trial(vectors, test, oracles.get(test.features.unit)) for vectors, test in pairs]
 
     def _collect(
-        self, run: Run, wanted: Sequence[Features | Settings], others: Iterable[Callable[[Batch], None]] = ()
+        self, run: Run, wanted: Sequence[Features | Training], others: Iterable[Callable[[Batch], None]] = ()
     ) -> list[Vectors]:
         if not isinstance(run, Stream):
             run = collect(run)
@@ -118,7 +116,7 @@ class TrialReader:
         if len(rows) < MIN_INTERVALS // 2:
             raise StreamMinerError(
                 f"{test.source.name}: too short to test on, with {len(rows)} intervals of {test.features.window:,} "
-                f"{test.features.unit}: give a longer run, or a shorter --window"
+                f"{test.features.unit}: give a longer run, or a shorter `window`"
             )
         marks = [None if column is None else column[rows] for column in (in_phase, labels)]
         return Trial(training, test.counts[rows], ipc[rows], marks[0], marks[1], basis)

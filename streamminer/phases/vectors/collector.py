@@ -7,17 +7,28 @@ import numpy as np
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Stream
-from streamminer.phases.cutting import Cutter
-from streamminer.phases.features import HEAD_EVENTS, Features, check_same, offered
-from streamminer.phases.settings import MAX_INTERVALS, Settings
-from streamminer.phases.vectors import Vectors
+from streamminer.events.vocabulary import types_with
+from streamminer.phases.options import MAX_INTERVALS, Training
+from streamminer.phases.vectors import Features, Vectors, check_same
+from streamminer.phases.vectors.cutting import IntervalCutter
 
 Run = Stream | Vectors | np.ndarray
 
+HEAD_EVENTS = 16_384  # what a stream offers is judged on this many events
 _SHORTEST_WINDOW = 64
 _SHORTEST_EPISODE_WINDOW = 512
 _KEPT_INTERVALS = 4096
 _KEPT_ROWS = 32_768  # a series was cut by its maker, whose intervals are worth keeping
+
+
+def _offered(head: Batch, source: Source) -> tuple[list[str], list[str]]:
+    """The kinds of vector and the units that a stream with these first events allows, the best first."""
+    located = np.zeros(len(head), bool) if head.pcs is None else head.pcs != 0
+    if source.series:
+        return ["blocks", "types"] if located.any() else ["types"], ["rows"]
+    needs = {"blocks": types_with("commit"), "branches": types_with("branch")}
+    kinds = [kind for kind, names in needs.items() if (located & head.has_type(*names)).any()]
+    return [*kinds, "types", "episodes"], ["instructions", "events"] if head.retired().any() else ["events"]
 
 
 class Windows:
@@ -26,11 +37,11 @@ class Windows:
     The first `HEAD_EVENTS` events are held back until they show what the stream offers.
     """
 
-    def __init__(self, source: Source, wanted: Features | Settings) -> None:
+    def __init__(self, source: Source, wanted: Features | Training) -> None:
         self._source, self._wanted = source, wanted
         self._head: list[Batch] = []
         self._head_events = 0
-        self._cutter: Cutter | None = None
+        self._cutter: IntervalCutter | None = None
         self._pieces: list[Vectors] = []
         self._start = self._spanned = 0  # among the held pieces: where the next window, and its span, begin
 
@@ -62,25 +73,25 @@ class Windows:
 
     def _is_evident(self, batch: Batch) -> bool:
         """Whether `batch` already has all that a model needs, so that a slow simulator's phases need not wait."""
-        if isinstance(self._wanted, Settings) or not len(batch):
+        if isinstance(self._wanted, Training) or not len(batch):
             return False
-        kinds, units = offered(batch, self._source)
+        kinds, units = _offered(batch, self._source)
         return self._wanted.kind in kinds and self._wanted.unit in units
 
     def _begin(self) -> Iterator[Vectors]:
         head, wanted, name = Batch.join(self._head), self._wanted, self._source.name or "the run"
-        kinds, units = offered(head[:HEAD_EVENTS], self._source)
-        if isinstance(wanted, Settings):
+        kinds, units = _offered(head[:HEAD_EVENTS], self._source)
+        if isinstance(wanted, Training):
             if wanted.features not in (None, *kinds) and len(head):
                 raise StreamMinerError(
-                    f"{name}: its events do not give {wanted.features}: use --features {' or '.join(kinds)}"
+                    f"{name}: its events do not give {wanted.features}: use `features={' or '.join(kinds)}`"
                 )
             shortest = _SHORTEST_EPISODE_WINDOW if wanted.features == "episodes" else _SHORTEST_WINDOW
             window = wanted.window or (1 if self._source.series else shortest)
             wanted = Features(wanted.features or kinds[0], units[0], window, wanted.skip or window)
         elif wanted.kind == "matrix" or (len(head) and not (wanted.kind in kinds and wanted.unit in units)):
             check_same(wanted, Features(kinds[0], units[0], 1, 1), name)
-        self._cutter, self._head = Cutter(wanted, self._source), []
+        self._cutter, self._head = IntervalCutter(wanted, self._source), []
         yield from self.update(head)
 
     def _windows(self, new: Vectors, lacking: float | None = None) -> Vectors:
@@ -112,8 +123,8 @@ class VectorCollector:
     joined and the window doubles. `train` and `analyse` then choose among that window and its multiples.
     """
 
-    def __init__(self, source: Source, wanted: Features | Settings | None = None) -> None:
-        wanted = wanted or Settings()
+    def __init__(self, source: Source, wanted: Features | Training | None = None) -> None:
+        wanted = wanted or Training()
         self._source, self._windows = source, Windows(source, wanted)
         self._adapts = wanted.window is None
         self._parts: list[Vectors] = []
@@ -129,7 +140,7 @@ class VectorCollector:
                 self._windows.double()
             if self._intervals > MAX_INTERVALS:
                 raise StreamMinerError(
-                    f"{self._source.name}: more than {MAX_INTERVALS:,} intervals: give a longer --window or --skip"
+                    f"{self._source.name}: more than {MAX_INTERVALS:,} intervals: give a longer `window` or `skip`"
                 )
 
     def finish(self) -> Vectors:
@@ -137,8 +148,8 @@ class VectorCollector:
         return self._parts[0]
 
 
-def collect(run: Run, wanted: Features | Settings | None = None) -> Vectors:
-    """The vectors of a stream or a matrix, as a model's `Features` or a user's `Settings` ask."""
+def collect(run: Run, wanted: Features | Training | None = None) -> Vectors:
+    """The vectors of a stream or a matrix, as a model's `Features` or a user's `Training` ask."""
     if isinstance(run, Stream):
         collector = VectorCollector(run.source, wanted)
         for batch in run:
@@ -148,5 +159,5 @@ def collect(run: Run, wanted: Features | Settings | None = None) -> Vectors:
     if isinstance(wanted, Features):
         return vectors.matching(wanted)
     if wanted and wanted.features not in (None, vectors.features.kind):
-        raise StreamMinerError(f"{vectors.source.name}: is already {vectors.features}: leave out --features")
+        raise StreamMinerError(f"{vectors.source.name}: is already {vectors.features}: leave out `features`")
     return vectors.resized(wanted.window, wanted.skip) if wanted and wanted.window else vectors

@@ -1,9 +1,17 @@
-"""Forecasts the next row of a series as a weighted sum of simple guesses, with weights from online ridge regression."""
+"""Forecasts the next vector, or any row of a series, as a sum of simple guesses weighted by online ridge regression."""
 
 import numpy as np
 
-from streamminer.jit import kernel_with
-from streamminer.phases.model import MEMORY_INTERVALS
+from streamminer.jit import Arrays, kernel_with
+from streamminer.phases.clustering import products
+from streamminer.phases.forecast.analogues import Analogues
+from streamminer.phases.labelling import Seen
+from streamminer.phases.model import MEMORY_INTERVALS, PhaseModel
+
+_AXES = 48
+_NEIGHBOURS = 48
+_DECAYS = (0.0, 0.45, 0.8)
+_BAND_EDGES = (2, 6, 16)  # the leading principal axes move differently from the faint ones
 
 _summing_kernel = kernel_with(fastmath={"reassoc", "contract", "nsz"})
 
@@ -18,9 +26,35 @@ _HISTORY = 4
 _SMOOTHING = 0.3
 
 
+class NextVector:
+    """Works on each vector's principal coordinates, followed by the remainder that those leave."""
+
+    def __init__(self, model: PhaseModel) -> None:
+        self._mean, self._columns = model.encoder.mean, model.encoder.axes.T.copy()
+        width, axes = self._columns.shape
+        bands = [0, *(edge for edge in _BAND_EDGES if edge < axes), axes, axes + width]
+        self._analogues = Analogues(model.encoder, _AXES, _NEIGHBOURS, _DECAYS)
+        self._blend = Blend(bands, len(model.hmm.start), 2 * len(_DECAYS))
+        self._local_fit = LocalFit(_AXES, self._analogues.decays)
+
+    def restart(self) -> None:
+        self._blend.restart()
+
+    def update(self, seen: Seen, learn: bool) -> np.ndarray:
+        """The shares expected in the interval after each of `seen`."""
+        matches = self._analogues.update(seen.roots, learn)
+        fitted = self._local_fit.update(matches.points, matches.own, matches.slots, matches.distances)
+        pulls = np.concatenate([matches.pulls, fitted], axis=1)
+        rows = np.hstack([seen.coordinates, seen.roots - self._mean - products(seen.coordinates, self._columns)])
+        rows = self._blend.update(rows, seen.states, matches.own, matches.slots, pulls, learn).astype(np.float64)
+        axes = self._columns.shape[1]
+        shares = np.maximum(self._mean + products(rows[:, :axes], self._columns) + rows[:, axes:], 1e-9) ** 2
+        return shares / shares.sum(axis=1, keepdims=True)
+
+
 class Blend:
-    """The guesses are the last rows, moving averages, the latest errors, and for each set of analogues both the
-    moments found and what followed them.
+    """Forecasts the next row of a series. The guesses are the last rows, moving averages, the latest errors, and for
+    each set of analogues both the moments found and what followed them.
 
     The regression rests on the whole recent past, on the past of the present state, and a little on the last
     few steps. Each band of columns, given by its edges, has weights of its own.
@@ -45,8 +79,8 @@ class Blend:
         """The forecast after each of `rows`. `pulls[row, set]` weighs the leading `slots[row, set % kinds]`."""
         forecasts, scratch = np.empty(rows.shape, np.float32), np.empty(self._moments.shape[2:])
         learned = (self._memory, self._recent, self._offsets, self._moments, self._state, scratch)
-        settings = (self._bands, _AVERAGES, _ERRORS, learn)
-        _blend(np.ascontiguousarray(rows, np.float32), states, own, slots, pulls, *settings, *learned, forecasts)
+        inputs = np.ascontiguousarray(rows, np.float32), states, own, slots, pulls
+        _blend(inputs, (self._bands, _AVERAGES, _ERRORS), learn, learned, forecasts)
         return forecasts
 
 
@@ -63,7 +97,7 @@ class LocalFit:
         pulls, count = np.zeros(slots.shape), slots.shape[2]
         scratch = np.empty((count, self._recent.size), np.float32), np.empty((count + 1, count + 1))
         points = np.ascontiguousarray(points, np.float32)
-        _fit_locally(points, own, slots, distances, self._scales, self._memory, self._recent, *scratch, pulls)
+        _fit_locally((points, own, slots, distances), (self._scales, self._memory, self._recent, *scratch), pulls)
         return pulls
 
 
@@ -98,18 +132,9 @@ def _multiply_rows(rows: np.ndarray, count: int, start: np.int64, stop: int, pro
 
 
 @_summing_kernel
-def _fit_locally(
-    points: np.ndarray,
-    own: np.ndarray,
-    slots: np.ndarray,
-    distances: np.ndarray,
-    scales: np.ndarray,
-    memory: np.ndarray,
-    recent: np.ndarray,
-    gaps: np.ndarray,
-    system: np.ndarray,
-    pulls: np.ndarray,
-) -> None:
+def _fit_locally(inputs: Arrays, state: Arrays, pulls: np.ndarray) -> None:
+    points, own, slots, distances = inputs
+    scales, memory, recent, gaps, system = state
     axes = points.shape[1]
     for step in range(len(points)):
         for axis in range(axes):
@@ -141,28 +166,14 @@ def _fit_locally(
 
 
 @_summing_kernel
-def _blend(
-    rows: np.ndarray,
-    states: np.ndarray,
-    own: np.ndarray,
-    slots: np.ndarray,
-    pulls: np.ndarray,
-    bands: np.ndarray,
-    averages: np.ndarray,
-    errors: np.ndarray,
-    learn: bool,
-    memory: np.ndarray,
-    recent: np.ndarray,
-    offsets: np.ndarray,
-    moments: np.ndarray,
-    last_state: np.ndarray,
-    system: np.ndarray,
-    forecasts: np.ndarray,
-) -> None:
+def _blend(inputs: Arrays, settings: Arrays, learn: bool, learned: Arrays, forecasts: np.ndarray) -> None:
     """`recent` holds the last row, the lags, the averages, the errors and the last forecast. `offsets` holds each
     guess, then the outcome, less the last row. `moments[context, band]` are their mean products; the contexts are
     the states, then the whole past, then lately, and the last band is the sum of the others.
     """
+    rows, states, own, slots, pulls = inputs
+    bands, averages, errors = settings
+    memory, recent, offsets, moments, last_state, system = learned
     width, guesses, pooled = rows.shape[1], len(offsets) - 1, len(bands) - 1
     first_error = 1 + _LAGS + len(averages)
     first_analogue = first_error + len(errors) - 1

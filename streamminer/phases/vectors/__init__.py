@@ -1,19 +1,80 @@
-"""The count vectors of consecutive intervals of a run, with where each lies and what happened in it."""
+"""The count vectors of a run's intervals: what their columns mean, where each lies, and what happened in it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source
-from streamminer.phases.features import NAMED_COLUMNS, Columns, Features, check_same
-from streamminer.phases.settings import MAX_COLUMNS
+from streamminer.phases.options import MAX_COLUMNS
+
+WIDTH = 256
+NAMED_COLUMNS = 192
+UNITS = ("instructions", "events", "rows")
+
 
 SNIPPET_EVENTS = 256
 ROW_FIELDS = ("counts", "pcs", "type_counts", "snippet_cycles", "snippet_types")
+
+
+@dataclass(frozen=True)
+class Features:
+    """How a run becomes vectors. Interval `i` counts from `i * skip` to `i * skip + window`, in `unit`s.
+
+    Attributes:
+        kind: one of `options.FEATURES`, or "matrix" for vectors that the user made.
+        labels: the names of the leading columns, for types and episodes.
+    """
+
+    kind: str
+    unit: str
+    window: int
+    skip: int
+    width: int = WIDTH
+    labels: tuple[str, ...] = ()
+
+    @property
+    def by_address(self) -> bool:
+        return self.kind in ("blocks", "branches")
+
+    def __str__(self) -> str:
+        if self.kind == "matrix":
+            return f"a matrix of {self.width} columns"
+        return f"{self.kind} counted over {'the rows of a series' if self.unit == 'rows' else self.unit}"
+
+
+class Columns:
+    """Gives each name a column. After the first `NAMED_COLUMNS` names, the others share the rest by hash."""
+
+    def __init__(self, labels: Iterable[str] = ()) -> None:
+        self._columns = {label: column for column, label in enumerate(labels)}
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self._columns)
+
+    def of(self, names: Iterable[str]) -> np.ndarray:
+        return np.array([self._column(name) for name in names], np.uint8)
+
+    def _column(self, name: str) -> int:
+        if name in self._columns or len(self._columns) < NAMED_COLUMNS:
+            return self._columns.setdefault(name, len(self._columns))
+        return NAMED_COLUMNS + zlib.crc32(name.encode(errors="replace")) % (WIDTH - NAMED_COLUMNS)
+
+
+def check_same(model: Features, run: Features, name: str) -> None:
+    """Refuse a run whose vectors mean something else than the model's."""
+    if (model.kind, model.unit, model.width) != (run.kind, run.unit, run.width):
+        raise StreamMinerError(
+            f"{name or 'the run'}: gives {run}, but the model was made for other features ({model}): "
+            "train on a run of the same kind"
+        )
 
 
 @dataclass(frozen=True)
@@ -62,6 +123,15 @@ class Vectors:
         edges, nothing = np.arange(len(matrix) + 1), np.empty((len(matrix), 0), np.uint8)
         features = Features("matrix", "rows", 1, 1, matrix.shape[1])
         return Vectors(features, matrix, edges, 0.0 * edges, nothing, nothing, nothing, nothing, source=Source(name))
+
+    @staticmethod
+    def of_file(path: str | Path) -> Vectors:
+        """The same from a .npy file, which is mapped and never unpickled."""
+        try:
+            matrix = np.lib.format.open_memmap(path, mode="r")
+        except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
+            raise StreamMinerError(f"{path}: not a .npy file of numbers ({error}): save one with numpy.save") from error
+        return Vectors.of_matrix(matrix, str(path))
 
     @staticmethod
     def join(parts: Sequence[Vectors]) -> Vectors:

@@ -1,13 +1,15 @@
-"""A reference for which intervals are in phase, from the program's own loops and calls.
+"""What an evaluation takes as the truth: the program's own loops and calls, or a user's label for each interval."""
 
-This is our own reading of the baseline of Nagpurkar et al.:
-complete loop executions, and runs of repeated or recursive calls, are phases if they are long enough.
-"""
+import re
+from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 
+from streamminer.errors import StreamMinerError
 from streamminer.events import Batch
-from streamminer.jit import kernel
+from streamminer.jit import Arrays, kernel
+from streamminer.tables.reading import read_cells
 
 _OTHER, _COMMIT, _BACKWARD, _NOT_TAKEN, _CALL, _RETURN = range(6)
 _ROLES = {"commit": _COMMIT, "branch_backward": _BACKWARD, "branch_not_taken": _NOT_TAKEN}
@@ -16,11 +18,17 @@ _SLOTS = 2**16
 _DEPTH = 2**16
 _KEY, _TARGET, _START, _END, _REPEATS = range(5)
 
+_HEADINGS = ("in_phase", "label", "labels", "phase", "phases")
+_FLAGS = dict.fromkeys(("p", "phase", "in_phase", "1", "1.0", "true"), True)
+_FLAGS |= dict.fromkeys(("t", "transition", "0", "0.0", "false"), False)
+
 
 class Oracle:
     """Collects the stretches of a run in which one loop or one function repeats.
 
     Positions and `min_phase` are in `unit`s. Repeats less than a tenth of `min_phase` apart form one stretch.
+    This is our own reading of the baseline of Nagpurkar et al.: complete loop executions, and runs of repeated or
+    recursive calls, are phases if they are long enough.
     """
 
     def __init__(self, min_phase: int, unit: str) -> None:
@@ -46,7 +54,7 @@ class Oracle:
         targets = np.zeros_like(pcs) if batch.values is None else batch.values.astype(np.int64)
         ended = np.empty((len(batch), 2), np.int64)
         state = (self._repeats, self._last_commits, self._stack, self._depth)
-        if count := _follow(roles, pcs, targets, positions.astype(np.int64), self.min_phase, *state, ended):
+        if count := _follow((roles, pcs, targets, positions.astype(np.int64)), self.min_phase, state, ended):
             self._ended.append(ended[:count].copy())
 
     def phases(self) -> list[tuple[int, int]]:
@@ -76,19 +84,10 @@ class Oracle:
 
 
 @kernel
-def _follow(
-    roles: np.ndarray,
-    pcs: np.ndarray,
-    targets: np.ndarray,
-    positions: np.ndarray,
-    min_phase: int,
-    repeats: np.ndarray,
-    last_commits: np.ndarray,
-    stack: np.ndarray,
-    depth: np.ndarray,
-    ended: np.ndarray,
-) -> int:
+def _follow(events: Arrays, min_phase: int, state: Arrays, ended: np.ndarray) -> int:
     """Each finished iteration or call extends the stretch of its branch or function, or ends it and starts another."""
+    roles, pcs, targets, positions = events
+    repeats, last_commits, stack, depth = state
     count = 0
     for event in range(len(roles)):
         role, key, target, now = roles[event], pcs[event], targets[event], positions[event]
@@ -121,3 +120,79 @@ def _follow(
             repeat[_KEY], repeat[_START], repeat[_REPEATS] = key, start, 1
         repeat[_TARGET], repeat[_END] = target, now
     return count
+
+
+def read_in_phase(path: str | Path, intervals: int, spare: bool = False) -> np.ndarray:
+    """Whether each interval is in phase: `P` or `1`, against `T` or `0`. With `spare`, one more label is allowed."""
+    words = [label.rpartition(" ")[2] for label in _labels(path)]
+    while words and (words[0] not in _FLAGS or _is_heading(words)):
+        words.pop(0)
+    for number, word in enumerate(words, start=1):
+        if word not in _FLAGS:
+            raise StreamMinerError(
+                f"{path}: label {number:,}: {word[:40]!r} is neither P (in phase) nor T (in transition): "
+                "give the names of phases with `phase_names`"
+            )
+    return np.array([_FLAGS[word] for word in _fitted(path, words, intervals, spare)], bool)
+
+
+def read_phase_names(path: str | Path, intervals: int, spare: bool = False) -> np.ndarray:
+    """The phase of each interval, as numbers from 0."""
+    words = _labels(path)
+    numbered = all(map(_is_number, words[2:]))
+    for _ in range(2):  # a title, and a header
+        if words and (_is_heading(words) or (numbered and not _is_number(words[0]))):
+            words.pop(0)
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(word, len(numbers)) for word in _fitted(path, words, intervals, spare)])
+
+
+def _is_heading(words: list[str]) -> bool:
+    return words[0] in _HEADINGS and words[0] not in words[1:]
+
+
+def _labels(path: str | Path) -> list[str]:
+    """Each label in lower case: one a line, all on one line, or a table's last or named column."""
+    rows = _with_names_joined(path, read_cells(path))
+    rows = [[cell.lower().strip("'") for cell in row] for row in rows]
+    if len(rows) <= 1:
+        return [word for row in rows for cell in row for word in cell.split()]
+    headings = rows[:2]
+    if len(rows) > 2 and all(_is_number(row[0]) for row in rows[2:]):  # so a title and a header stand out
+        headings = [row for row in headings if not _is_number(row[0])]
+        rows = [row for row in rows if _is_number(row[0])]
+    headings = [row for row in headings if len(row) >= len(rows[-1])]
+    named = [row.index(name) for row in headings for name in _HEADINGS if name in row and name not in rows[-1]]
+    return [row[min(named[0], len(row) - 1) if named else -1] for row in rows]
+
+
+def _with_names_joined(path: str | Path, rows: list[list[str]]) -> list[list[str]]:
+    """Blanks part only the numbers that open a line from the rest, since a name such as `quick sort` may hold them.
+
+    The cells do not tell what stood between them, so the file is asked.
+    """
+    numbers = [len(list(takewhile(_is_number, row[:-1]))) for row in rows]
+    names = [" ".join(row[count:]) for row, count in zip(rows, numbers, strict=True)]
+    header = int(bool(rows) and len(rows[0]) == len(rows[-1]))  # unlike a title, it names each column
+    parted = [name for row, name in zip(rows[header:], names[header:], strict=True) if name != row[-1]]
+    if not parted:
+        return rows
+    if not Path(path).is_file():
+        raise StreamMinerError(f"{path}: {parted[-1][:40]!r} may be one name or several columns: save it as a file")
+    data = Path(path).read_bytes()
+    if not any(parted[-1].encode(encoding) in data for encoding in ("utf-8", "utf-16-le", "utf-16-be")):
+        return rows
+    return [[*row[:count], name] for row, count, name in zip(rows, numbers, names, strict=True)]
+
+
+def _is_number(word: str) -> bool:
+    return bool(re.fullmatch(r"-?(0x[\da-f]+|\d[\d.e+-]*)", word.lower()))
+
+
+def _fitted(path: str | Path, words: list[str], intervals: int, spare: bool) -> list[str]:
+    if not intervals <= len(words) <= intervals + spare:
+        raise StreamMinerError(
+            f"{path}: has {len(words):,} labels for {intervals:,} intervals: give one for each, and the `window` "
+            "that they were made with"
+        )
+    return words[:intervals]

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from streamminer.phases import recursions
-from streamminer.phases.emissions import Emissions, Evidence, normalised
-from streamminer.phases.recursions import padded, rows_for
+from streamminer.phases.hmm import recursions
+from streamminer.phases.hmm.emissions import Emissions, normalised
 
 
 @dataclass(frozen=True)
@@ -23,13 +22,13 @@ class HiddenMarkovModel:
     emissions: Emissions
 
     def log_likelihood(self, run: np.ndarray) -> float:
-        return Filter(self).weigh(self.emissions.evidence(run))[1]
+        return Filter(self).weigh(run)[1]
 
     def viterbi(self, run: np.ndarray) -> np.ndarray:
         """The likeliest sequence of states, given the whole run."""
         path = np.empty(len(run), np.int64)
         if len(run):
-            scores = _log(self.emissions.evidence(run).likelihoods)
+            scores = _log(self.emissions.likelihoods(run).by_state)
             scores[0] += _log(self.start)
             recursions.viterbi(scores, _log(self.transitions).T.copy(), np.zeros(scores.shape, np.int16), path)
         return path
@@ -50,27 +49,26 @@ class Filter:
 
     def __init__(self, model: HiddenMarkovModel) -> None:
         self._emissions = model.emissions
-        self._transitions, self._states = padded(model.transitions), len(model.start)
-        self._predicted = rows_for(1, self._states)
-        self._predicted[0, : self._states] = model.start
-        self._row, self._scale = rows_for(1, self._states), np.empty(1)
-        self._belief = self._row[0, : self._states]
+        self._arrivals, self._predicted = model.transitions.T.copy(), np.array(model.start, np.float64)
+        self._row, self._scale = np.empty((1, len(model.start))), np.empty(1)
+        self._belief = self._row[0]
 
     def step(self, observation: Any) -> np.ndarray:
         """The belief after one more symbol or point."""
-        likelihoods = self._emissions.likelihoods(observation)
-        recursions.forward(likelihoods, self._transitions, self._predicted, self._row, self._scale)
+        likelihoods = self._emissions.likelihoods_of_one(observation)
+        recursions.forward(likelihoods, self._arrivals, self._predicted, self._row, self._scale)
         return self._belief.copy()
 
     def update(self, observations: np.ndarray) -> np.ndarray:
         """The belief after each observation, of shape (steps, states)."""
-        return self.weigh(self._emissions.evidence(observations))[0]
+        return self.weigh(observations)[0]
 
-    def weigh(self, evidence: Evidence) -> tuple[np.ndarray, float]:
-        """The belief after each step of `evidence`, and the log likelihood of those steps given the earlier ones."""
-        filtered, scales = rows_for(len(evidence.likelihoods), self._states), np.empty(len(evidence.likelihoods))
-        logarithm = recursions.forward(evidence.likelihoods, self._transitions, self._predicted, filtered, scales)
-        return filtered[:, : self._states], logarithm + float(evidence.log_factors.sum())
+    def weigh(self, observations: np.ndarray) -> tuple[np.ndarray, float]:
+        """The same, and the log likelihood of these observations given the earlier ones."""
+        found = self._emissions.likelihoods(observations)
+        filtered, scales = np.empty_like(found.by_state), np.empty(len(observations))
+        logarithm = recursions.forward(found.by_state, self._arrivals, self._predicted, filtered, scales)
+        return filtered, logarithm + found.log_factor
 
 
 def baum_welch(
@@ -88,27 +86,29 @@ def baum_welch(
     observations = np.concatenate(runs)
     spans = [slice(*edges) for edges in pairwise(np.cumsum([0, *(len(run) for run in runs if len(run))]))]
     steps, states = len(observations), len(model.start)
-    posteriors, filtered, ahead = rows_for(3 * steps, states).reshape(3, steps, -1)
-    predicted, scales = rows_for(1, states), np.empty(steps)
+    (posteriors, filtered, ahead), scales = np.empty((3, steps, states)), np.empty(steps)
     history: list[float] = []
     for _ in range(iterations):
-        evidence = model.emissions.evidence(observations)
-        transitions = padded(model.transitions)
-        arrivals = transitions.T.copy()
-        starts, moves, logarithm = np.zeros(states), np.zeros((states, states)), float(evidence.log_factors.sum())
+        found, arrivals = model.emissions.likelihoods(observations), model.transitions.T.copy()
+        starts, moves, logarithm = np.zeros(states), np.zeros((states, states)), found.log_factor
         for span in spans:
-            likelihoods, own = evidence.likelihoods[span], (filtered[span], scales[span])
-            predicted[0, :states] = model.start
-            logarithm += recursions.forward(likelihoods, transitions, predicted, *own)
-            recursions.backward(likelihoods, arrivals, *own, posteriors[span], ahead[span])
-            starts += posteriors[span.start, :states]
-            moves += (filtered[span][:-1].T @ ahead[span][1:])[:states, :states]
+            likelihoods, own = found.by_state[span], (filtered[span], scales[span])
+            logarithm += recursions.forward(likelihoods, arrivals, np.array(model.start, np.float64), *own)
+            recursions.backward(likelihoods, model.transitions, own, (posteriors[span], ahead[span]))
+            starts += posteriors[span.start]
+            moves += filtered[span][:-1].T @ ahead[span][1:]
         history.append(logarithm)
         model = HiddenMarkovModel(
             normalised(starts + prior, model.start),
             normalised(moves * model.transitions + prior, model.transitions),
-            model.emissions.refitted(observations, evidence, posteriors, prior),
+            model.emissions.refitted(observations, found, posteriors, prior),
         )
         if len(history) > 1 and history[-1] - history[-2] < tolerance * steps:
             break
     return model, history
+
+
+def move_counts(paths: list[np.ndarray], states: int) -> np.ndarray:
+    """How often each state (row) is followed by each state (column)."""
+    moves = np.concatenate([path[:-1] * states + path[1:] for path in paths])
+    return np.bincount(moves, minlength=states * states).reshape(states, states).astype(np.float64)

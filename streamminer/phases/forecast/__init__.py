@@ -7,13 +7,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from streamminer.phases.analogues import VOTERS, Analogues
-from streamminer.phases.blending import Blend
-from streamminer.phases.durations import Durations
+from streamminer.phases.forecast.analogues import VOTERS, Analogues
+from streamminer.phases.forecast.next_phase import DECAYS, Durations, NextPhase
+from streamminer.phases.forecast.next_vector import Blend, NextVector
 from streamminer.phases.labelling import Labeller, Seen
 from streamminer.phases.model import PhaseModel
-from streamminer.phases.next_phase import DECAYS, NextPhase
-from streamminer.phases.next_vector import NextVector
 from streamminer.phases.vectors import root_shares
 from streamminer.results.phases import UNKNOWN
 

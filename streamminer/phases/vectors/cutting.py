@@ -1,32 +1,65 @@
 """Cuts a stream of events into pieces and counts each. Cuts depend on the events alone, never on the batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from streamminer.events import Batch, Source
-from streamminer.jit import kernel
-from streamminer.phases.features import NOT_TAKEN, TAKEN, UNITS, WIDTH, Columns, Features
-from streamminer.phases.vectors import ROW_FIELDS, SNIPPET_EVENTS, Vectors
+from streamminer.events.vocabulary import types_with
+from streamminer.jit import Arrays, kernel
+from streamminer.options import Measure
+from streamminer.phases.vectors import ROW_FIELDS, SNIPPET_EVENTS, UNITS, WIDTH, Columns, Features, Vectors
 
 PIECES_AT_ONCE = 256
+_EVENTS_AT_ONCE = 8192
 
 _OTHER, _COMMIT, _TAKEN, _NOT_TAKEN = range(4)
-_ROLES = {"commit": _COMMIT} | dict.fromkeys(TAKEN, _TAKEN) | dict.fromkeys(NOT_TAKEN, _NOT_TAKEN)
+_ROLES = dict.fromkeys(types_with("commit"), _COMMIT) | dict.fromkeys(types_with("branch"), _TAKEN)
+_ROLES["branch_not_taken"] = _NOT_TAKEN
 _INSTRUCTIONS, _EVENTS, _ROWS = range(len(UNITS))
 _BLOCKS, _BRANCHES, _NO_ADDRESSES = range(3)
 _LONGEST_INSTRUCTION_BYTES = 15
-_PLACE = np.dtype(
-    [(name, np.int64) for name in ("row", "events", "cycle")]
-    + [(name, np.uint64) for name in ("pc", "block")]
-    + [(name, np.float64) for name in ("progress", "length", "next_length", "instructions")]
-)
+_PLACE = [(name, "i8") for name in ("row", "events", "cycle")] + [("pc", "u8"), ("block", "u8")]
+_PLACE += [(name, "f8") for name in ("progress", "length", "next_length", "instructions")]
 _ABSENT = Batch(np.empty(0), np.empty(0), (), pcs=np.empty(0), values=np.empty(0), instructions=np.empty(0))
 
 
-class Cutter:
+class _EpisodeColumns:
+    """Counts the minimal occurrences of every type, and every serial pair of types, in one interval after another."""
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        self.columns = Columns(labels)
+        self._counts = np.zeros(WIDTH)
+        self._held: list[Batch] = []
+        self._held_events = 0
+
+    def update(self, batch: Batch) -> None:
+        self._held.append(Batch(batch.times.copy(), batch.types.copy(), batch.names))
+        self._held_events += len(batch)
+        while self._held_events > _EVENTS_AT_ONCE:
+            self._count_held()
+
+    def take(self) -> np.ndarray:
+        """The counts since the last call."""
+        if self._held_events:
+            self._count_held()
+        counts, self._counts = self._counts, np.zeros(WIDTH)
+        return counts
+
+    def _count_held(self) -> None:
+        from streamminer.episodes.counting import Search, mine_arrays  # the other features need no counter
+
+        pairs, held = Search(Measure("minepi", "serial", 32), max_length=2, min_count=1), Batch.join(self._held)
+        found = mine_arrays(held.times[:_EVENTS_AT_ONCE], held.types[:_EVENTS_AT_ONCE], pairs, 1)
+        names = [" -> ".join(held.names[own] for own in row if own >= 0) for row in found.episodes.tolist()]
+        order = sorted(range(len(names)), key=names.__getitem__)
+        np.add.at(self._counts, self.columns.of(names[row] for row in order), found.counts[order])
+        self._held = [held[_EVENTS_AT_ONCE:]]
+        self._held_events = len(self._held[0])
+
+
+class IntervalCutter:
     """Cuts wherever a window starts or ends, so that every window is a sum of whole pieces."""
 
     def __init__(self, features: Features, source: Source) -> None:
@@ -34,7 +67,7 @@ class Cutter:
         self._types = Columns(features.labels if features.kind == "types" else ())
         self._names: tuple[str, ...] = ()
         self._roles = self._columns = np.empty(0, np.uint8)
-        self._place = np.zeros(1, _PLACE)
+        self._place = np.zeros(1, (np.record, _PLACE))
         overhang = features.window % features.skip
         self._place["length"], self._place["next_length"] = overhang or features.skip, features.skip - overhang
         self._modes = (
@@ -55,11 +88,7 @@ class Cutter:
             snippet_cycles=np.zeros((rows, snippet), np.uint16),
             snippet_types=np.zeros((rows, snippet), np.uint8),
         )
-        self._episodes = None
-        if features.kind == "episodes":
-            from streamminer.phases.episode_counts import EpisodeColumns  # the others need no episode counter
-
-            self._episodes = EpisodeColumns(features.labels)
+        self._episodes = _EpisodeColumns(features.labels) if features.kind == "episodes" else None
 
     def update(self, batch: Batch) -> Iterator[Vectors]:
         """Count `batch`, and give the finished pieces each time there are `PIECES_AT_ONCE`."""
@@ -77,13 +106,11 @@ class Cutter:
             getattr(_ABSENT if getattr(batch, name) is None else batch, name)
             for name in ("pcs", "values", "instructions")
         ]
-        tables = [getattr(into, name) for name in (*ROW_FIELDS, "cycle_edges", "instruction_edges")] + [self._tally]
-        inputs = (batch.times, batch.types, *optional, self._roles, self._columns, *self._modes, self._place)
-        done = 0
+        tables = *(getattr(into, name) for name in (*ROW_FIELDS, "cycle_edges", "instruction_edges")), self._tally
+        events, done = (batch.times, batch.types, *optional, self._roles, self._columns), 0
         while done < len(batch):
             row, start = int(place["row"]), done
-            arguments: list[Any] = [*inputs, start, row + 1 if self._episodes else PIECES_AT_ONCE, *tables]
-            done = _cut(*arguments)
+            done = _cut(events, self._modes, self._place, start, row + 1 if self._episodes else PIECES_AT_ONCE, tables)
             if self._episodes:
                 self._episodes.update(batch[start:done])
                 if place["row"] > row:
@@ -139,32 +166,14 @@ def _slot(key: np.uint64) -> np.uint64:
 
 
 @kernel
-def _cut(
-    times: np.ndarray,
-    types: np.ndarray,
-    pcs: np.ndarray,
-    values: np.ndarray,
-    instructions: np.ndarray,
-    roles: np.ndarray,
-    columns: np.ndarray,
-    unit: int,
-    kind: int,
-    places: np.ndarray,
-    start: int,
-    last_row: int,
-    counts: np.ndarray,
-    addresses: np.ndarray,
-    type_counts: np.ndarray,
-    snippet_cycles: np.ndarray,
-    snippet_types: np.ndarray,
-    cycle_edges: np.ndarray,
-    instruction_edges: np.ndarray,
-    tally: np.ndarray,
-) -> int:
+def _cut(events: Arrays, modes: tuple[int, int], places: np.ndarray, start: int, last_row: int, tables: Arrays) -> int:
     """Count events from `start` on, until they run out or `last_row` opens. Gives the first event not counted.
 
     A full piece is closed only by the event that moves the clock again, so that an instruction keeps its events.
     """
+    times, types, pcs, values, instructions, roles, columns = events
+    counts, addresses, type_counts, snippet_cycles, snippet_types, cycle_edges, instruction_edges, tally = tables
+    unit, kind = modes
     place = places[0]
     while start < len(times) and place.row < last_row:
         row, stop = place.row, np.uint64(start)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamminer.jit import kernel_with
-from streamminer.phases.model import MEMORY_INTERVALS, Encoder
-from streamminer.phases.recognition import products
+from streamminer.jit import Arrays, kernel_with
+from streamminer.phases.clustering import products
+from streamminer.phases.model import MEMORY_INTERVALS, VectorEncoder
 
 VOTERS = 16
 _BLOCK = 32
@@ -35,7 +35,7 @@ class Matches:
 class Analogues:
     """Searches the last `MEMORY_INTERVALS` intervals, on a multiple of four axes, at a fixed cost for each."""
 
-    def __init__(self, encoder: Encoder, axes: int, neighbours: int, decays: tuple[float, ...]) -> None:
+    def __init__(self, encoder: VectorEncoder, axes: int, neighbours: int, decays: tuple[float, ...]) -> None:
         """Each of `decays` is one search: how much of the distance one step back still counts."""
         leading = encoder.axes[: axes * 2 // 3]
         # Code that training never saw lies off the principal axes, so the rest is searched too, in a random sketch.
@@ -52,26 +52,17 @@ class Analogues:
         shape = (len(points), len(self.decays), self._neighbours)
         slots, distances = np.full(shape, -1, np.int64), np.full(shape, _FAR, np.float32)
         own = (self._clock[0] + np.arange(len(points))) % MEMORY_INTERVALS if learn else np.full(len(points), -1)
-        scratch = np.empty(MEMORY_INTERVALS, np.float32)
-        _search(points, learn, self.decays, self._points, self._histories, self._clock, scratch, slots, distances)
+        state = self.decays, self._points, self._histories, self._clock, np.empty(MEMORY_INTERVALS, np.float32)
+        _search(points, learn, state, slots, distances)
         closeness, pulls = (distances[:, :, :VOTERS].astype(np.float64) + 1e-6) ** -2, np.zeros(shape)
         pulls[:, :, :VOTERS] = closeness / closeness.sum(axis=2, keepdims=True)
         return Matches(points, own, slots, distances, pulls)
 
 
 @kernel_with(fastmath={"contract", "nnan", "nsz"})
-def _search(
-    points: np.ndarray,
-    learn: bool,
-    decays: np.ndarray,
-    memory: np.ndarray,
-    histories: np.ndarray,
-    clock: np.ndarray,
-    gaps: np.ndarray,
-    slots: np.ndarray,
-    distances: np.ndarray,
-) -> None:
+def _search(points: np.ndarray, learn: bool, state: Arrays, slots: np.ndarray, distances: np.ndarray) -> None:
     """The distance between two histories is that of their last intervals plus a part of the distance one step back."""
+    decays, memory, histories, clock, gaps = state
     size = memory.shape[1]
     for step in range(len(points)):
         if learn:

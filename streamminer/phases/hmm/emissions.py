@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 
 from streamminer.jit import kernel, kernel_with
-from streamminer.phases.octets import OCTET, load, repeat, store
-from streamminer.phases.recursions import rows_for
 
 
 def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
@@ -21,15 +19,16 @@ def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """`likelihoods[step, state] * exp(log_factors[step])` is P(observation | state).
+class Likelihoods:
+    """`by_state[step, state]` is P(observation | state), with each step divided by a factor of its own.
 
-    `parts[step, state * mixtures + mixture]` is what each Gaussian adds to its state's likelihood. It may
-    have spare columns.
+    Attributes:
+        log_factor: the logarithm of the product of those factors.
+        parts: at `[step, state * mixtures + mixture]`, what each Gaussian adds to its state's likelihood.
     """
 
-    likelihoods: np.ndarray
-    log_factors: np.ndarray
+    by_state: np.ndarray
+    log_factor: float
     parts: np.ndarray
 
 
@@ -37,18 +36,15 @@ class Emissions(ABC):
     """All that the recursions and Baum-Welch need to know of what states emit."""
 
     @abstractmethod
-    def evidence(self, observations: np.ndarray) -> Evidence: ...
+    def likelihoods(self, observations: np.ndarray) -> Likelihoods: ...
 
-    def likelihoods(self, observation: Any) -> np.ndarray:
+    def likelihoods_of_one(self, observation: Any) -> np.ndarray:
         """The likelihoods of one observation, of shape (1, states), not to be changed."""
-        return self.evidence(np.asarray(observation)[None]).likelihoods
+        return self.likelihoods(np.asarray(observation)[None]).by_state
 
     @abstractmethod
-    def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Emissions:
-        """The M step. `posteriors[step, state]` is P(state | the whole run), and may have spare columns.
-
-        `evidence` is used up.
-        """
+    def refitted(self, observations: np.ndarray, found: Likelihoods, posteriors: np.ndarray, prior: float) -> Emissions:
+        """The M step. `posteriors[step, state]` is P(state | the whole run). `found` is used up."""
 
     @abstractmethod
     def of_states(self, states: np.ndarray) -> Emissions:
@@ -70,15 +66,15 @@ class Symbols(Emissions):
         table[:-1] = self.probabilities.T
         return table
 
-    def evidence(self, observations: np.ndarray) -> Evidence:
+    def likelihoods(self, observations: np.ndarray) -> Likelihoods:
         rows = np.minimum(observations.astype(np.uint64), self.probabilities.shape[1])
-        return Evidence(self._by_symbol.take(rows, axis=0), np.zeros(len(rows)), np.empty((0, 0)))
+        return Likelihoods(self._by_symbol.take(rows, axis=0), 0.0, np.empty((0, 0)))
 
-    def likelihoods(self, observation: Any) -> np.ndarray:
+    def likelihoods_of_one(self, observation: Any) -> np.ndarray:
         table = self._by_symbol
         return table[observation : observation + 1] if 0 <= observation < len(table) else table[-1:]
 
-    def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Symbols:
+    def refitted(self, observations: np.ndarray, found: Likelihoods, posteriors: np.ndarray, prior: float) -> Symbols:
         counts = np.full(self.probabilities.T.shape, prior, np.float64)
         _tally(observations.astype(np.int64, copy=False), posteriors, counts)
         return Symbols(normalised(counts.T, self.probabilities))
@@ -105,23 +101,20 @@ class Mixtures(Emissions):
     @cached_property
     def _terms(self) -> np.ndarray:
         """A column for each Gaussian: its log density at its mean, then each axis's -mean and -precision / 2."""
-        gaussians, terms = self.weights.size, rows_for(1 + 2 * self.means.shape[2], self.weights.size)
         constants = np.log(np.maximum(self.weights, 1e-300)) - 0.5 * np.log(2 * np.pi * self.variances).sum(axis=2)
-        terms[0, :gaussians], terms[0, gaussians:] = constants.ravel(), -1e300
-        terms[1::2, :gaussians] = -self.means.reshape(gaussians, -1).T
-        terms[2::2, :gaussians] = -0.5 / self.variances.reshape(gaussians, -1).T
+        terms = np.empty((1 + 2 * self.means.shape[2], constants.size))
+        terms[0], terms[1::2] = constants.ravel(), -self.means.reshape(constants.size, -1).T
+        terms[2::2] = -0.5 / self.variances.reshape(constants.size, -1).T
         return terms
 
-    def evidence(self, observations: np.ndarray) -> Evidence:
-        steps, (states, mixtures), terms = len(observations), self.weights.shape, self._terms
-        found = Evidence(np.empty((steps, states)), np.empty(steps), np.empty((steps, terms.shape[1])))
+    def likelihoods(self, observations: np.ndarray) -> Likelihoods:
         points = np.ascontiguousarray(observations, np.float64)
-        _densities(points, terms, mixtures, found.likelihoods, found.log_factors, found.parts)
-        return found
+        by_state, parts = np.empty((len(points), len(self.weights))), np.empty((len(points), self.weights.size))
+        return Likelihoods(by_state, _densities(points, self._terms, by_state, parts), parts)
 
-    def refitted(self, observations: np.ndarray, evidence: Evidence, posteriors: np.ndarray, prior: float) -> Mixtures:
-        shares, counts = evidence.parts[:, : self.weights.size], np.zeros(self.weights.shape)
-        _share_out(posteriors, evidence.likelihoods, evidence.parts, counts)
+    def refitted(self, observations: np.ndarray, found: Likelihoods, posteriors: np.ndarray, prior: float) -> Mixtures:
+        shares, counts = found.parts, np.zeros(self.weights.shape)
+        _share_out(posteriors, found.by_state, found.parts, counts)
         used = counts[:, :, None] > 1e-9
         divisors = np.where(used, counts[:, :, None], 1.0)
         means = (shares.T @ observations).reshape(self.means.shape) / divisors
@@ -179,31 +172,27 @@ def _exp(power: float) -> float:
 
 
 @kernel_with(fastmath={"contract"})
-def _densities(
-    points: np.ndarray,
-    terms: np.ndarray,
-    mixtures: int,
-    likelihoods: np.ndarray,
-    log_factors: np.ndarray,
-    parts: np.ndarray,
-) -> None:
+def _densities(points: np.ndarray, terms: np.ndarray, by_state: np.ndarray, parts: np.ndarray) -> float:
     """Each row's result depends on that row alone, to the last bit, which a matrix product would not promise."""
-    states, gaussians = likelihoods.shape[1], terms.shape[1]
+    states, gaussians = by_state.shape[1], terms.shape[1]
+    mixtures, log_factor = gaussians // states, 0.0
     for step in range(len(points)):
-        for column in range(0, gaussians, OCTET):
-            powers = load(terms, 0, column)
-            for axis in range(points.shape[1]):
-                offsets = repeat(points[step, axis]) + load(terms, 2 * axis + 1, column)
-                powers = powers + offsets * offsets * load(terms, 2 * axis + 2, column)
-            store(parts, step, column, powers)
+        for gaussian in range(gaussians):
+            parts[step, gaussian] = terms[0, gaussian]
+        for axis in range(points.shape[1]):
+            point, means, precisions = points[step, axis], np.uint64(2 * axis + 1), np.uint64(2 * axis + 2)
+            for gaussian in range(gaussians):
+                offset = point + terms[means, gaussian]
+                parts[step, gaussian] += offset * offset * terms[precisions, gaussian]
         highest = -1e300
         for gaussian in range(gaussians):
             highest = max(highest, parts[step, gaussian])
-        log_factors[step] = highest
+        log_factor += highest
         for gaussian in range(gaussians):
             parts[step, gaussian] = _exp(parts[step, gaussian] - highest)
         for state in range(states):
             total, own = 0.0, range(np.uint64(state * mixtures), np.uint64((state + 1) * mixtures))
             for at in own:
                 total += parts[step, at]
-            likelihoods[step, state] = total
+            by_state[step, state] = total
+    return log_factor
