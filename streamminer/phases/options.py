@@ -53,13 +53,13 @@ class Training(Intervals):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.skip is not None and self.window is None:
-            raise UsageError("--skip needs `window`")
+            raise UsageError("`skip` needs `window`")
         if self.skip and self.window and self.window > MAX_OVERLAP * self.skip:
-            raise UsageError(f"--window may be at most {MAX_OVERLAP:,} times `skip`")
+            raise UsageError(f"`window` may be at most {MAX_OVERLAP:,} times `skip`")
         if self.kind == "cd" and self.clusters is not None:
-            raise UsageError("--clusters sets the size of a codebook: add `kind=vq`")
+            raise UsageError("`clusters` sets the size of a codebook: add `kind=vq`")
         if self.kind == "vq" and self.mixtures is not None:
-            raise UsageError("--mixtures belongs to `kind=cd`")
+            raise UsageError("`mixtures` belongs to `kind=cd`")
 
 
 @dataclass(frozen=True)
