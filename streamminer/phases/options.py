@@ -70,7 +70,7 @@ class Reference(Options):
         None, INPUT, REFERENCE, "P (in phase) or T (transition) for each interval.", "--reference"
     )
     phase_names: str | Path | None = option(
-        None, INPUT, REFERENCE, "The name of each test interval's phase.", "`phase_names`"
+        None, INPUT, REFERENCE, "The name of each test interval's phase.", "--labels"
     )
     min_phase: int | None = option(
         None, whole(1, LIMITS["window"]), REFERENCE, "The shortest loop or run of calls that counts as a phase."
@@ -122,6 +122,11 @@ class Grid(Intervals):
     components: Sequence[int] = _axis("components")
     mixtures: Sequence[int] = _axis("mixtures")
     seed: Sequence[int] = _axis("seed")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.kind:
+            raise UsageError("give at least one `kind`")
 
     def axes(self) -> dict[str, Sequence[int | None]]:
         """The values on each axis. One that was given none has the default of `Training`."""

@@ -143,7 +143,7 @@ def test_label_files_as_users_save_them(tmp_path, text, encoding):
         'interval,region\n0,"f(a, b)"\n1,"g(a, b)"\n2,"f(a, b)"\n3,x,\n4,y\n,,\n',
         "Run 2\ninterval;Phase;ipc\n0;a;1,5\n1;b;1,5\n2;a;1,5\n3;c;1,5\n4;d;1,5\n",
         "run_0,main,a\nrun_1,main,b\nrun_2,sort,a\nrun_3,sort,c\nrun_4,sort,d\n",
-        "Quick Sort\nmerge sort\nquick sort\nheap sort\nradix sort\n",
+        "Quick Sort\nmerge sort\nquick\u00a0sort\nheap sort\nradix sort\n",
         "Phase of each interval\n0 a\n1 b\n2 a\n3 c\n4 d\n",
         "Phases\n0 a\n1 b\n2 a\n3 c\n4 d\n",
         "phase ipc\n7 1.5\n8 1.5\n7 1.5\n9 1.5\n3 1.5\n",

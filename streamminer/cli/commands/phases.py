@@ -85,7 +85,7 @@ def evaluate(paths: tuple[str, ...], as_json: bool, options: api.EvaluateOptions
 @runs_argument
 @json_flag
 def sweep(paths: tuple[str, ...], as_json: bool, options: api.SweepOptions) -> None:
-    """Train and test k-means, the VQ-HMM and the CD-HMM over a grid of settings.
+    """Train and test predictors over a grid of settings.
 
     \b
     Example:

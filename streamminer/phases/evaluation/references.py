@@ -154,7 +154,7 @@ def _is_heading(words: list[str]) -> bool:
 def _labels(path: str | Path) -> list[str]:
     """Each label in lower case: one a line, all on one line, or a table's last or named column."""
     rows = _with_names_joined(path, read_cells(path))
-    rows = [[cell.lower().strip("'") for cell in row] for row in rows]
+    rows = [[" ".join(cell.lower().split()).strip("'") for cell in row] for row in rows]
     if len(rows) <= 1:
         return [word for row in rows for cell in row for word in cell.split()]
     headings = rows[:2]
