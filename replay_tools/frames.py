@@ -4,13 +4,14 @@ import struct
 import zlib
 from collections.abc import Collection, Iterator
 from enum import IntEnum
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import zstandard
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import COLUMNS, Batch, reuse_large_blocks
+from streamminer.events.spool import zstd
 from streamminer.jit import kernel
 from streamminer.wire.fields import MalformedError, checked_names, field, narrowest, pack, raw_column, unpack
 
@@ -116,31 +117,36 @@ def _frame_at(ahead: _Lookahead, name: str) -> Frame | None:
 
 
 @kernel
-def _accumulate(steps: np.ndarray, time: int) -> None:
+def _accumulated(steps: np.ndarray, time: int) -> np.ndarray:
+    times = np.empty(len(steps), np.int64)
     for row in range(len(steps)):
-        time += steps[row]
-        steps[row] = time
+        times[row] = time = time + np.int64(steps[row])  # type: ignore[assignment]
+    return times
 
 
 @kernel
-def _strides(values: np.ndarray, types: np.ndarray, pcs: np.ndarray, undo: bool) -> None:
-    """Replace each value by its step from the last of the same PC and type, or undo that. Steps repeat in loops."""
-    latest = np.zeros(_SLOTS, np.uint64)
+def _strides(values: np.ndarray, types: np.ndarray, pcs: np.ndarray, undo: bool) -> np.ndarray:
+    """Each value's step from the last of its PC and type, modulo its width, or the reverse. Loops repeat steps."""
+    latest, result = np.zeros(_SLOTS, np.uint64), np.empty(len(values), np.uint64)
+    mask = ~np.uint64(0) >> np.uint64(64 - 8 * values.itemsize)
     for row in range(len(values)):
         slot = (pcs[row] * np.uint64(31) + np.uint64(types[row])) & np.uint64(_SLOTS - 1)
-        value, before = values[row], latest[slot]
+        value, before = np.uint64(values[row]), latest[slot]
         latest[slot] = value + before if undo else value
-        values[row] = value + before if undo else value - before
+        result[row] = (value + before if undo else value - before) & mask
+    return result
 
 
-def _slot_pcs(batch: Batch) -> np.ndarray:
-    return np.frombuffer(bytes(8 * len(batch)), np.uint64) if batch.pcs is None else batch.pcs
+def _slot_keys(columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The types and PCs, always read-only, so that `_strides` compiles once."""
+    pcs = columns["pcs"] if "pcs" in columns else np.zeros(len(columns["types"]), np.uint64)
+    return np.frombuffer(columns["types"].data.toreadonly(), np.uint16), np.frombuffer(pcs.data.toreadonly(), np.uint64)
 
 
 class FrameEncoder:
     def __init__(self) -> None:
         reuse_large_blocks()
-        self._compress = zstandard.ZstdCompressor(level=3).compress
+        self._compress = partial(zstd.ZstdCompressor(level=3).compress, mode=zstd.ZstdCompressor.FLUSH_FRAME)
         self._names: tuple[str, ...] | None = None
         self._table = b""
 
@@ -156,10 +162,9 @@ class FrameEncoder:
         np.subtract(times[1:], times[:-1], out=steps[1:])
         payload = {"names": self._table}
         for name, column in (batch.columns() | {"times": steps}).items():
-            width = column.dtype if name == "instructions" else narrowest(column)
-            if name == "values":  # modulo the width of the values themselves
-                column = column.copy()
-                _strides(column, batch.types, _slot_pcs(batch), False)
+            width = narrowest(column)
+            if COLUMNS[name].strided:
+                column = _strides(column, *_slot_keys(batch.columns()), False)
             payload[name] = self._compress(column.astype(width, copy=False).data)
         return Frame(FrameKind.EVENTS, position, pack(payload), len(batch), int(batch.times[0]), int(batch.times[-1]))
 
@@ -172,18 +177,17 @@ class FrameDecoder:
             raise StreamMinerError(f"no column is called {min(unknown)!r}: choose from {', '.join(COLUMNS)}")
         reuse_large_blocks()
         self._wanted = {"times", "types", *(COLUMNS if columns is None else columns)}
-        self._decompressor = zstandard.ZstdDecompressor()
         self._table: bytes | None = None
         self.names: tuple[str, ...] = ()
 
     def fields(self, frame: Frame) -> dict[str, object]:
-        return unpack(self._decompress(frame.payload, MAX_PAYLOAD_BYTES), dict)
+        return unpack(_decompress(frame.payload, MAX_PAYLOAD_BYTES), dict)
 
     def read_names(self, frame: Frame) -> dict[str, bytes]:
         """Bring `names` up to date with an events frame, and give its parts, still compressed."""
         parts = unpack(frame.payload, dict)
         if (table := field(parts, "names", bytes)) != self._table:
-            names = checked_names(unpack(self._decompress(table, MAX_PAYLOAD_BYTES), list))
+            names = checked_names(unpack(_decompress(table, MAX_PAYLOAD_BYTES), list))
             if names[: len(self.names)] != self.names:
                 raise MalformedError("its type table does not continue the one before")
             self._table, self.names = table, names
@@ -193,29 +197,31 @@ class FrameDecoder:
         """`series` keeps the values whatever was asked for, since they are its counts."""
         parts = self.read_names(frame)
         wanted = {"times", "types", *(self._wanted | ({"values"} if series else set())) & set(parts)}
-        needed = wanted | {"pcs"} if "values" in wanted and "pcs" in parts else wanted
-        narrow = {name: self._column(name, field(parts, name, bytes), frame.events) for name in needed}
+        strided = [name for name in wanted if COLUMNS[name].strided]
+        needed = wanted | {"pcs"} if strided and "pcs" in parts else wanted
+        narrow = {
+            name: raw_column(name, _decompress(field(parts, name, bytes), 8 * frame.events), frame.events)
+            for name in needed
+        }
         if narrow["types"].max() >= len(self.names):
             raise MalformedError("an event has a type that is not in the table")
-        columns = {name: column.astype(COLUMNS[name]) for name, column in narrow.items()}
-        times = columns["times"]
-        _accumulate(times, frame.first_cycle)
+        columns = {name: narrow[name].astype(COLUMNS[name].dtype) for name in needed - {"times", *strided}}
+        times = columns["times"] = _accumulated(narrow["times"], frame.first_cycle)
         wrapped = narrow["times"].itemsize == 8 and (times[1:] < times[:-1]).any()
         if wrapped or not frame.first_cycle == times[0] <= times[-1] == frame.last_cycle:
             raise MalformedError("its times do not match its header")
-        batch = Batch(names=self.names, **columns)
-        if "values" in columns:  # the batch holds a view of this array
-            _strides(columns["values"], batch.types, _slot_pcs(batch), True)
-            columns["values"] &= np.uint64(np.iinfo(narrow["values"].dtype).max)
-        return batch if needed == wanted else Batch(names=self.names, **{name: columns[name] for name in wanted})
+        for name in strided:
+            columns[name] = _strides(narrow[name], *_slot_keys(columns), True)
+        return Batch(names=self.names, **{name: columns[name] for name in wanted})
 
-    def _column(self, name: str, part: bytes, events: int) -> np.ndarray:
-        return raw_column(name, self._decompress(part, 8 * events), events)
 
-    def _decompress(self, part: bytes, limit_bytes: int) -> bytes:
-        try:
-            if not 0 <= zstandard.frame_content_size(part) <= limit_bytes:
-                raise MalformedError("a compressed part is too large")
-            return self._decompressor.decompress(part)
-        except zstandard.ZstdError as error:
-            raise MalformedError("a part is not Zstandard data") from error
+def _decompress(part: bytes, limit_bytes: int) -> bytes:
+    try:
+        size = zstd.get_frame_info(part).decompressed_size
+        if size is None or size > limit_bytes:
+            raise MalformedError("a compressed part is too large")
+        if len(data := zstd.ZstdDecompressor().decompress(part, size)) < size:
+            raise MalformedError("a compressed part is cut off")
+    except zstd.ZstdError as error:
+        raise MalformedError("a part is not Zstandard data") from error
+    return data

@@ -9,9 +9,12 @@ from streamminer.events import Batch, Stream
 _STEP_SECONDS = 0.05
 
 
-def paced(stream: Stream, events_per_second: float) -> Stream:
-    """The same events in small batches, on time. Time lost to a slow consumer is not made up in a burst."""
-    step = max(1, int(min(events_per_second * _STEP_SECONDS, 1 << 30)))
+def paced(stream: Stream, per_second: float, instructions: bool = False) -> Stream:
+    """The same events in small batches, at a rate of events or of `instructions`.
+
+    Time lost to a slow consumer is not made up in a burst.
+    """
+    step = max(1, int(min(per_second * _STEP_SECONDS, 1 << 30)))
 
     def batches() -> Iterator[Batch]:
         due = time.monotonic()
@@ -20,7 +23,8 @@ def paced(stream: Stream, events_per_second: float) -> Stream:
                 part = batch[start : start + step]
                 while (early := due - time.monotonic()) > 0:
                     time.sleep(min(early, 1))
-                due = max(due, time.monotonic() - _STEP_SECONDS) + len(part) / events_per_second
+                count = part.retired().sum() if instructions else len(part)
+                due = max(due, time.monotonic() - _STEP_SECONDS) + count / per_second
                 yield part
 
     return replace(stream, batches=batches())

@@ -15,9 +15,6 @@ from streamminer.events import Batch, Source, Status, Stream
 from streamminer.files import atomic_output
 from streamminer.wire.fields import MalformedError, source_fields, status_fields
 
-__all__ = ["MAGIC", "SUFFIX", "Recording", "read_recording", "write_recording"]
-
-SUFFIX = ".smr"
 FRAME_EVENTS = 1 << 17
 
 
@@ -118,14 +115,6 @@ class Recording:
             high = len(batch) if end_cycle is None else _count_below(batch.times, end_cycle)
             if low < high:
                 yield Batch(names=self.names, **{name: column[low:high] for name, column in batch.columns().items()})
-
-    def events_before(self, cycle: int) -> int:
-        """The number of events with `time < cycle`."""
-        number = _count_below(self._last_cycles, cycle)
-        if number == len(self._offsets):
-            return self.events
-        (batch,) = self._frames([number], ())
-        return int(self._before[number]) + _count_below(batch.times, cycle)
 
     def split(self, shards: int) -> list[int]:
         """Rising cycles from `first_cycle` to `last_cycle + 1` that cut the events into at most `shards` even parts."""

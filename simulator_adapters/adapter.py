@@ -56,7 +56,7 @@ class ReadOptions(Options):
     format: str | None = option(None, text("NAME"), READING, "The format, if not recognised; a wrong name lists all.")
     follow: bool = option(False, SWITCH, READING, "Keep reading as the file grows, until Ctrl-C.")
     clock_period: float | None = option(
-        None, number(above=True), READING, "One cycle in the trace's own time unit, such as gem5 ticks."
+        None, number(most=2**62, above=True), READING, "One cycle in the trace's own time unit, such as gem5 ticks."
     )
     machine: str | None = option(None, INPUT, READING, "The machine that times a trace without time: a name or file.")
     signals: Sequence[str] = option(

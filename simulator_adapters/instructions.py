@@ -93,7 +93,7 @@ class Retirement:
         values[control, 2] = targets[control] * (kinds[control, 2] != INSTRUCTION_TYPES.index("branch_not_taken"))
         slots = np.flatnonzero(kinds.ravel() >= 0)
         owners, kinds = slots // 3, kinds.ravel()[slots]
-        self._buffer.add(kinds, rows["tick"][owners], pcs[owners], values.ravel()[slots], self._core)
+        self._buffer.add(kinds, rows["tick"][owners], pcs=pcs[owners], values=values.ravel()[slots], cores=self._core)
         guessed = np.flatnonzero(np.bincount(kinds[traits[owners] & GUESSED != 0]))
         self._buffer.mark_inferred(*(INSTRUCTION_TYPES[kind] for kind in guessed if kind))
         self._add_stalls(rows["tick"][is_last], pcs[is_last])
@@ -108,7 +108,8 @@ class Retirement:
         gaps = np.diff(reached // period)
         # A core that retires nothing for longer than the horizon is asleep, not stalled.
         rows = np.flatnonzero((gaps > STALL_CYCLES) & (gaps < HORIZON_CYCLES) & self.finds_stalls)
-        self._buffer.add("stall", reached[rows] + STALL_CYCLES * period, pcs[rows], gaps[rows] - 1, self._core, True)
+        starts = reached[rows] + STALL_CYCLES * period
+        self._buffer.add("stall", starts, inferred=True, pcs=pcs[rows], values=gaps[rows] - 1, cores=self._core)
 
 
 def _control_kinds(traits: np.ndarray, pcs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from simulator_adapters.io.kernel_tools import (
     inlined_kernel,
     next_byte,
 )
+from simulator_adapters.io.trace import Lines
 from streamminer.jit import kernel
 
 WHITESPACE = 0
@@ -43,6 +44,13 @@ class Spans:
         """Every line of a block that ends in a newline, without the blanks around it."""
         data = np.frombuffer(block, np.uint8)
         return Spans(data, *_lines(data))
+
+    @staticmethod
+    def content(block: Lines) -> tuple[Spans, np.ndarray]:
+        """The lines that are neither blank nor `#` comments, and their numbers."""
+        lines = Spans.lines(block.data)
+        rows = np.flatnonzero((lines.lengths > 0) & (lines.letters() != ord("#")))
+        return lines[rows], block.first_line + rows
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -122,6 +130,11 @@ class Spans:
         """Every word that is not empty, and the piece that each comes from."""
         starts, ends, owners = _split(self.data, self.starts, self.ends, separator)
         return Spans(self.data, starts, ends), owners
+
+
+def count_before(mask: np.ndarray) -> int:
+    """How many rows come before the first that is marked; all of them if none is."""
+    return int(mask.argmax()) if mask.any() else len(mask)
 
 
 @cache

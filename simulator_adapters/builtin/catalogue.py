@@ -1,10 +1,13 @@
 """The workloads and machines that ship with the simulator, and the settings that describe a machine."""
 
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from streamminer.errors import StreamMinerError
+from streamminer.option_kinds import Options, number, option, whole
+from streamminer.options import COMMON
 
 FOLDER = Path(__file__).parent
 RANGES = {
@@ -65,6 +68,19 @@ WORKLOADS = {
 }
 
 MACHINES = ("narrow", "wide", "inorder")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Options):
+    """How a program is run, on any machine."""
+
+    seed: int = option(1, whole(0, 2**32 - 1), COMMON, "Chooses the workload's input.")
+    repeat: int | None = option(
+        None, whole(1, 2**32 - 1), COMMON, "Rounds to run (enough for a few million instructions)."
+    )
+    scale: int = option(1, whole(1, 10_000), COMMON, "Multiplies the work in each round.")
+    max_instructions: int | None = option(None, whole(1), COMMON, "End the run after this many instructions.")
+    rate: float | None = option(None, number(metavar="N", above=True), COMMON, "At most N instructions a second.")
 
 
 def workload_path(workload: str | Path) -> Path:

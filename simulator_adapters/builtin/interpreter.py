@@ -32,9 +32,9 @@ class Interpreter:
         self._registers = np.zeros(32, np.int64)
         self._registers[[A0, A1, A2, SP]] = (*program.arguments, program.stack)
 
-    def run(self, chunk_instructions: int = CHUNK_INSTRUCTIONS) -> Iterator[Executed]:
+    def run(self) -> Iterator[Executed]:
         """The retired instructions, until the program exits or jumps to itself. Each piece overwrites the last."""
-        rows = np.empty((chunk_instructions, 4), np.int64)
+        rows = np.empty((CHUNK_INSTRUCTIONS, 4), np.int64)
         instructions, accesses = Executed.blank(len(rows), len(rows))
         words, base, pc = self._memory.view(np.uint32), self._program.base, self._program.entry
         left = self._program.max_instructions

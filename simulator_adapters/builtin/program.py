@@ -9,8 +9,8 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from simulator_adapters.builtin.catalogue import WORKLOADS, workload_path
-from streamminer.errors import StreamMinerError, UsageError
+from simulator_adapters.builtin.catalogue import WORKLOADS, RunOptions, workload_path
+from streamminer.errors import StreamMinerError
 from streamminer.events import Functions
 from streamminer.symbols import read_functions
 
@@ -19,7 +19,6 @@ FREE_BYTES = 16 << 20
 MAX_PROGRAM_BYTES = 1 << 30
 MEMORY_END = 0xFFFF_0000
 """The RTL core's start-up code lies above this address."""
-MAX_SCALE = 10_000
 PAGE_BYTES = 4096
 COMPRESSED_OR_FLOAT_FLAGS = 0b111
 _LUI, _ADDI, _JALR, _RA, _GP = 0x37, 0x13, 0x67, 1, 3
@@ -51,15 +50,11 @@ def load_program(
     workload: str | Path, seed: int = 1, repeat: int | None = None, scale: int = 1, max_instructions: int | None = None
 ) -> LoadedProgram:
     """A shipped workload or an ELF file, ready to run."""
+    RunOptions(seed=seed, repeat=repeat, scale=scale, max_instructions=max_instructions)  # checks them
     if repeat is None:
         repeat = WORKLOADS[str(workload)].rounds if workload in WORKLOADS else 1
     if max_instructions is None:
         max_instructions = 2**63
-    limits = {"seed": (seed, 0, 2**32 - 1), "repeat": (repeat, 1, 2**32 - 1), "scale": (scale, 1, MAX_SCALE)}
-    limits["max-instructions"] = max_instructions, 1, 2**63
-    for name, (value, least, most) in limits.items():
-        if not least <= value <= most:
-            raise UsageError(f"--{name} is {value}: it must be from {least} to {most:,}")
     path = workload_path(workload)
     try:
         with path.open("rb") as file:

@@ -10,8 +10,11 @@ import numpy as np
 from simulator_adapters.builtin import executed
 from simulator_adapters.io.kernel_tools import allocation_free_kernel, inlined_kernel
 
-OBSERVED = ("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken")
-MODELLED = ("mispredict", "squash", "load_misspeculation", "l1i_miss", "l1d_miss", "l2_miss", "stall")
+NAMES = (
+    *("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken"),
+    *("mispredict", "squash", "load_misspeculation", "l1i_miss", "l1d_miss", "l2_miss", "stall"),
+)
+"""The types that this model makes. Their numbers are compiled in, so they cannot come from another file."""
 # As numpy scalars: for each plain constant numba would compile `_put` again.
 COMMIT, LOAD, STORE, CALL, RETURN, FORWARD, BACKWARD, NOT_TAKEN = np.arange(8)
 MISPREDICT, SQUASH, MISSPECULATION, L1I_MISS, L1D_MISS, L2_MISS, STALL = np.arange(8, 15)

@@ -1,19 +1,14 @@
 """Joins the interpreter to the timing model."""
 
-import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from simulator_adapters.builtin.catalogue import load_machine
-from simulator_adapters.builtin.executed import Executed
-from simulator_adapters.builtin.interpreter import CHUNK_INSTRUCTIONS, Interpreter
+from replay_tools.pacing import paced
+from simulator_adapters.builtin.catalogue import RunOptions, load_machine
+from simulator_adapters.builtin.interpreter import Interpreter
 from simulator_adapters.builtin.program import load_program
 from simulator_adapters.builtin.timing import TimingModel
-from streamminer.errors import UsageError
 from streamminer.events import Source, Stream
-
-PACED_CHUNK_SECONDS = 0.05
 
 
 def simulate(
@@ -39,21 +34,9 @@ def simulate(
         rate: the most instructions per second of wall time, for a run that is to be watched.
         console: receives what the program prints.
     """
-    if rate is not None and not rate >= 1:
-        raise UsageError(f"--rate is {rate:g}: it must be at least 1 instruction per second")
+    rate = RunOptions(rate=rate).rate
     program = load_program(workload, seed, repeat, scale, max_instructions)
-    interpreter = Interpreter(program, console)
-    pieces = interpreter.run() if rate is None else _paced(interpreter, rate)
     run_id = program.run_id(load_machine(machine))
     source = Source(Path(workload).name, run_id, Path(machine).stem, functions=program.functions)
-    return Stream(TimingModel(machine).run(pieces), source)
-
-
-def _paced(interpreter: Interpreter, rate: float) -> Iterator[Executed]:
-    """Time lost to compiling or to a slow miner is not made up with a burst."""
-    due = time.monotonic()
-    for piece in interpreter.run(int(min(rate * PACED_CHUNK_SECONDS + 1, CHUNK_INSTRUCTIONS))):
-        yield piece
-        now = time.monotonic()
-        due = max(due + len(piece.instructions) / rate, now - PACED_CHUNK_SECONDS)
-        time.sleep(max(due - now, 0))
+    stream = Stream(TimingModel(machine).run(Interpreter(program, console).run()), source)
+    return paced(stream, rate, instructions=True) if rate else stream

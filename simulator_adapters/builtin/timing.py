@@ -11,12 +11,11 @@ import numpy as np
 from simulator_adapters.builtin import scheduling
 from simulator_adapters.builtin.catalogue import CACHES, Machine, load_machine
 from simulator_adapters.builtin.executed import Executed
-from simulator_adapters.builtin.scheduling import MODELLED
+from simulator_adapters.builtin.scheduling import NAMES
 from simulator_adapters.io.trace import Trace
-from streamminer.errors import StreamMinerError
-from streamminer.events import COLUMNS, Batch
+from streamminer.events import COLUMNS, Batch, then_flush
+from streamminer.events.vocabulary import is_program
 
-NAMES = scheduling.OBSERVED + scheduling.MODELLED
 EVENT_COLUMNS = ("times", "types", "pcs", "values")
 NO_LINE = 1 << 62
 MOST_EVENTS_EACH = 4
@@ -76,12 +75,7 @@ class TimingModel:
 
     def run(self, pieces: Iterable[Executed]) -> Iterator[Batch]:
         """All events of `pieces`, even when their source fails part of the way."""
-        try:
-            yield from map(self.update, pieces)
-        except StreamMinerError:
-            yield self.finish()
-            raise
-        yield self.finish()
+        return then_flush(map(self.update, pieces), self.finish)
 
     def release(self, end_cycle: int) -> Batch:
         """The events before `end_cycle`, in order. The caller promises to fetch nothing more before it."""
@@ -89,7 +83,7 @@ class TimingModel:
         events, early = self._events[: state["events"]], self._early[: state["early_events"]]
         early = early.take(np.argsort(early["time"], kind="stable"))
         settled, early_settled = (bisect_left(part["time"], end_cycle) for part in (events, early))
-        times, types, pcs, values = (np.empty(settled + early_settled, COLUMNS[name]) for name in EVENT_COLUMNS)
+        times, types, pcs, values = (np.empty(settled + early_settled, COLUMNS[name].dtype) for name in EVENT_COLUMNS)
         scheduling.merge(events[:settled], early[:early_settled], times, types, pcs, values)
         state["events"], state["early_events"] = len(events) - settled, len(early) - early_settled
         self._events[: state["events"]] = events[settled:]
@@ -115,7 +109,9 @@ def model_for(trace: Trace, inferred: Iterable[str] = ()) -> TimingModel:
     """A core of the machine that the user chose. The trace's source is marked to match."""
     machine = trace.options.machine or "narrow"
     trace.source.machine, trace.source.modelled_time = Path(machine).stem, True
-    trace.source.origins |= dict.fromkeys(MODELLED, "modelled") | dict.fromkeys(inferred, "inferred")
+    trace.source.origins |= {name: "modelled" for name in NAMES if not is_program(name)} | dict.fromkeys(
+        inferred, "inferred"
+    )
     return TimingModel(machine)
 
 
@@ -130,15 +126,12 @@ class CoreModels:
 
     def run(self, blocks: Iterable[Iterable[tuple[int, Executed]]]) -> Iterator[Batch]:
         """One batch for each block of (core, its next instructions), even when their source fails part of the way."""
-        try:
-            for block in blocks:
-                for core, executed in block:
-                    self._hold(core, self._model(core).update(executed))
-                yield self._release(self._settled_cycle())
-        except StreamMinerError:
-            yield self._finish()
-            raise
-        yield self._finish()
+        return then_flush(map(self._update, blocks), self._finish)
+
+    def _update(self, block: Iterable[tuple[int, Executed]]) -> Batch:
+        for core, executed in block:
+            self._hold(core, self._model(core).update(executed))
+        return self._release(self._settled_cycle())
 
     def _model(self, core: int) -> TimingModel:
         settled = self._settled_cycle()

@@ -5,13 +5,12 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from simulator_adapters.adapter import Adapter, ReadOptions
-from simulator_adapters.io.trace import Trace
+from simulator_adapters.adapter import Adapter
+from simulator_adapters.io.trace import Trace, open_file
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, Stream
 from streamminer.tables.columns import is_usual_name
@@ -27,7 +26,7 @@ _MOST_HEADINGS = 4
 _LIKE_TABLES = ("branches", "maden-cycles", "maden-blocks")
 _NOT_TRACES = {
     (b"\xff\xfe", b"\xfe\xff"): "this text is UTF-16: save it as UTF-8",
-    (ELF_MAGIC,): "a program, not a trace: run it with `streamminer simulate`, or give it to --elf",
+    (ELF_MAGIC,): "a program, not a trace: run it with `streamminer simulate`, or give it to `elf`",
     (b"PK\3\4",): "a zip archive or a workbook: unpack it, or save the sheet as CSV",
     (b"ARROW1", b"\x93NUMPY"): "an Arrow or numpy file: save it as Parquet or CSV, or give it to the Python API",
 }
@@ -85,8 +84,8 @@ def _is_cycles(head: bytes) -> bool:
     if widths == {1} or (firsts == sorted(firsts) and firsts[0] < firsts[-1]):
         return False
     raise StreamMinerError(
-        "these lines fit two formats: give --format maden-cycles (types, then the cycle's IPC) "
-        "or --format table (a time, then a type)"
+        "these lines fit two formats: give `format=maden-cycles` (types, then the cycle's IPC) "
+        "or `format=table` (a time, then a type)"
     )
 
 
@@ -148,7 +147,7 @@ def recognised_name(path: str | Path) -> str | None:
     """The name of a file's format; None if it is unknown, or if the file is a pipe, which looking would consume."""
     if not Path(path).is_file():
         return None
-    with closing(Trace(path, ReadOptions()).with_head()) as trace:
+    with open_file(path) as trace:
         adapter = _recognised(trace, trace.head)
     return adapter.name if adapter else None
 
@@ -157,10 +156,8 @@ def _recognised(trace: Trace, head: bytes) -> Adapter | None:
     """The adapter that claims `head`. A user who picks columns has a table, whatever else its lines resemble."""
     picks_columns = trace.options.time_column is not None or trace.options.type_column is not None
     candidates = (adapter for adapter in adapters() if not (picks_columns and adapter.name in _LIKE_TABLES))
-    try:
+    with trace.naming_errors():
         return next((adapter for adapter in candidates if adapter.recognises(head)), None)
-    except StreamMinerError as error:
-        raise trace.error(str(error)) from None
 
 
 def _named(name: str) -> Adapter:
@@ -168,14 +165,12 @@ def _named(name: str) -> Adapter:
     for adapter in known:
         if adapter.name.lower() == ALIASES.get(name.lower(), name.lower()):
             return adapter
-    raise UsageError(f"--format {name}: unknown format: choose from {', '.join(adapter.name for adapter in known)}")
+    raise UsageError(f"`format={name}`: unknown format: choose from {', '.join(adapter.name for adapter in known)}")
 
 
 def stream_of(trace: Trace) -> Stream:
     """A file's format is settled at once. A pipe's is settled while iterating, so that opening never waits."""
     options = trace.options
-    if options.clock_period is not None and not 0 < options.clock_period < 2**62:
-        raise UsageError(f"--clock-period {options.clock_period}: give a number above 0")
     chosen = _named(options.format) if options.format else None
     if options.elf:
         from streamminer.symbols import read_functions
@@ -203,7 +198,7 @@ def _read(trace: Trace, chosen: Adapter | None) -> Iterable[Batch]:
     for magic, cause in _NOT_TRACES.items():
         if trace.head.startswith(magic):
             raise trace.error(cause)
-    raise trace.error(f"unknown format: give --format, one of {', '.join(known.name for known in adapters())}")
+    raise trace.error(f"unknown format: give `format`, one of {', '.join(known.name for known in adapters())}")
 
 
 def _when_recognised(trace: Trace, chosen: Adapter | None) -> Iterator[Batch]:

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from simulator_adapters.adapter import ReadOptions
-from simulator_adapters.io.trace import Trace
-from simulator_adapters.scanning import Spans, Vocabulary
+from simulator_adapters.io.trace import Trace, open_file
+from simulator_adapters.scanning import Spans, Vocabulary, count_before
 from streamminer.events import Batch, Functions
 
 _COLON = ord(":")
@@ -22,7 +20,7 @@ _LONGEST_BLOCK_BYTES = 64
 def read(trace: Trace) -> Iterator[Batch]:
     path = trace.options.pc_file or _file_beside(trace.path)
     if path is None:
-        trace.note("blocks are known by number, which differs between runs: to compare runs, give --pc-file")
+        trace.note("blocks are known by number, which differs between runs: to compare runs, give `pc_file`")
         return _batches(trace, None)
     ids, addresses, functions = _read_addresses(path)
     trace.source.functions = trace.source.functions or functions
@@ -40,14 +38,12 @@ def _file_beside(path: str) -> Path | None:
 def _batches(trace: Trace, known: tuple[str | Path, np.ndarray, np.ndarray] | None) -> Iterator[Batch]:
     retired = 0
     for block in trace.lines(complete=rb"#.*"):
-        lines = Spans.lines(block.data)
-        rows = np.flatnonzero((lines.lengths > 0) & (lines.letters() != ord("#")))
-        lines = lines[rows]
+        lines, line_numbers = Spans.content(block)
         words, owners = lines.skip(1).split(_COLON)
         numbers, rest = words.leading_number()
         is_bad = (lines.letters() != ord("T")) | (np.bincount(owners, minlength=len(lines)) % 2 == 1)
         is_bad[owners[(rest.lengths > 0) | (numbers > _MOST_IN_INTERVAL)]] = True
-        sound, cause = int(np.append(is_bad, True).argmax()), "not `T:block:count :block:count ...`: mend the line"
+        sound, cause = count_before(is_bad), "not `T:block:count :block:count ...`: mend the line"
         pairs = int(np.searchsorted(owners, sound))
         blocks, counts, owners = numbers[:pairs:2], numbers[1:pairs:2], owners[:pairs:2]
         if known:
@@ -55,20 +51,20 @@ def _batches(trace: Trace, known: tuple[str | Path, np.ndarray, np.ndarray] | No
             slots = np.minimum(np.searchsorted(ids, blocks), len(ids) - 1)
             if (unknown := ids[slots] != blocks).any():
                 sound = int(owners[unknown.argmax()])
-                cause = f"block {blocks[unknown.argmax()]} is not in {path}: give this run's --pc-file"
+                cause = f"block {blocks[unknown.argmax()]} is not in {path}: give this run's `pc_file`"
             blocks = addresses[slots]
         ends = retired + np.cumsum(np.bincount(owners, counts, 1).astype(np.int64))
         retired = int(ends[-1])
         batch = Batch(ends[owners], np.zeros(len(owners)), ("block",), blocks, counts, None, counts)
         yield batch[: np.searchsorted(owners, sound)]
         if sound < len(lines):
-            raise trace.error(cause, block.first_line + int(rows[sound]))
+            raise trace.error(cause, int(line_numbers[sound]))
 
 
 def _read_addresses(path: str | Path) -> tuple[np.ndarray, np.ndarray, Functions]:
     """From lines `F:block:address:function`: the sorted block numbers, their addresses, and the functions."""
     names, parts = Vocabulary(), []
-    with closing(Trace(path, ReadOptions()).with_head()) as trace:
+    with open_file(path) as trace:
         for block in trace.lines(complete=rb"F:\d+:\w+:.*"):
             lines = Spans.lines(block.data)
             ids, rest = lines[lines.which(b"F:") == 0].skip(2).leading_number()

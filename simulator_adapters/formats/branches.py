@@ -8,7 +8,7 @@ from simulator_adapters.builtin import executed
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.timing import model_for
 from simulator_adapters.io.trace import Trace
-from simulator_adapters.scanning import Spans
+from simulator_adapters.scanning import Spans, count_before
 from streamminer.events import Batch
 
 KINDS = np.zeros(256, np.uint8)
@@ -26,8 +26,7 @@ def read(trace: Trace) -> Iterator[Batch]:
 def _instructions(trace: Trace) -> Iterator[Executed]:
     last = np.empty(0, executed.INSTRUCTION)
     for block in trace.lines(COMPLETE_LINE):
-        lines = Spans.lines(block.data)
-        lines = lines[(lines.lengths > 0) & (lines.letters() != ord("#"))]
+        lines = Spans.content(block)[0]
         if not len(last):
             lines = _without_headings(lines)
         pcs, kinds, sound = _parse(lines)
@@ -62,4 +61,4 @@ def _parse(lines: Spans) -> tuple[np.ndarray, np.ndarray, int]:
     if (padded := rest.lengths > 2).any():
         others = np.cumsum(~IS_SEPARATOR[lines.data], dtype=np.int32)
         bad |= padded & (others[rest.ends - 2] != others[rest.starts])
-    return pcs.view(np.int64), kinds, int(bad.argmax()) if bad.any() else len(lines)
+    return pcs.view(np.int64), kinds, count_before(bad)

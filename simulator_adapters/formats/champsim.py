@@ -9,6 +9,7 @@ from simulator_adapters.builtin import executed
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.timing import model_for
 from simulator_adapters.io.trace import Trace
+from simulator_adapters.scanning import count_before
 from streamminer.events import Batch
 from streamminer.jit import kernel
 
@@ -61,7 +62,7 @@ def _record_bytes(trace: Trace) -> int:
 def _sound_records(records: np.ndarray) -> int:
     """How many records, from the first, have a PC and two truth values after it."""
     bad = (records.view("<i8")[:, 0] == 0) | (records[:, 8] | records[:, 9] > 1)
-    return int(bad.argmax()) if bad.any() else len(records)
+    return count_before(bad)
 
 
 def _described(records: np.ndarray, count: int) -> Executed:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simulator_adapters.io.trace import Trace
-from simulator_adapters.scanning import Spans
+from simulator_adapters.scanning import Spans, count_before
 from streamminer.events import Batch
 
 _CORES = 1 << 16
@@ -25,7 +25,7 @@ def read(trace: Trace) -> Iterator[Batch]:
             own = retired[cores == core]
             counts[cores == core], totals[core] = np.diff(own, prepend=totals.get(core, 0)), own[-1]
         is_garbled = ~lines.contains(b"cycles:") | (cores < 0) | (cores >= _CORES)
-        sound = int(np.append(is_garbled | (counts < 0) | (np.diff(cycles, prepend=latest) < 0), True).argmax())
+        sound = count_before(is_garbled | (counts < 0) | (np.diff(cycles, prepend=latest) < 0))
         batch = Batch(cycles, np.zeros(len(rows)), ("commit",), None, counts, cores if any(totals) else None, counts)
         yield batch[:sound]
         if sound < len(rows):

@@ -8,9 +8,9 @@ import numpy as np
 from simulator_adapters.instructions import HORIZON_CYCLES, RETIRED, Retirement, traits_of_disassembly
 from simulator_adapters.io.event_buffer import EventBuffer
 from simulator_adapters.io.trace import Lines, Trace
-from simulator_adapters.scanning import Spans, TextClassifier
-from streamminer.errors import StreamMinerError, UsageError
-from streamminer.events import Batch
+from simulator_adapters.scanning import Spans, TextClassifier, count_before
+from streamminer.errors import UsageError
+from streamminer.events import Batch, then_flush
 
 RSD_LABELS = ("l1i_miss=i-cache-miss", r"l1d_miss=D\$-miss", "mispredict=Br-pred-miss")
 LABEL_WAIT_CYCLES = 2000
@@ -32,11 +32,11 @@ def _patterns(labels: Sequence[str]) -> tuple[list[str], list[re.Pattern[bytes]]
     for label in labels:
         name, _, pattern = label.partition("=")
         if not name or not pattern:
-            raise UsageError(f"--label {label}: write TYPE=REGEX, such as l2_miss=L2-miss")
+            raise UsageError(f"`labels={label}`: write TYPE=REGEX, such as l2_miss=L2-miss")
         try:
             patterns.append(re.compile(pattern.encode(), re.MULTILINE))
         except re.error as error:
-            raise UsageError(f"--label {label}: {error}") from None
+            raise UsageError(f"`labels={label}`: {error}") from None
         names.append(name)
     return names, patterns
 
@@ -57,22 +57,20 @@ class _Pipeline:
         self._owners = np.zeros(_REMEMBERED, np.uint16)
 
     def batches(self) -> Iterator[Batch]:
-        failure = None
-        try:
-            for block in self._trace.lines(complete=rb"R(\s+\d+){3}|[SEW]\s.*"):
-                self._parse(block)
-                self._emit(final=False)
-                ticks = [thread.settled_tick for thread in self._threads.values()]
-                held = [self._cycle, *self._waiting["cycle"][:1].tolist(), *(at for at in ticks if at is not None)]
-                yield self._buffer.release(max(min(held), self._cycle - HORIZON_CYCLES))
-        except StreamMinerError as error:
-            failure = error
-        self._emit(final=True)
-        yield self._buffer.release()
-        if failure:
-            raise failure
+        yield from then_flush(map(self._update, self._trace.lines(complete=rb"R(\s+\d+){3}|[SEW]\s.*")), self._finish)
         if not self._buffer.events:
-            raise self._trace.error("no instruction retires, and no label matches: log for longer, or give --label")
+            raise self._trace.error("no instruction retires, and no label matches: log for longer, or give `labels`")
+
+    def _update(self, block: Lines) -> Batch:
+        self._parse(block)
+        self._emit(final=False)
+        ticks = [thread.settled_tick for thread in self._threads.values()]
+        held = [self._cycle, *self._waiting["cycle"][:1].tolist(), *(at for at in ticks if at is not None)]
+        return self._buffer.release(max(min(held), self._cycle - HORIZON_CYCLES))
+
+    def _finish(self) -> Batch:
+        self._emit(final=True)
+        return self._buffer.release()
 
     def _parse(self, block: Lines) -> None:
         lines = Spans.lines(block.data)
@@ -141,7 +139,7 @@ class _Pipeline:
         is_labelled = self._labelled[self._waiting["id"] % _REMEMBERED] == self._waiting["id"]
         must_wait = ~is_labelled & (self._waiting["cycle"] > self._cycle - LABEL_WAIT_CYCLES) & (not final)
         must_wait[: max(0, len(must_wait) - _REMEMBERED // 4)] = False
-        count = int(np.append(must_wait, True).argmax())
+        count = count_before(must_wait)
         events, self._waiting = self._waiting[:count], self._waiting[count:]
         slots, is_labelled = events["id"] % _REMEMBERED, is_labelled[:count]
         pcs, owners = self._pcs[slots] * is_labelled, self._owners[slots]
@@ -155,7 +153,7 @@ class _Pipeline:
             rows = np.flatnonzero(events["kind"] == kind)
             rows = rows[self._firsts(kind, events["cycle"][rows], (owners if kind == _SQUASH else events["id"])[rows])]
             name = "squash" if kind == _SQUASH else self._names[kind]
-            self._buffer.add(name, events["cycle"][rows], pcs[rows], 0, owners[rows])
+            self._buffer.add(name, events["cycle"][rows], pcs=pcs[rows], cores=owners[rows])
         if count:
             self._given = {key for key in self._given if key[1] == events["cycle"][-1]}
 

@@ -1,14 +1,12 @@
 """The formats of Maden's thesis, "Data Mining on Architecture Simulation". Its `<time> <type>` lines are a table."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
-from simulator_adapters.adapter import ReadOptions
-from simulator_adapters.io.trace import Lines, Trace
-from simulator_adapters.scanning import Spans, Vocabulary
+from simulator_adapters.io.trace import Trace, open_file
+from simulator_adapters.scanning import Spans, Vocabulary, count_before
 from streamminer.events import MAX_TYPES, Batch, TypeTable
 from streamminer.tables import cells
 
@@ -20,17 +18,10 @@ _CODES = {"C": "call", "R": "return", "F": "branch_forward", "B": "branch_backwa
 _WRAP = 1 << 32
 
 
-def _content(block: Lines) -> tuple[Spans, np.ndarray]:
-    """The lines that are neither blank nor comments, and their numbers."""
-    lines = Spans.lines(block.data)
-    rows = np.flatnonzero((lines.lengths > 0) & (lines.letters() != ord("#")))
-    return lines[rows], block.first_line + rows
-
-
 def _cycle_lines(trace: Trace, types: Vocabulary) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """For each block: its types, the line each is on (from 0), each line's IPC, and each line's number."""
     for block in trace.lines(complete=rb"(.*\s)?\d*\.\d+|(.*\s)?\d"):
-        lines, numbers = _content(block)
+        lines, numbers = Spans.content(block)
         words, owners = lines.split()
         is_last = np.diff(owners, append=len(lines)) > 0
         spellings = Vocabulary()
@@ -39,7 +30,7 @@ def _cycle_lines(trace: Trace, types: Vocabulary) -> Iterator[tuple[np.ndarray, 
         ids, owners = types.ids(words[~is_last]), owners[~is_last]
         is_bad = unreadable[spelled]
         is_bad[owners[ids >= MAX_TYPES]] = True
-        sound = int(np.append(is_bad, True).argmax())
+        sound = count_before(is_bad)
         count = np.searchsorted(owners, sound)
         yield ids[:count], owners[:count], ipcs[spelled[:sound]], numbers
         if sound < len(lines):
@@ -70,7 +61,7 @@ def read_cycles(trace: Trace) -> Iterator[Batch]:
 def read_block_runs(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
     """The block number (int64) and IPC (float64) on each `<block number> <IPC>` line."""
     types, blocks, rates = Vocabulary(), [], []
-    with closing(Trace(path, ReadOptions()).with_head()) as trace:
+    with open_file(path) as trace:
         for ids, owners, ipcs, numbers in _cycle_lines(trace, types):
             values = np.array([int(word) if word.isdecimal() and len(word) < 19 else -1 for word in types.words], int)
             is_bad = np.bincount(owners, minlength=len(ipcs)) != 1
@@ -84,12 +75,12 @@ def read_block_runs(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
 
 def _block_lines(trace: Trace) -> Iterator[Spans]:
     for block in trace.lines(complete=rb".*"):
-        lines, numbers = _content(block)
+        lines, numbers = Spans.content(block)
         words, owners = lines.split()
         is_bad = np.bincount(owners, minlength=len(lines)) > 1
         for row in np.searchsorted(lines.ends, np.flatnonzero(lines.data > ord("~"))[:1000]).tolist():
             is_bad[row : row + 1] |= row < len(lines) and not lines.text(row).isascii()
-        sound = int(np.append(is_bad, True).argmax())
+        sound = count_before(is_bad)
         yield words[:sound]
         if sound < len(lines):
             raise trace.error("not a block: write one character for each event, as in `556622`", int(numbers[sound]))
@@ -97,7 +88,7 @@ def _block_lines(trace: Trace) -> Iterator[Spans]:
 
 def read_blocks(path: str | Path) -> list[str]:
     """Each line of a block file: one character for each event."""
-    with closing(Trace(path, ReadOptions()).with_head()) as trace:
+    with open_file(path) as trace:
         return [lines.text(row) for lines in _block_lines(trace) for row in range(len(lines))]
 
 
@@ -131,7 +122,7 @@ def read_control_flow(trace: Trace) -> Iterator[Batch]:
         is_bad = (types < 0) | (steps >= _WRAP // 2) | (cycles < 0) | (records["instructions"] < 0)
         ipcs = np.where(cycles > 0, records["instructions"] / np.maximum(cycles, 1), 0)
         times = start + np.cumsum(steps)
-        sound = int(np.append(is_bad, True).argmax())
+        sound = count_before(is_bad)
         yield Batch(times, types, tuple(_CODES.values()), records["pc"], records["target"], None, ipcs * steps)[:sound]
         if sound < len(records):
             cause = (

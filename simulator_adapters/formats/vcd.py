@@ -21,7 +21,7 @@ from streamminer.jit import kernel
 MAX_SIGNAL_BITS = 64
 _TERM = re.compile(r"([!~]?)\s*([^\s!~=]+)\s*(?:(==|!=)\s*(0x[0-9a-fA-F]{1,16}|0b[01]{1,64}|\d{1,19}))?")
 _CLOCK = re.compile(r"(?:.*\.)?(?:i_)?(?:clk|clock)(?:_i)?", re.IGNORECASE)
-_EXAMPLE = "--signal clock=clk --signal 'load=mem_valid & mem_ready & mem_wstrb==0 @ mem_addr'"
+_EXAMPLE = "`signals=clock=clk` `signals='load=mem_valid & mem_ready & mem_wstrb==0 @ mem_addr'`"
 
 Declared = dict[str, tuple[bytes, int]]
 """The code and the width in bits of each signal of a waveform, by its full name."""
@@ -84,7 +84,7 @@ class SignalMap:
     def _usual_clock(self) -> str:
         clocks = {code: name for name, (code, bits) in self._declared.items() if bits == 1 and _CLOCK.fullmatch(name)}
         if len(clocks) != 1:
-            raise StreamMinerError("which signal is the clock? Give --signal clock=SIGNAL")
+            raise StreamMinerError("which signal is the clock? Give `signals=clock=SIGNAL`")
         return clocks.popitem()[1]
 
     def _condition(self, name: str, text: str) -> Condition:
@@ -95,7 +95,7 @@ class SignalMap:
     def _term(self, text: str) -> _Term:
         match = _TERM.fullmatch(text.strip())
         if not match or (match[1] and match[3]):
-            raise UsageError(f"--signal: {text.strip()!r} is not SIGNAL, !SIGNAL, SIGNAL==NUMBER or SIGNAL!=NUMBER")
+            raise UsageError(f"`signals`: {text.strip()!r} is not SIGNAL, !SIGNAL, SIGNAL==NUMBER or SIGNAL!=NUMBER")
         negated, name, comparison, number = match.groups()
         value = 0 if number is None else int(number) if number.isdecimal() else int(number, 0)
         return _Term(self._index(name), value, comparison == "==" or bool(negated))
@@ -123,7 +123,7 @@ def _pairs(entry: str) -> list[tuple[str, str]]:
         if line.strip() and not line.lstrip().startswith("#"):
             name, _, text = (part.strip() for part in line.partition("="))
             if not name or not text:
-                raise UsageError(f"--signal: {line.strip()[:80]!r} is not NAME=SIGNAL, as in {_EXAMPLE}")
+                raise UsageError(f"`signals`: {line.strip()[:80]!r} is not NAME=SIGNAL, as in {_EXAMPLE}")
             pairs.append((name, text))
     return pairs
 
@@ -141,12 +141,8 @@ def read(trace: Trace) -> Iterator[Batch]:
         yield Batch.empty()
     else:
         raise trace.error("it ends before $enddefinitions: the waveform holds no values")
-    try:
+    with trace.naming_errors():
         signals = SignalMap(trace.options.signals, _declared(b"".join(header)))
-    except UsageError:
-        raise
-    except StreamMinerError as error:
-        raise trace.error(str(error)) from None
     del header
     yield from _events(trace, signals, chain([Lines(block.data[end:], block.line_at(end), block.unfinished)], blocks))
 
@@ -195,7 +191,7 @@ def _events(trace: Trace, signals: SignalMap, blocks: Iterator[Lines]) -> Iterat
             if is_bad or position == len(data):
                 break
     if not cycle:
-        raise trace.error("the clock has no edge: give another with --signal clock=SIGNAL")
+        raise trace.error("the clock has no edge: give another with `signals=clock=SIGNAL`")
 
 
 @kernel

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from simulator_adapters.adapter import ReadOptions
 from streamminer.errors import UsageError
 
 if TYPE_CHECKING:
-    from streamminer.events import Stream
+    from streamminer.events import Batch, Stream
 
 DEBUG_FLAGS = "Exec,ExecFlags,Cache,Commit,Branch"
 _BINARY = re.compile(r"gem5([-_.][\w.-]*)?")
@@ -42,19 +43,18 @@ class Gem5Log:
     fifo: Path
     folder: Path
     title: str
-    options: dict[str, Any]
+    options: ReadOptions
 
     def stream(self, finished: Callable[[], bool]) -> Stream:
         """The events, until `finished()` says that gem5 has exited and the FIFO is drained."""
-        from simulator_adapters.adapter import ReadOptions
         from simulator_adapters.formats import stream_of
         from simulator_adapters.io.trace import Trace
 
-        trace = Trace(self.fifo, replace(ReadOptions(**self.options), format="gem5"), finished)
+        trace = Trace(self.fifo, replace(self.options, format="gem5"), finished)
         trace.name, trace.source.name, trace.folder = "gem5's log", self.title, self.folder
         stream = stream_of(trace)
 
-        def batches(events: Iterator[Any]) -> Iterator[Any]:
+        def batches(events: Iterator[Batch]) -> Iterator[Batch]:
             yield from events
             if not trace.head:
                 raise trace.error("it is empty: check that the script starts a simulation, and any --debug-start")
@@ -64,8 +64,8 @@ class Gem5Log:
 
 
 @contextmanager
-def gem5_log(command: Sequence[str], **options: Any) -> Iterator[Gem5Log]:
-    """A private FIFO for the block's duration. `options` are those of `open_trace`."""
+def gem5_log(command: Sequence[str], options: ReadOptions | None = None) -> Iterator[Gem5Log]:
+    """A private FIFO for the block's duration."""
     index = _binary_index(command)
     if index is None:
         raise UsageError(f"{command[0]} is not gem5")
@@ -73,7 +73,7 @@ def gem5_log(command: Sequence[str], **options: Any) -> Iterator[Gem5Log]:
         raise UsageError(f"{command[index]} is built without tracing: use gem5.opt")
     script = next((at for at in range(index, len(command)) if command[at].endswith(".py")), len(command))
     if any(word.startswith("--debug-file") for word in command[index:script]):
-        raise UsageError("leave out gem5's --debug-file: its log goes to streamminer, and --record keeps the events")
+        raise UsageError("leave out gem5's --debug-file: its log goes to streamminer, and `record` keeps the events")
     chosen = re.findall(r"\0(?:--outdir[=\0]|-d\0?)([^\0]+)", "\0".join(command[index:script]))
     outdir = Path(chosen[-1] if chosen else "m5out")
     with tempfile.TemporaryDirectory(prefix="streamminer-") as folder:
@@ -82,4 +82,6 @@ def gem5_log(command: Sequence[str], **options: Any) -> Iterator[Gem5Log]:
         # gem5 takes its own options before the script, and adds up repeated --debug-flags.
         added = [f"--debug-flags={DEBUG_FLAGS}", f"--debug-file={fifo}"]
         title = " ".join(Path(word).name for word in (command[index], *command[script : script + 1]))
-        yield Gem5Log([*command[: index + 1], *added, *command[index + 1 :]], fifo, outdir, title, options)
+        yield Gem5Log(
+            [*command[: index + 1], *added, *command[index + 1 :]], fifo, outdir, title, options or ReadOptions()
+        )

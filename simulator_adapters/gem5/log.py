@@ -168,7 +168,7 @@ class _DebugLog:
                 following = np.minimum(rows + 1, len(records) - 1)
                 pcs = records["pc"][following] * (kinds[following] == LineKind.REDIRECT)
             for event in (name, "squash"):
-                self._buffer.add(event, records["tick"][rows], pcs, 0, records["core"][rows])
+                self._buffer.add(event, records["tick"][rows], pcs=pcs, cores=records["core"][rows])
 
     def _reached_tick(self, now: int) -> int:
         """O3PipeView records that wait for their turn lag behind the rest of the log."""
@@ -187,7 +187,7 @@ class _DebugLog:
 
 
 class CycleLength:
-    """Takes `--clock-period`, or else the greatest common divisor of the steps between the fastest core's first ticks.
+    """Takes `clock_period`, or else the greatest common divisor of the steps between the fastest core's first ticks.
 
     That is a multiple of the period if no step is a single cycle, which the run's `config.ini` can show.
     """
@@ -195,7 +195,7 @@ class CycleLength:
     def __init__(self, trace: Trace) -> None:
         given = trace.options.clock_period
         if given is not None and given != int(given):
-            raise UsageError(f"--clock-period {given}: gem5's is a whole number of ticks, such as 500")
+            raise UsageError(f"`clock_period={given}`: gem5's is a whole number of ticks, such as 500")
         self._trace = trace
         self._period = int(given or 0)
         self._edge = 0
@@ -221,7 +221,7 @@ class CycleLength:
             is_doubtful = (is_doubtful and not stated) or bool((np.diff(ticks) % self._period).any())
             self._edge = int(ticks[0]) % self._period if len(ticks) else 0
         if is_doubtful:
-            self._trace.note(f"a cycle was taken to be {self._period} ticks; if it is not, give --clock-period")
+            self._trace.note(f"a cycle was taken to be {self._period} ticks; if it is not, give `clock_period`")
         return self._period
 
 

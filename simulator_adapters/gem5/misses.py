@@ -11,6 +11,7 @@ from simulator_adapters.gem5.records import RECORD
 from simulator_adapters.gem5.units import Unit
 from simulator_adapters.instructions import HORIZON_CYCLES, LOAD, RETIRED, STORE
 from simulator_adapters.io.event_buffer import EventBuffer
+from simulator_adapters.scanning import count_before
 from streamminer.jit import kernel
 
 _ACCESS_CYCLES = 1000  # the longest taken to lie between an access and a retirement that nothing else bounds
@@ -46,13 +47,15 @@ class Misses:
             starts = np.searchsorted(np.maximum.accumulate(retired["tick"]), misses["tick"][rows])
             pcs[rows], settled[rows] = _blame(misses[rows], levels[rows], retired, starts, period)
         settled |= (misses["tick"] < now - HORIZON_CYCLES * period) | (not can_match)
-        count = len(misses) if settled.all() else int(settled.argmin())
+        count = count_before(~settled)
         misses, self._waiting = misses[:count], misses[count:]
         misses["pc"] = pcs[:count]
         _pass_outward(misses, levels, self._lines)
         for unit in np.unique(misses["unit"]).tolist():
             own = misses[misses["unit"] == unit]
-            self._buffer.add(self._units[unit].miss, own["tick"], own["pc"], own["address"], own["core"])
+            self._buffer.add(
+                self._units[unit].miss, own["tick"], pcs=own["pc"], values=own["address"], cores=own["core"]
+            )
         oldest = min(now, now if self.settled_tick is None else self.settled_tick) - _ACCESS_CYCLES * period
         self._retired = {core: rows.compress(rows["tick"] >= oldest) for core, rows in self._retired.items()}
 

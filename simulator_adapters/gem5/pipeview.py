@@ -68,6 +68,6 @@ class PipeView:
         is_branch = survivors["traits"] & CONTROL != 0
         completed = survivors["address"].astype(np.int64)
         ticks = np.where(is_branch & (completed != 0), completed, survivors["tick"])
-        self._buffer.add("squash", ticks, survivors["pc"], inferred=True)
+        self._buffer.add("squash", ticks, pcs=survivors["pc"], inferred=True)
         if self.infers_mispredictions:
-            self._buffer.add("mispredict", ticks[is_branch], survivors["pc"][is_branch], inferred=True)
+            self._buffer.add("mispredict", ticks[is_branch], pcs=survivors["pc"][is_branch], inferred=True)

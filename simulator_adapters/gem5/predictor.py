@@ -18,7 +18,8 @@ def add_branches(buffer: EventBuffer, branches: np.ndarray) -> None:
         "branch_backward": is_taken,
     }
     kinds = np.select(list(cases.values()), [INSTRUCTION_TYPES.index(name) for name in cases])
-    buffer.add(kinds, branches["tick"], branches["pc"], branches["address"] * is_taken, branches["core"])
+    targets = branches["address"] * is_taken
+    buffer.add(kinds, branches["tick"], pcs=branches["pc"], values=targets, cores=branches["core"])
 
 
 class Corrections:
@@ -48,4 +49,4 @@ class Corrections:
         corrections, deciders = corrections[is_decided], deciders[is_decided]
         commits = branches["sequence"][deciders] == corrections["sequence"]
         firsts = corrections[commits][np.sort(np.unique(deciders[commits], return_index=True)[1])]
-        self._buffer.add("mispredict", firsts["tick"], firsts["pc"], 0, firsts["core"])
+        self._buffer.add("mispredict", firsts["tick"], pcs=firsts["pc"], cores=firsts["core"])

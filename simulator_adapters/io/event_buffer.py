@@ -7,17 +7,9 @@ import numpy as np
 from simulator_adapters.io.trace import Trace
 from streamminer.events import MAX_TYPES, Batch, TypeTable
 from streamminer.events.ordering import Reorderer
+from streamminer.events.vocabulary import types_with
 
-INSTRUCTION_TYPES = (
-    "commit",
-    "load",
-    "store",
-    "call",
-    "return",
-    "branch_forward",
-    "branch_backward",
-    "branch_not_taken",
-)
+INSTRUCTION_TYPES = types_with("commit", "access", "branch")
 
 
 class EventBuffer:
@@ -40,15 +32,9 @@ class EventBuffer:
         self.events = 0
 
     def add(
-        self,
-        kind: str | np.ndarray,
-        ticks: np.ndarray,
-        pcs: np.ndarray | int = 0,
-        values: np.ndarray | int = 0,
-        cores: np.ndarray | int = 0,
-        inferred: bool = False,
+        self, kind: str | np.ndarray, ticks: np.ndarray, *, inferred: bool = False, **columns: np.ndarray | int
     ) -> None:
-        """Add events of one type, or with indexes into `INSTRUCTION_TYPES`."""
+        """Add events of one type, or with indexes into `INSTRUCTION_TYPES`. `columns` are any of a `Batch`'s."""
         if not len(ticks):
             return
         if inferred and isinstance(kind, str):
@@ -58,9 +44,10 @@ class EventBuffer:
         if late := int(np.count_nonzero(cycles < self._held.released)):
             self._note_late(late)
             cycles = np.maximum(cycles, self._held.released)
-        types, pcs, values, cores = (np.broadcast_to(column, len(ticks)) for column in (types, pcs, values, cores))
-        self._has_cores |= bool(cores.any())
-        self._held.add(Batch(cycles, types, (), pcs, values, cores))
+        given: dict[str, np.ndarray | int] = {"types": types, "pcs": 0, "values": 0, "cores": 0, **columns}
+        full = {name: np.broadcast_to(column, len(ticks)) for name, column in given.items()}
+        self._has_cores |= bool(full["cores"].any())
+        self._held.add(Batch(cycles, names=(), **full))
         self.events += len(ticks)
 
     def mark_inferred(self, *names: str) -> None:

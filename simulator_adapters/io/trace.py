@@ -4,7 +4,7 @@ import codecs
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,7 +13,7 @@ import numpy as np
 
 from simulator_adapters.adapter import ReadOptions
 from simulator_adapters.io.chunks import InputFile
-from streamminer.errors import StreamMinerError
+from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Source, Status, reuse_large_blocks
 
 HEAD_BYTES = 1 << 16
@@ -70,6 +70,16 @@ class Trace:
     def error(self, cause: str, line: int | None = None) -> StreamMinerError:
         """The error to raise for bad input. `cause` should end with what to do."""
         return StreamMinerError(f"{self.name}: {cause}" if line is None else f"{self.name}:{line}: {cause}")
+
+    @contextmanager
+    def naming_errors(self, line: int | None = None) -> Iterator[None]:
+        """Put the trace's name before the errors of code that does not know it."""
+        try:
+            yield
+        except UsageError:
+            raise
+        except StreamMinerError as error:
+            raise self.error(str(error), line) from None
 
     def note(self, text: str) -> None:
         """Show `text` with the results, once."""
@@ -178,3 +188,8 @@ class Trace:
         except Exception as error:  # each decompressor has error classes of its own
             self._failure = self.error(f"damaged or unreadable ({error}): copy or compress it again")
         return None
+
+
+def open_file(path: str | Path) -> AbstractContextManager[Trace]:
+    """A file that belongs with a trace, or is read whole, for a `with` block."""
+    return closing(Trace(path, ReadOptions()).with_head())

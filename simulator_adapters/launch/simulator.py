@@ -63,7 +63,7 @@ class Simulator:
         if not shutil.which(self._command[0]):
             raise StreamMinerError(f"{self._command[0]}: no such program, or it cannot be run: give its path")
         if is_gem5(self._command):
-            with gem5_log(self._command, **options):  # refuses an impossible command here, as bad usage
+            with gem5_log(self._command):  # refuses an impossible command here, as bad usage
                 pass
         if is_listening(resolve_endpoint(self.endpoint, bool(keys or os.environ.get(KEYS_VARIABLE)))):
             raise StreamMinerError(f"{self.endpoint}: another program is listening there: choose another endpoint")

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from simulator_adapters.adapter import ReadOptions
 from simulator_adapters.gem5.launch import Gem5Log, gem5_log, is_gem5
 from streamminer.errors import StreamMinerError
 
@@ -62,7 +63,7 @@ def supervise(folder: Path) -> None:
     (folder / "process").write_text(str(os.getpid()))
     watched, abandoned, status, relay = True, False, None, None
     with ExitStack() as stack:
-        log = stack.enter_context(gem5_log(job.command, **job.options)) if is_gem5(job.command) else None
+        log = stack.enter_context(gem5_log(job.command, ReadOptions(**job.options))) if is_gem5(job.command) else None
         spare_reader = os.open(log.fifo, os.O_RDONLY | os.O_NONBLOCK) if log else -1
         process = subprocess.Popen(log.command if log else job.command)
         if log:

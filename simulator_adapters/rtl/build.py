@@ -32,7 +32,7 @@ def executable() -> Path:
     package = find_spec("pythondata_cpu_vexriscv")
     if package is None or package.origin is None:
         advice = "pip install pythondata-cpu-vexriscv" + ("" if shutil.which("verilator") else f", and {INSTALL}")
-        raise StreamMinerError(f"--machine vexriscv needs the core's Verilog: {advice}")
+        raise StreamMinerError(f"`machine=vexriscv` needs the core's Verilog: {advice}")
     sources = [*HARNESS, HEADER, Path(package.origin).parent / "verilog" / VERILOG]
     hashed = hashlib.sha256(repr(COMMAND).encode() + b"".join(source.read_bytes() for source in sources))
     path = user_cache_path("streamminer") / f"vexriscv-{hashed.hexdigest()[:16]}"
@@ -44,7 +44,7 @@ def executable() -> Path:
 
 def _build(sources: list[Path], path: Path) -> None:
     if not shutil.which("verilator"):
-        raise StreamMinerError(f"--machine vexriscv needs Verilator: {INSTALL}")
+        raise StreamMinerError(f"`machine=vexriscv` needs Verilator: {INSTALL}")
     print("streamminer: building VexRiscv with Verilator; later runs reuse it", file=sys.stderr)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="streamminer-") as folder:

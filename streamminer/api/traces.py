@@ -112,8 +112,8 @@ def convert(trace: Trace, options: Converting) -> int:
 
     A pipe or a simulator cannot be read twice, so a stop or a failure ends its output early instead of cancelling it.
     """
+    from replay_tools.conversion import write_events
     from replay_tools.recording import write_recording
-    from replay_tools.tables import write_events
 
     output = str(options.given("output"))
     suffix, compression = suffixes(output)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,14 +12,32 @@ from streamminer.errors import StreamMinerError
 
 MAX_TYPES = 65_535
 
-COLUMNS: dict[str, np.dtype] = {
-    "times": np.dtype("<i8"),
-    "types": np.dtype("<u2"),
-    "pcs": np.dtype("<u8"),
-    "values": np.dtype("<u8"),
-    "cores": np.dtype("<u2"),
-    "instructions": np.dtype("<f8"),
+
+@dataclass(frozen=True)
+class Column:
+    """All that the wire, recordings and tables need to know to carry a column of `Batch`.
+
+    Attributes:
+        heading: its name in a table.
+        dtype: its type in memory. Whole numbers travel in the fewest bytes that hold them.
+        strided: it moves in even steps from one run of an instruction to the next, so recordings store those steps.
+            This is part of the format: it cannot change once the column is released.
+    """
+
+    heading: str
+    dtype: np.dtype
+    strided: bool = False
+
+
+COLUMNS = {
+    "times": Column("time", np.dtype("<i8")),
+    "types": Column("type", np.dtype("<u2")),
+    "pcs": Column("pc", np.dtype("<u8")),
+    "values": Column("value", np.dtype("<u8"), strided=True),
+    "cores": Column("core", np.dtype("<u2")),
+    "instructions": Column("instructions", np.dtype("<f8")),
 }
+"""A new column is a line here and a field of `Batch`. It is optional, and 0 where unknown."""
 
 Functions = list[tuple[int, int, str]]
 """The start address, size in bytes and name of each function of a program."""
@@ -52,7 +70,7 @@ class Batch:
 
     def __post_init__(self) -> None:
         for name, column in self.columns().items():
-            view = np.ascontiguousarray(column, COLUMNS[name]).view()
+            view = np.ascontiguousarray(column, COLUMNS[name].dtype).view()
             view.flags.writeable = False
             object.__setattr__(self, name, view)
 
@@ -65,6 +83,10 @@ class Batch:
     def columns(self) -> dict[str, np.ndarray]:
         """The columns this batch has, by name."""
         return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
+
+    def column(self, name: str) -> np.ndarray:
+        """A column, or zeros if this batch lacks it."""
+        return np.zeros(len(self), COLUMNS[name].dtype) if (own := getattr(self, name)) is None else own
 
     def between(self, start: int | None, end: int | None) -> Batch:
         """The events from cycle `start` up to, not including, `end`; None leaves that side open."""
@@ -90,12 +112,8 @@ class Batch:
         """Consecutive batches of one stream as one. A column that only some have is 0 in the others."""
         if len(batches) <= 1:
             return batches[0] if batches else Batch.empty()
-        parts = [batch.columns() for batch in batches]
-        columns = {
-            name: np.concatenate([part.get(name, np.zeros(len(part["times"]), dtype)) for part in parts])
-            for name, dtype in COLUMNS.items()
-            if any(name in part for part in parts)
-        }
+        present = {name for batch in batches for name in batch.columns()}
+        columns = {name: np.concatenate([batch.column(name) for batch in batches]) for name in present}
         return Batch(names=max((batch.names for batch in batches), key=len), **columns)
 
 
@@ -114,7 +132,7 @@ class TypeTable:
             raise StreamMinerError(f"more than {MAX_TYPES:,} event types: check which column holds the type")
         if len(self._ids) > len(self.names):
             self.names = tuple(self._ids)
-        return np.array(found, COLUMNS["types"])
+        return np.array(found, COLUMNS["types"].dtype)
 
 
 @dataclass
@@ -185,6 +203,16 @@ class Stream:
 
     def __iter__(self) -> Iterator[Batch]:
         return iter(self.batches)
+
+
+def then_flush(batches: Iterable[Batch], flush: Callable[[], Batch]) -> Iterator[Batch]:
+    """`batches`, and then the events that their maker still holds, even if it fails part of the way."""
+    try:
+        yield from batches
+    except StreamMinerError:
+        yield flush()
+        raise
+    yield flush()
 
 
 def reuse_large_blocks() -> None:

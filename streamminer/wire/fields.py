@@ -82,18 +82,19 @@ def checked_names(names: list[Any]) -> tuple[str, ...]:
 
 
 def narrowest(column: np.ndarray) -> np.dtype:
-    """The smallest little-endian unsigned type that holds all of a column."""
-    return np.min_scalar_type(column.max()).newbyteorder("<")
+    """The smallest little-endian unsigned type that holds all of a column. Floats stay as they are."""
+    return column.dtype if column.dtype.kind == "f" else np.min_scalar_type(column.max()).newbyteorder("<")
 
 
 def raw_column(name: str, data: bytes, events: int) -> np.ndarray:
     """A column as it was sent or stored, whose width follows from its length."""
-    width, rest = divmod(len(data), events)
-    if rest or width not in ((8,) if name == "instructions" else (1, 2, 4, 8)) or width > COLUMNS[name].itemsize:
+    full, (width, rest) = COLUMNS[name].dtype, divmod(len(data), events)
+    is_float = full.kind == "f"
+    if rest or width not in ((full.itemsize,) if is_float else (1, 2, 4, 8)) or width > full.itemsize:
         raise MalformedError(f'"{name}" has {len(data):,} bytes for {events:,} events')
-    column = np.frombuffer(data, COLUMNS[name] if name == "instructions" else f"<u{width}")
-    if name == "instructions" and not 0 <= column.min() <= column.max() < 2.0**63:
-        raise MalformedError('"instructions" holds a negative number, or one that is not finite')
+    column = np.frombuffer(data, full if is_float else f"<u{width}")
+    if is_float and not 0 <= column.min() <= column.max() < 2.0**63:
+        raise MalformedError(f'"{name}" holds a negative number, or one that is not finite')
     return column
 
 

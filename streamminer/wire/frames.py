@@ -52,11 +52,7 @@ def encode_batch(columns: dict[str, np.ndarray], named: int, run_id: str, positi
     width = narrowest(times[-1:] - times[:1])
     offsets = times.astype(width)
     offsets -= offsets[0]
-    narrow = {
-        name: column if name == "instructions" else column.astype(narrowest(column), copy=False)
-        for name, column in columns.items()
-        if name != "times"
-    }
+    narrow = {name: own.astype(narrowest(own), copy=False) for name, own in columns.items() if name != "times"}
     return encode(
         "batch",
         run_id,
@@ -109,7 +105,7 @@ def decode_batch(fields: dict[str, Any]) -> Packet:
 def widen(packets: Sequence[Packet], names: tuple[str, ...]) -> Batch:
     """Packets that have the same columns as one batch."""
     columns = {
-        name: np.concatenate([packet.columns[name] for packet in packets], dtype=COLUMNS[name], casting="unsafe")
+        name: np.concatenate([packet.columns[name] for packet in packets], dtype=COLUMNS[name].dtype, casting="unsafe")
         for name in packets[0].columns
     }
     row = 0

@@ -19,7 +19,9 @@ from streamminer.wire.endpoints import load_keys, resolve_endpoint
 from streamminer.wire.fields import checked_names, source_fields, status_fields
 from streamminer.wire.sockets import PublisherSocket
 
-_ROW = np.dtype([(name, COLUMNS[name]) for name in ("times", "types", "pcs", "values", "cores")])
+_EMITTED = ("times", "types", "pcs", "values", "cores")
+"""The columns that `emit` has an argument for, in order. `publish` sends any column."""
+_ROW = np.dtype([(name, COLUMNS[name].dtype) for name in _EMITTED])
 _pack_row = struct.Struct("<qHQQH").pack
 _FULL_BYTES = frames.BATCH_EVENTS * _ROW.itemsize
 _PARTING_SECONDS = 1.0
@@ -112,7 +114,7 @@ class Publisher:
             raise StreamMinerError(f"the batch from cycle {batch.times[0]:,} has a type without a name")
         if batch.names != self._mapped[0]:
             ids = [self._ids[name] if name in self._ids else self._add_type(name) for name in batch.names]
-            self._mapped = batch.names, None if ids == list(range(len(ids))) else np.array(ids, COLUMNS["types"])
+            self._mapped = batch.names, None if ids == list(range(len(ids))) else np.array(ids, _ROW["types"])
         if self._mapped[1] is not None:
             columns["types"] = self._mapped[1][batch.types]
         self._last_cycle = int(batch.times[-1])
@@ -202,8 +204,8 @@ class Publisher:
         taken = self._rows[:]
         del self._rows[: len(taken)]
         rows = np.frombuffer(taken, _ROW)
-        self._row_columns.update(name for name in ("pcs", "values", "cores") if rows[name].any())
-        return {name: rows[name].copy() for name in COLUMNS if name in self._row_columns}
+        self._row_columns.update(name for name in _EMITTED if rows[name].any())
+        return {name: rows[name].copy() for name in _EMITTED if name in self._row_columns}
 
     def _send_rows(self) -> None:
         if self._rows:

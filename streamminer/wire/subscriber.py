@@ -232,7 +232,7 @@ class Subscriber:
         """The miner before this one may be dead without the publisher knowing it yet."""
         self._busy_since = self._busy_since or time.monotonic()
         if time.monotonic() - self._busy_since > _GRACE_SECONDS:
-            raise StreamMinerError(f"{self.endpoint}: another miner is attached: add --viewer to look on")
+            raise StreamMinerError(f"{self.endpoint}: another miner is attached: add `viewer` to look on")
         time.sleep(_POLL_MILLISECONDS / 1000)
         self._socket.subscribe_again()
 

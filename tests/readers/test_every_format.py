@@ -7,14 +7,14 @@ import lzma
 import random
 
 import pytest
-import zstandard
 
 from simulator_adapters import open_trace
 from streamminer.errors import StreamMinerError
+from streamminer.events.spool import zstd
 from tests.readers.samples import EVERY_FORMAT, events, load
 
 TEXT_FORMATS = [name for name, (content, _) in EVERY_FORMAT.items() if isinstance(content, str)]
-COMPRESSORS = [gzip.compress, lzma.compress, bz2.compress, zstandard.compress]
+COMPRESSORS = [gzip.compress, lzma.compress, bz2.compress, zstd.compress]
 SPLINTERS = [b"\n", b"\0", b'"', b"-", b"9" * 25, b"0x", b":", b" ", b"\t", b"#", b"\xff", b"[", b".", b"e99", b"$"]
 
 

@@ -10,12 +10,12 @@ import sys
 import threading
 
 import pytest
-import zstandard
 
 from replay_tools.recording import write_recording
 from simulator_adapters import formats, open_trace
 from simulator_adapters.io.trace import MAX_LINE_BYTES
 from streamminer.errors import StreamMinerError, UsageError
+from streamminer.events.spool import zstd
 from tests.readers.samples import EVERY_FORMAT, events, gem5_o3, load, totals, until_refused
 from tests.running import last_json, streamminer
 
@@ -40,7 +40,7 @@ def test_progress_rises_to_the_end(saved, tiny_blocks):
     assert shares == sorted(shares) and shares[0] < 0.5 and shares[-1] == 1
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, zstandard.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, zstd.compress])
 def test_cut_off_compressed_data_gives_whole_lines_only(saved, compress):
     whole, packed = events(load(saved(LONG))[1]), compress(LONG)
     stream, batch = load(saved(packed[: len(packed) * 3 // 4]))
@@ -99,7 +99,7 @@ def test_a_growing_compressed_file_shows_what_was_flushed(tmp_path):
             assert next_events(batches) == [(time, "a")]
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, bz2.compress, zstandard.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, bz2.compress, zstd.compress])
 def test_joined_compressed_files_in_small_chunks(saved, tiny_blocks, compress):
     whole = events(load(saved(LONG))[1])
     tiny_blocks(5000)
@@ -125,11 +125,11 @@ def test_recordings_open_like_any_trace(saved, tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (bytes(range(256)) * 4, "unknown format: give --format"),
+        (bytes(range(256)) * 4, "unknown format: give `format`"),
         ("1 a\n".encode("utf-16"), "UTF-16"),
         (b"\x7fELF\2\1\1" + bytes(100), "a program, not a trace"),
         ("Dear reader,\nthis is prose.\n", "give --format"),
-        ("14 12 0.5\n3 12 1.5\n", "--format maden-cycles"),
+        ("14 12 0.5\n3 12 1.5\n", "`format=maden-cycles`"),
         ('[\n {"time": 1, "type": "a"}\n]\n', "one event to a line"),
         pytest.param(b"1 a\n2 " + b"b" * (MAX_LINE_BYTES + 9), ":2: a line longer than 16 MB", id="long line"),
     ],

@@ -24,7 +24,7 @@ def test_own_patterns_replace_the_usual_ones(saved):
     found = totals(load(saved(KANATA), labels=["trouble=^(i-cache|Br)", "never=^L"])[1])
     assert found["trouble"] == 2 and not found.keys() & {"never", "l1i_miss"}
     for label in ("trouble", "trouble=("):
-        with pytest.raises(UsageError, match="--label"):
+        with pytest.raises(UsageError, match="`labels="):
             load(saved(KANATA), labels=[label])
 
 

@@ -64,7 +64,7 @@ def test_real_heartbeats_give_champsim_s_own_ipc(shared):
 def test_blocks_are_keyed_by_address_when_the_pc_file_is_there(saved):
     path = saved("T:1:20 :2:80 \n\n# a comment\nT:2:50   :3:51\n", "bb.out.7")
     stream, batch = load(path)
-    assert batch.pcs.tolist() == [1, 2, 2, 3] and "--pc-file" in stream.status.notes[0]
+    assert batch.pcs.tolist() == [1, 2, 2, 3] and "`pc_file`" in stream.status.notes[0]
     saved(gzip.compress(b"F:2:4010:main\nF:1:4000:main\nF:3:4020:std::sort\n"), "pc.out.7.gz")
     stream, batch = load(path)
     assert events(batch, "pcs", "values") == [

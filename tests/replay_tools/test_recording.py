@@ -11,12 +11,12 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import pytest
-import zstandard
 
 from replay_tools.journal import Journal
 from replay_tools.recording import Recording, read_recording, write_recording
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Status, Stream
+from streamminer.events.spool import zstd
 from tests.wire.runs import assert_same, looping_run
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "recording_v1.smr"
@@ -41,7 +41,7 @@ def frames_of(data):
 
 def naive_rows(data):
     """Each event as (time, name, pc, value), decoded by the manual."""
-    unpack = zstandard.ZstdDecompressor().decompress
+    unpack = zstd.decompress
     for start, end, (_, _, kind, events, _, time, *_) in frames_of(data):
         if kind == 2:
             parts = {key: unpack(part) for key, part in msgpack.unpackb(data[start + HEADER.size : end]).items()}
@@ -92,14 +92,13 @@ def test_any_columns_widths_and_boundaries_come_back(tmp_path, monkeypatch, seed
     assert (recording.events, recording.first_cycle, recording.last_cycle) == (500, times[0], times[-1])
     for start, end in np.sort(rng.choice(times, (5, 2)) + rng.integers(-1, 2, (5, 2))).tolist():
         assert_same(recording.read(start, end), run[(start <= times) & (times < end)])
-        assert recording.events_before(start) == np.count_nonzero(times < start)
     shards = [Batch.join(list(recording.read(*span))) for span in pairwise(recording.split(4))]
     assert_same(shards, run)
 
 
 def test_split_is_even(small):
     recording = Recording(small[1])
-    assert np.allclose([recording.events_before(edge) for edge in recording.split(4)], range(0, 1001, 250), atol=8)
+    assert np.allclose(np.searchsorted(small[0].times, recording.split(4)), range(0, 1001, 250), atol=8)
 
 
 def test_empty_recording(tmp_path):
@@ -160,7 +159,7 @@ def reframed(header, payload):
 
 
 def test_fuzzed_frames_with_right_checksums_never_crash(small):
-    rng, compress = random.Random(1), zstandard.ZstdCompressor().compress
+    rng, compress = random.Random(1), zstd.compress
     frames = list(frames_of(data := small[1].read_bytes()))
     strange = [None, 1, "x", b"", [], {}, compress(bytes(1 << 20)), compress(b"\x91\x01"), compress(b"\x80")]
     strange += [compress(rng.randbytes(100 * width)) for width in (0, 1, 2, 3, 4, 8)]

@@ -42,8 +42,7 @@ def assert_same(found, expected):
     assert len(found) == len(expected)
     assert np.array_equal(np.array(found.names, object)[found.types], np.array(expected.names, object)[expected.types])
     for name in set(COLUMNS) - {"types"}:
-        zeros = np.zeros(len(found), COLUMNS[name])
-        assert np.array_equal(found.columns().get(name, zeros), expected.columns().get(name, zeros)), name
+        assert np.array_equal(found.column(name), expected.column(name)), name
 
 
 def results(report):
