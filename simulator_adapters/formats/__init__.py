@@ -103,7 +103,7 @@ def _adapter(name: str, reader: str, recognises: Callable[[bytes], object], seri
 # The first that recognises a trace reads it, so the least particular come last.
 BUILT_IN = (
     _adapter("recording", "formats.recordings:read", lambda head: head.startswith(b"\x89SMR")),
-    _adapter("parquet", "tables.typed:read_parquet", lambda head: head.startswith(b"PAR1")),
+    _adapter("parquet", "formats.tables:read_parquet", lambda head: head.startswith(b"PAR1")),
     _adapter("maden-binary", "formats.maden:read_control_flow", _is_control_flow),
     _adapter("champsim", "formats.champsim:read", _is_champsim),
     _adapter("kanata", "formats.kanata:read", _has_line(rb"Kanata[ \t]+\d")),
@@ -114,11 +114,11 @@ BUILT_IN = (
     _adapter("spike", "formats.spike:read", _has_line(rb"(?:[:(]\S* )*core +\d+: ")),
     _adapter("lackey", "formats.lackey:read", _has_line(rb"==\d+== Lackey|I  [0-9a-f]+,\d")),
     _adapter("bbv", "formats.block_vectors:read", _has_line(rb"T:\d+:\d"), series=True),
-    _adapter("jsonl", "tables.typed:read_json_lines", lambda head: re.match(rb'\s*(\[\s*)?\{\s*"', head)),
+    _adapter("jsonl", "formats.tables:read_json_lines", lambda head: re.match(rb'\s*(\[\s*)?\{\s*"', head)),
     _adapter("branches", "formats.branches:read", _is_branches),
     _adapter("maden-cycles", "formats.maden:read_cycles", _is_cycles),
     _adapter("maden-blocks", "formats.maden:read_block_events", _is_blocks),
-    _adapter("table", "tables.delimited:read", lambda head: b"\0" not in head),
+    _adapter("table", "formats.tables:read_text", lambda head: b"\0" not in head),
 )
 ALIASES = {"csv": "table", "tsv": "table", "text": "table", "o3pipeview": "gem5", "maden-runs": "maden-cycles"}
 
@@ -219,7 +219,7 @@ def _is_telling(trace: Trace) -> bool:
     except StreamMinerError:
         return False
     if adapter and adapter.name == "table":
-        from simulator_adapters.tables.layout import has_layout
+        from simulator_adapters.formats.tables import starts_table
 
-        return has_layout(head, trace.options)
+        return starts_table(trace, head)
     return adapter is not None

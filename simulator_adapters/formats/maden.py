@@ -18,6 +18,14 @@ _CODES = {"C": "call", "R": "return", "F": "branch_forward", "B": "branch_backwa
 _WRAP = 1 << 32
 
 
+def _ipc(word: str) -> float:
+    """NaN for a word that is no number. A missing one is 0."""
+    try:
+        return 0.0 if word.lower() in cells.MISSING else float(word.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
 def _cycle_lines(trace: Trace, types: Vocabulary) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """For each block: its types, the line each is on (from 0), each line's IPC, and each line's number."""
     for block in trace.lines(complete=rb"(.*\s)?\d*\.\d+|(.*\s)?\d"):
@@ -26,7 +34,8 @@ def _cycle_lines(trace: Trace, types: Vocabulary) -> Iterator[tuple[np.ndarray, 
         is_last = np.diff(owners, append=len(lines)) > 0
         spellings = Vocabulary()
         spelled = spellings.ids(words[is_last])
-        ipcs, unreadable = cells.from_texts("instructions", spellings.words)
+        ipcs = np.array(list(map(_ipc, spellings.words)), float)
+        unreadable = ~(np.isfinite(ipcs) & (ipcs >= 0))
         ids, owners = types.ids(words[~is_last]), owners[~is_last]
         is_bad = unreadable[spelled]
         is_bad[owners[ids >= MAX_TYPES]] = True

@@ -47,6 +47,7 @@ class InputFile:
         self._is_file = stat.S_ISREG(details.st_mode)
         self._size_bytes = details.st_size
         self._read_bytes = 0
+        self.chunk_bytes = CHUNK_BYTES
         self.is_live = not self._is_file or finished is not None
         with suppress(OSError, AttributeError):  # a roomy pipe, where the system allows, holds the writer up less
             fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, 1 << 20)
@@ -55,7 +56,7 @@ class InputFile:
         self._file.close()
 
     def chunks(self, status: Status) -> Generator[bytes, None, None]:
-        """About `CHUNK_BYTES` at a time. A live input gives what it has, even nothing, every `IDLE_SECONDS`.
+        """About `chunk_bytes` at a time. A live input gives what it has, even nothing, every `IDLE_SECONDS`.
 
         All sound bytes come before an error; `EOFError` means that compressed data was cut off.
         """
@@ -73,7 +74,7 @@ class InputFile:
                     status.state = "waiting"
                 if not self.is_live:
                     status.progress = min(1.0, (self._read_bytes - unused_bytes) / max(self._size_bytes, 1))
-                if size >= CHUNK_BYTES or (self.is_live and now - given >= IDLE_SECONDS):
+                if size >= self.chunk_bytes or (self.is_live and now - given >= IDLE_SECONDS):
                     chunk, gathered, size = b"".join(gathered), [], 0
                     yield chunk
                     given = time.monotonic()
@@ -88,7 +89,7 @@ class InputFile:
         poller.register(self._file, select.POLLIN)
         while True:
             was_finished = self._finished is not None and self._finished()
-            piece = self._file.read(CHUNK_BYTES) if poller.poll(_POLL_SECONDS * 1000) else None
+            piece = self._file.read(self.chunk_bytes) if poller.poll(_POLL_SECONDS * 1000) else None
             if not piece and (was_finished or (piece is not None and self._finished is None)):
                 return
             self._read_bytes += len(piece or b"")

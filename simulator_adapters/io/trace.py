@@ -38,6 +38,13 @@ class Lines:
         """The number of the line that holds this byte."""
         return self.first_line + self.data.count(b"\n", 0, offset)
 
+    def from_line(self, number: int) -> "Lines":
+        """The lines from the one with this number on."""
+        if number <= self.first_line:
+            return self
+        *skipped, rest = self.data.split(b"\n", number - self.first_line)
+        return Lines(rest, self.first_line + len(skipped), self.unfinished)
+
 
 class Trace:
     """A trace, to be read once through `blocks`, `lines`, `records` or `as_file`.
@@ -105,6 +112,10 @@ class Trace:
         while self.extend_head():
             pass
         return self
+
+    def double_blocks(self) -> None:
+        """For a reader that pays much for each block, whatever its size."""
+        self._input.chunk_bytes *= 2
 
     def finish_empty(self) -> None:
         """End a trace that gave no bytes, raising the reason if it was not simply empty."""

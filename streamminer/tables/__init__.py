@@ -1,1 +1,5 @@
-"""Rows of any table as events: what text files, Parquet and data frames have in common."""
+"""Tables in and out.
+
+Text is cut into columns by `layout` and `reading`. From there, text, JSON Lines, Parquet, data frames and arrays all
+become events in `frames`. polars is imported only once it is needed, which plain arrays and lists never do.
+"""

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
 from streamminer.errors import StreamMinerError, UsageError
+from streamminer.events import COLUMNS
 
-ROLES = ("time", "type", "pc", "value", "core", "end", "duration", "instructions")
+BATCH_COLUMNS = {column.heading: name for name, column in COLUMNS.items()}
+"""The column of a `Batch` that each role fills."""
+ROLES = (*BATCH_COLUMNS, "end", "duration")
 POSITION = "position"
-Choices = Mapping[str, str | int | None]
 
 # For each role, groups of names from the most to the least telling.
-_USUAL_NAMES = {
+_USUAL_NAMES: dict[str, tuple[str, ...]] = {role: (role,) for role in BATCH_COLUMNS} | {
     "time": (
         "cycle cycles",
         "time times timestamp tick ticks",
@@ -26,47 +30,75 @@ _USUAL_NAMES = {
     "pc": ("pc pcs programcounter",),
     "value": ("value values", "address addr", "latency"),
     "core": ("core cores coreid", "cpu cpuid hart"),
-    "instructions": ("instructions",),
 }
+_TIMES_AND_TYPES = frozenset(" ".join(_USUAL_NAMES["time"] + _USUAL_NAMES["type"]).split())
 
 
+@dataclass(frozen=True)
+class Choices:
+    """What the user said of a table.
+
+    Attributes:
+        columns: for any of `ROLES`, a column's name, its number from 1, "none", or "position" for the time.
+        clock_period: the length of a cycle in the time column's unit, which is the second for dates.
+        option_suffix: follows a role in the name of the option that picks its column.
+    """
+
+    columns: Mapping[str, str | int | None]
+    clock_period: float | None = None
+    sort_by_time: bool = False
+    option_suffix: str = ""
+
+    def has(self, role: str) -> bool:
+        return self.columns.get(role) is not None
+
+    def option(self, role: str, value: str = "") -> str:
+        """The option as a message names it."""
+        return f"`{role}{self.option_suffix}{value and '='}{value}`"
+
+
+@lru_cache(maxsize=1024)
 def _plain(name: str) -> str:
     """A name without its letter case, punctuation or unit in brackets."""
-    return re.sub(r"[(\[\uff08].*|[\W_]", "", name.casefold())
+    return re.sub(r"[(\[\uff08].*|[\W_]", "", name[:200].casefold())
 
 
 def is_usual_name(name: str) -> bool:
-    return any(_plain(name) in group.split() for role in ("time", "type") for group in _USUAL_NAMES[role])
+    """Whether a column of this name would be taken for the time or the type."""
+    return _plain(name) in _TIMES_AND_TYPES
 
 
 def find_columns(names: Sequence[str], choices: Choices) -> dict[str, int]:
     """The index of the column for each of `ROLES` that the table has; there is no "time" if position serves.
 
-    A choice is a name, a number from 1, "none", or "position" for the time. Roles without a choice are found by
-    their usual names, except "end" and "duration". Without `names`, the time and the type come first.
+    Roles without a choice are found by their usual names, except "end" and "duration".
+    Without `names`, the time and the type come first.
     """
-    if choices.get("end") is not None and choices.get("duration") is not None:
-        raise UsageError("give --end-column or --duration-column, not both")
-    chosen = {role: _chosen(names, role, str(choice)) for role, choice in choices.items() if choice is not None}
+    if choices.has("end") and choices.has("duration"):
+        raise UsageError(f"give {choices.option('end')} or {choices.option('duration')}, not both")
+    chosen = {role: _chosen(names, role, choices) for role in choices.columns if choices.has(role)}
     found = {role: index for role, index in chosen.items() if index is not None}
     if len(set(found.values())) < len(found):
-        raise UsageError("two --*-column options name the same column")
-    for role in _USUAL_NAMES:
-        if role in chosen:
-            continue
-        if names:
-            index = _usual(names, role, set(found.values()))
-        else:
-            index = min(set(range(len(ROLES))) - set(found.values())) if role in ("time", "type") else None
-        if index is not None:
-            found[role] = index
-        elif role in ("time", "type"):
-            also = ", or give --time-column position to use the row number" if role == "time" else ""
-            raise StreamMinerError(f"no {role} column among {_listed(names)}: pick it with --{role}-column{also}")
+        raise UsageError(f"two of {', '.join(map(choices.option, found))} name the same column")
+    for role in (role for role in _USUAL_NAMES if role not in chosen):
+        is_needed = role in ("time", "type")
+        free = [index for index in range(len(names) or len(ROLES)) if index not in found.values()]
+        matches = _usual(names, role, free) if names else free[:is_needed]
+        if is_needed and len(matches) > 1:
+            rivals = _listed([names[index] for index in matches])
+            raise StreamMinerError(f"each of {rivals} could be the {role}: pick one with {choices.option(role)}")
+        if is_needed and not matches:
+            also = f", or give {choices.option(role, POSITION)} to use the row number" * (role == "time")
+            raise StreamMinerError(
+                f"no {role} column among {_listed(names)}: pick it with {choices.option(role)}{also}"
+            )
+        if matches:
+            found[role] = matches[0]
     return found
 
 
-def _chosen(names: Sequence[str], role: str, choice: str) -> int | None:
+def _chosen(names: Sequence[str], role: str, choices: Choices) -> int | None:
+    choice = str(choices.columns[role])
     for spell in (str, _plain):
         matches = [index for index, name in enumerate(names) if spell(name) == spell(choice) != ""]
         if len(matches) == 1:
@@ -76,19 +108,13 @@ def _chosen(names: Sequence[str], role: str, choice: str) -> int | None:
     if choice.isdecimal() and len(choice) < 6 and 1 <= int(choice) <= (len(names) or int(choice)):
         return int(choice) - 1
     known = f"the columns are {_listed(names)}" if names else "there is no header, so give a number from 1"
-    raise StreamMinerError(f"--{role}-column {choice} does not name one column: {known}")
+    raise StreamMinerError(f"{choices.option(role, choice)} does not name one column: {known}")
 
 
-def _usual(names: Sequence[str], role: str, taken: set[int]) -> int | None:
-    free = {index: _plain(name) for index, name in enumerate(names) if index not in taken}
-    for group in _USUAL_NAMES[role]:
-        matches = [index for index, name in free.items() if name in group.split()]
-        if len(matches) > 1 and role in ("time", "type"):
-            rivals = _listed([names[index] for index in matches])
-            raise StreamMinerError(f"each of {rivals} could be the {role}: pick one with --{role}-column")
-        if matches:
-            return matches[0]
-    return None
+def _usual(names: Sequence[str], role: str, free: list[int]) -> list[int]:
+    """The free columns that have the most telling of a role's usual names."""
+    groups = ([index for index in free if _plain(names[index]) in group.split()] for group in _USUAL_NAMES[role])
+    return next(filter(None, groups), [])
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -1,18 +1,25 @@
-"""Events from data frames and arrays."""
+"""Turns the columns of any table, data frame or set of arrays into events in time order."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from streamminer.errors import StreamMinerError
-from streamminer.events import Batch, TypeTable
+from streamminer.events import MAX_TYPES, Batch, TypeTable, then_flush
+from streamminer.events.ordering import Reorderer, sort_all
 from streamminer.tables import cells
-from streamminer.tables.columns import Choices, find_columns
-from streamminer.tables.rows import NEVER, Rows, events_of
+from streamminer.tables.cells import NEVER
+from streamminer.tables.columns import BATCH_COLUMNS, Choices, find_columns
 
-_SAMPLE_ROWS = 200
-_DENSE_RANGE = 1 << 16
+MAX_NAME_LENGTH = 1024
+SAMPLE_ROWS = 200
+_ADDRESSES = ("pc", "value")
+_TOTALS = frozenset(("Total", "TOTAL", "Totals", "Grand Total", "Sum"))
+_SAVED_BY_NUMPY = re.compile(r"-?\d\.\d{18}e\+\d\d")  # `savetxt` writes even integers so
 
 
 def batches_from_frame(
@@ -38,159 +45,182 @@ def batches_from_frame(
     def refuse(row: int, role: str, cause: str) -> None:
         raise StreamMinerError(f"row {row}: {cause}")
 
-    rows = FrameParser(frame, columns, clock_period).rows(frame, refuse)
-    return events_of([rows], table or TypeTable(), sort_by_time, first_row)
+    keys = frame if isinstance(frame, Mapping) else getattr(frame, "columns", None)
+    if keys is None and not (keys := isinstance(frame, np.ndarray) and frame.dtype.names):
+        raise StreamMinerError(
+            f"cannot read events from a {type(frame).__name__}: give a data frame or a dict of columns"
+        )
+    keys, choices = list(keys), Choices(columns, clock_period, sort_by_time)
+    by_role = {role: frame[keys[index]] for role, index in find_columns(list(map(str, keys)), choices).items()}
+    return TableEvents(choices, table or TypeTable(), first_row).of([Rows(by_role, refuse)])
 
 
-class FrameParser:
-    """Reads frames that have the columns of a first one.
+@dataclass
+class Rows:
+    """Consecutive rows of a table, not yet checked.
 
     Attributes:
-        keys: the column for each role.
+        columns: for each role, a series, an array or a list. Without "time", the time is the row's position.
+        refuse: given a row, the role at fault and the cause, raises the error that names the place.
+            If it returns instead, the table ends quietly before that row.
+        faults: the row, role and cause of each fault found so far.
     """
 
-    def __init__(self, first: Any, choices: Choices, clock_period: float | None) -> None:
-        keys = _keys(first)
-        found = find_columns([str(key) for key in keys], choices)
-        self.keys = {role: keys[index] for role, index in found.items()}
-        self._period = clock_period
-        self._hexadecimal = set()
-        for role in self.keys.keys() & {"pc", "value", "core", "instructions"}:
-            column = first[self.keys[role]]
-            sample = _array(column.head(_SAMPLE_ROWS) if hasattr(column, "head") else column[:_SAMPLE_ROWS])
-            if role in ("pc", "value") and sample.dtype.kind in "OU" and cells.is_bare_hexadecimal(_texts(sample)):
+    columns: Mapping[str, Any]
+    refuse: Callable[[int, str, str], None]
+    faults: list[tuple[int, str, str]] = field(default_factory=list)
+
+    def fault(self, bad: np.ndarray, role: str, cause: Callable[[int], str]) -> None:
+        """Record the first row of the mask `bad`, if there is one."""
+        if bad.any():
+            row = int(bad.argmax())
+            self.faults.append((row, role, cause(row)))
+
+
+class TableEvents:
+    """The events of one table, which comes in parts. The rows before the first fault are given before it is raised.
+
+    Attributes:
+        types: the cells of the type column so far.
+        unreadable: the address columns that nobody picked, and in which some cells count as unknown.
+    """
+
+    def __init__(self, choices: Choices, table: TypeTable, first_row: int = 0) -> None:
+        self._choices, self._table = choices, table
+        self._first_row = self._position = first_row
+        self._latest, self._time_sum = -NEVER, 0.0
+        self._hexadecimal: set[str] = set()
+        self._ignored: set[str] = set()
+        self._total_codes: list[int] = []
+        self._ids: dict[str, np.ndarray] = {}
+        self._ends = Reorderer()
+        self.types = cells.TypeCodes()
+        self.unreadable: set[str] = set()
+
+    def of(self, parts: Iterable[Rows]) -> Iterator[Batch]:
+        batches = self._batches(parts)
+        if self._choices.sort_by_time:
+            return sort_all(batches)
+        if self._choices.has("end") or self._choices.has("duration"):
+            return then_flush(map(self._in_order, batches), self._ends.release)
+        return batches
+
+    def _in_order(self, batch: Batch) -> Batch:
+        """Holds each end event back until the rows have reached its time."""
+        self._ends.add(batch)
+        return self._ends.release(self._latest)
+
+    def _batches(self, parts: Iterable[Rows]) -> Iterator[Batch]:
+        for rows in parts:
+            known = len(self.types.texts)
+            codes = self.types(rows.columns["type"])
+            columns = {"type": codes}
+            for role, column in rows.columns.items():
+                if role != "type" and (values := self._numbers(rows, role, cells.as_column(column))) is not None:
+                    if len(values) != len(codes):
+                        raise StreamMinerError(f"{len(codes)} types, but the {role} column has {len(values)} rows")
+                    columns[role] = values
+            if "time" not in columns:
+                columns["time"] = np.arange(self._position, self._position + len(codes))
+            self._check_names(rows, codes, known)
+            self._check_times(rows, columns)
+            self._position += len(codes)
+            fault = min(rows.faults, key=lambda fault: fault[0], default=None)
+            if fault:
+                columns = {role: column[: fault[0]] for role, column in columns.items()}
+            if len(columns["time"]):
+                self._latest = int(columns["time"][-1])
+            yield self._events(columns, known, np.unique(columns["type"]) if fault else None)
+            if fault:
+                rows.refuse(*fault)
+                return
+
+    def _numbers(self, rows: Rows, role: str, column: Any) -> np.ndarray | None:
+        """None for a column that has a usual name but holds something else. The first rows settle that."""
+        if role in self._ignored:
+            return None
+        is_first, choices = self._position == self._first_row, self._choices
+        is_text = role in _ADDRESSES and cells.is_polars(column) and not column.dtype.is_integer()
+        if is_first and is_text and column.head(SAMPLE_ROWS).str.contains(r"^\s*\d*[a-fA-F][\da-fA-F]*\s*$").any():
+            self._hexadecimal.add(role)
+        values, bad = cells.numbers(role, column, choices.clock_period, role in self._hexadecimal)
+        if not bad.any():
+            return values
+        if is_text and role == "pc" and role not in self._hexadecimal:  # a tight loop's addresses may show no letter
+            is_late = bad & column.str.contains(r"^\s*[\da-fA-F]{4,16}\s*$").fill_null(False).to_numpy()
+            if is_first and is_late.any():
                 self._hexadecimal.add(role)
-            if choices.get(role) is None and self._numbers(role, sample)[1].any():
-                del self.keys[role]  # it has a usual name, but holds something else
-
-    def rows(self, frame: Any, refuse: Callable[[int, str, str], None]) -> Rows:
-        codes, names = _factorised(frame[self.keys["type"]])
-        rows = Rows({"type": codes}, names, refuse)
-        for role, key in self.keys.items():
-            if role != "type":
-                self._add(rows, role, frame[key])
-        return rows
-
-    def _add(self, rows: Rows, role: str, given: Any) -> None:
-        column = _as_integers(given, role, role in self._hexadecimal)
-        kind = "time" if role in ("end", "duration") else role
-        if _is_text(column) and kind in cells.LARGEST and role not in self._hexadecimal:
-            from streamminer.tables import bulk
-
-            values, left = bulk.from_texts(kind, column.cast(str), self._period)
-            bad = left.copy()
-            values[left], bad[left] = self._numbers(role, _array(column.filter(left)))
+                return self._numbers(rows, role, column)
+            cause = (
+                f"but those above were read as decimal: write 0x before each, or give {choices.option(role, 'none')}"
+            )
+            rows.fault(is_late, role, lambda row: f"the pc {column[row]!r} is hexadecimal, {cause}")
+        if role != "time" and not choices.has(role) and is_first and bad[:SAMPLE_ROWS].mean() > 0.5:
+            self._ignored.add(role)
+            return None
+        if role in _ADDRESSES and not choices.has(role):
+            self.unreadable.add(role)
         else:
-            column = _array(column)
-            values, bad = self._numbers(role, column)
-        if values.shape != (shape := rows.columns["type"].shape):
-            raise StreamMinerError(f"{shape[0]} types, but the {role} column has shape {values.shape}")
-        if role in ("end", "duration") and bad.any():
-            still_open = np.zeros(len(bad), bool)
-            still_open[bad] = [
-                text.lower() in cells.MISSING
-                for text in _texts(column.filter(bad) if _is_polars(column) else column[bad])
-            ]
-            values, bad = np.where(still_open, NEVER, values), bad & ~still_open
-        rows.columns[role] = values
-        rows.fault(bad, role, lambda row: cells.complaint(role, str(column[row])))
+            rows.fault(bad, role, lambda row: cells.complaint(role, cells.text_of(column[row]), choices))
+        return values
 
-    def _numbers(self, role: str, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        kind = "time" if role in ("end", "duration") else role
-        if column.dtype.kind in "biuf" or (kind == "time" and column.dtype.kind in "mM"):
-            return cells.from_numbers(kind, column, self._period)
-        codes, texts = _factorised(column)
-        values, bad = cells.from_texts(kind, texts, self._period, role in self._hexadecimal)
-        return values[codes], bad[codes]
+    def _check_names(self, rows: Rows, codes: np.ndarray, known: int) -> None:
+        advice = f"pick the type's column with {self._choices.option('type')}"
+        if len(self.types.texts) > MAX_TYPES:
+            rows.fault(codes >= MAX_TYPES, "type", lambda row: f"more than {MAX_TYPES:,} event types: {advice}")
+        new = dict(enumerate(map(str.strip, self.types.texts[known:]), known))
+        if missing := [code for code, name in new.items() if not name]:
+            rows.fault(np.isin(codes, missing), "type", lambda row: "the type is missing: fill it in or remove the row")
+        if long := [code for code, name in new.items() if len(name) > MAX_NAME_LENGTH]:
+            cause = f"a type name longer than {MAX_NAME_LENGTH:,} characters: {advice}"
+            rows.fault(np.isin(codes, long), "type", lambda row: cause)
+        self._total_codes += [code for code, name in new.items() if name in _TOTALS]
 
+    def _check_times(self, rows: Rows, columns: dict[str, np.ndarray]) -> None:
+        times = columns["time"]
+        if self._total_codes:  # a spreadsheet's row of totals is in time order, so it would pass for an event
+            is_sum = np.isclose(self._time_sum + np.cumsum(times, dtype=float) - times, times, rtol=1e-12)
+            is_sum &= np.arange(len(times)) + self._position - self._first_row > 1
+            rows.fault(
+                np.isin(columns["type"], self._total_codes) & is_sum, "", lambda row: "a row of totals: remove it"
+            )
+        self._time_sum += float(times.sum())
+        if (
+            not self._choices.sort_by_time
+            and len(times)
+            and (times[0] < self._latest or (times[1:] < times[:-1]).any())
+        ):
+            before, advice = np.append(self._latest, times[:-1]), "sort the rows, or give `sort_by_time`"
+            rows.fault(
+                times < before, "time", lambda row: f"time goes back from {before[row]} to {times[row]}: {advice}"
+            )
+        role = "duration" if "duration" in columns else "end"
+        if (lengths := columns.pop("duration", None)) is not None:
+            columns["end"] = np.where(lengths == NEVER, NEVER, times + lengths)
+        if (ends := columns.get("end")) is not None:
+            rows.fault(
+                ends < times, role, lambda row: f"it ends at {ends[row]}, before it starts: mend or remove the row"
+            )
 
-def _keys(frame: Any) -> list[Any]:
-    if isinstance(frame, Mapping):
-        return list(frame)
-    if isinstance(frame, np.ndarray) and frame.dtype.names:
-        return list(frame.dtype.names)
-    if hasattr(frame, "columns"):
-        return list(frame.columns)
-    raise StreamMinerError(f"cannot read events from a {type(frame).__name__}: give a data frame or a dict of columns")
+    def _events(self, columns: dict[str, np.ndarray], known: int, only: np.ndarray | None) -> Batch:
+        """Types from the code `known` on are new. After a fault, `only` has those that the sound rows use."""
+        count = len(self.types.texts)
+        new = list(range(known, count)) if only is None else only[only >= known].tolist()
 
+        def typed(suffix: str) -> np.ndarray:
+            if count > known or suffix not in self._ids:
+                self._ids[suffix] = np.resize(self._ids.get(suffix, np.zeros(1, np.uint16)), count)
+                self._ids[suffix][new] = self._table.ids([_type_name(self.types.texts[code]) + suffix for code in new])
+            return self._ids[suffix].take(columns["type"])
 
-def _is_polars(column: Any) -> bool:
-    return type(column).__module__.startswith("polars")
-
-
-def _is_text(column: Any) -> bool:
-    """Whether numpy could hold a long polars column only as objects: it is text, or integers with gaps."""
-    if not _is_polars(column) or len(column) < cells.MANY_CELLS:
-        return False
-    return str(column.dtype) == "String" or (column.dtype.is_integer() and column.has_nulls())
-
-
-def _as_integers(column: Any, role: str, hexadecimal: bool) -> Any:
-    """A polars column of text as integers, if all of it is plain; otherwise as it is, to be read cell by cell."""
-    if not _is_polars(column):
-        return column
-    import polars
-
-    if role in ("pc", "value", "instructions") and (column.dtype == polars.String or column.dtype.is_integer()):
-        column = column.fill_null(polars.lit(0).cast(column.dtype)) if column.has_nulls() else column
-    if column.dtype != polars.String:
-        return column
-    if hexadecimal or (column.str.starts_with("0x") | (column == "0")).all():
-        numbers = column.str.strip_prefix("0x").str.to_integer(base=16, dtype=polars.UInt64, strict=False)
-    else:
-        numbers = column.cast(polars.UInt64 if role in ("pc", "value") else polars.Int64, strict=False)
-    return column if numbers.null_count() else numbers
-
-
-def _array(column: Any) -> np.ndarray:
-    if not _is_polars(column):
-        return np.asarray(column)
-    if column.dtype.is_integer() and (column.null_count() or str(column.dtype).endswith("128")):
-        return np.array(column.to_list(), object)  # as floats, large addresses would be rounded
-    return np.fromiter(column.to_list(), object) if column.dtype.is_nested() else column.to_numpy()
+        named = {BATCH_COLUMNS[role]: column for role, column in columns.items() if role not in ("type", "end")}
+        if "end" not in columns:
+            return Batch(types=typed(""), names=self._table.names, **named)
+        starts = Batch(types=typed("_start"), names=self._table.names, **named)
+        ends = replace(starts, times=columns["end"], types=typed("_end"), names=self._table.names, instructions=None)
+        return Batch.join([starts, ends[ends.times != NEVER]])
 
 
-def _texts(values: Any) -> list[str]:
-    return [_text(value) for value in values]
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, float | np.floating):
-        return "" if value != value else str(int(value)) if float(value).is_integer() else str(value)
-    return "" if value is None or str(value) == "<NA>" else str(value)
-
-
-def _renumbered(numbers: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """Small numbers as codes without gaps, and the number behind each code."""
-    numbers = numbers.astype(np.int64, copy=False)
-    present = np.bincount(numbers) > 0
-    return numbers if present.all() else (np.cumsum(present) - 1).take(numbers), np.flatnonzero(present).tolist()
-
-
-def _factorised(column: Any) -> tuple[np.ndarray, list[str]]:
-    """A code for each cell, and the text of each code; a missing cell's text is empty."""
-    if _is_polars(column) and not column.dtype.is_numeric() and not column.dtype.is_nested():
-        import polars
-
-        if column.dtype != polars.Categorical:
-            column = column.cast(polars.String).cast(polars.Categorical)
-        column = column.fill_null("") if column.null_count() else column
-        codes, used = _renumbered(column.to_physical().to_numpy())
-        return codes, list(map(column.dtype.categories.__getitem__, used))
-    if hasattr(column, "factorize"):
-        codes, distinct = column.factorize(use_na_sentinel=False)
-        return codes, _texts(distinct)
-    values = _array(column)
-    if values.ndim != 1:
-        raise StreamMinerError(f"a column must have one dimension, not the shape {values.shape}")
-    if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < _DENSE_RANGE:
-        codes, used = _renumbered(values)
-        return codes, _texts(used)
-    if values.dtype.kind in "biuf":
-        distinct, codes = np.unique(values, return_inverse=True)
-        return codes, _texts(distinct.tolist())
-    listed = values.tolist() if values.dtype.kind == "U" else _texts(values.tolist())
-    numbering = {text: code for code, text in enumerate(dict.fromkeys(listed))}
-    return np.fromiter(map(numbering.__getitem__, listed), np.int64, len(listed)), list(numbering)
+def _type_name(cell: str) -> str:
+    name = unicodedata.normalize("NFC", cell.strip())
+    return f"{float(name):.17g}" if _SAVED_BY_NUMPY.fullmatch(name) else name

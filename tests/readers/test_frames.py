@@ -7,6 +7,7 @@ import pytest
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, TypeTable
+from streamminer.tables.cells import TypeCodes
 from streamminer.tables.frames import batches_from_frame
 from tests.readers.samples import events
 
@@ -30,6 +31,16 @@ def test_categories_and_a_shared_type_table():
     first = joined(polars.DataFrame({"time": [1], "type": polars.Series(["b"], dtype=polars.Enum(["a", "b"]))}), table)
     second = joined(pandas.DataFrame({"time": [2, 3], "type": pandas.Categorical(["c", "b"], ["z", "b", "c"])}), table)
     assert first.names == ("b",) and second.names == ("b", "c") and second.types.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("kind", [polars.String, polars.Categorical, polars.Int64, polars.Float64])
+def test_many_types_in_parts_are_numbered_as_they_appear(kind):
+    rng, coder, seen = np.random.default_rng(1), TypeCodes(), []
+    for rows in (3, 70_000, 100, 2000):
+        texts = rng.integers(0, 5000, rows).astype(str).tolist()
+        codes = coder(polars.Series(texts).cast(kind))
+        seen += texts
+        assert [coder.texts[code] for code in codes] == texts and coder.texts == list(dict.fromkeys(seen))
 
 
 def test_options():

@@ -16,7 +16,7 @@ from simulator_adapters import formats, open_trace
 from simulator_adapters.io.trace import MAX_LINE_BYTES
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events.spool import zstd
-from tests.readers.samples import EVERY_FORMAT, events, gem5_o3, load, totals, until_refused
+from tests.readers.samples import events, gem5_o3, load, totals, until_refused
 from tests.running import last_json, streamminer
 
 LONG = "".join(f"{time} t{random.Random(time).randrange(50)}\n" for time in range(40_000)).encode()
@@ -128,7 +128,7 @@ def test_recordings_open_like_any_trace(saved, tmp_path):
         (bytes(range(256)) * 4, "unknown format: give `format`"),
         ("1 a\n".encode("utf-16"), "UTF-16"),
         (b"\x7fELF\2\1\1" + bytes(100), "a program, not a trace"),
-        ("Dear reader,\nthis is prose.\n", "give --format"),
+        ("Dear reader,\nthis is prose.\n", "give `format`"),
         ("14 12 0.5\n3 12 1.5\n", "`format=maden-cycles`"),
         ('[\n {"time": 1, "type": "a"}\n]\n', "one event to a line"),
         pytest.param(b"1 a\n2 " + b"b" * (MAX_LINE_BYTES + 9), ":2: a line longer than 16 MB", id="long line"),
@@ -170,13 +170,22 @@ def test_real_files_are_recognised(shared):
     assert {name: formats.recognised_name(shared / "traces" / name) for name in expected} == expected
 
 
-def test_recognising_and_reading_text_import_only_what_they_need(saved):
-    script = (
-        "import sys; from simulator_adapters import formats, open_trace;"
-        "assert formats.recognised_name(sys.argv[1]) == 'gem5'; assert not {'numba', 'polars'} & set(sys.modules);"
-        "list(open_trace(sys.argv[2])); assert not {'polars', 'simulator_adapters.gem5', 'zmq'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script, saved(gem5_o3()), saved(EVERY_FORMAT["csv"][0], "b")], check=True)
+def test_polars_is_imported_only_for_tables(saved, tmp_path):
+    write_recording(open_trace(log := saved(gem5_o3())), tmp_path / "run.smr")
+    script = """
+import sys
+from simulator_adapters import formats, open_trace
+assert formats.recognised_name(sys.argv[1]) == "gem5" and "numba" not in sys.modules
+import numpy, streamminer.cli.main
+assert streamminer.cli.main.main(["mine", sys.argv[2]]) == 0
+assert not {"simulator_adapters.gem5", "zmq"} & set(sys.modules)
+list(open_trace(sys.argv[1]))
+miner = streamminer.Miner()
+miner.update(numpy.arange(9), numpy.arange(9) % 3, pc=numpy.arange(9))
+miner.update([9, 10], ["a", "b"])
+assert "polars" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script, log, tmp_path / "run.smr"], check=True)
 
 
 def test_another_package_registers_an_adapter(saved, tmp_path, monkeypatch, caplog):

@@ -4,14 +4,19 @@ import csv
 import io
 import json
 import random
+import re
+from datetime import UTC, datetime
+from fractions import Fraction
 
 import numpy as np
 import polars
 import pytest
 
 from streamminer.cli.main import main
+from streamminer.errors import StreamMinerError
 from streamminer.events import MAX_TYPES, ordering
-from streamminer.tables import bulk, cells
+from streamminer.tables import cells
+from streamminer.tables.reading import TextSplitter
 from tests.readers.samples import events, load, totals, until_refused
 
 CLEAN = [(1200, "commit"), (1201, "miss"), (1201, "commit")]
@@ -34,6 +39,8 @@ CLEAN = [(1200, "commit"), (1201, "miss"), (1201, "commit")]
         '"type"\t"time"\n"1"\t"commit"\t1200\n"2"\t"miss"\t1201\n"3"\t"commit"\t1201\n',
         "   time    type\n0  1200  commit\n1  1201    miss\n2  1201  commit",
         ";time;type\n0;1200,0;commit\n1;1201,0;miss\n2;1201,00;commit\n",
+        "1200\t commit \t16\n1201 \tmiss\t16\n1201\tcommit\t16\n",
+        'time, type\n1200, "commit"\n1201,  "miss"\n , \n1201, "commit" \n',
         "time cycle event\n0.1 1200 commit\n0.2 1201 miss\n0.3 1201 commit\n",
         '{"Event": "commit", "Time": 1200}\n\n{"Time": 1201.0, "Event": " miss"}\n{"Time": "1201", "Event": "commit"}',
     ],
@@ -44,8 +51,11 @@ def test_tables_as_people_save_them(saved, text):
     assert stream.status.complete and not stream.status.notes
 
 
-def test_a_title_above_bare_rows_is_skipped_and_named(saved):
-    stream, batch = load(saved("A run of mine\n\n1200 commit\n1201 miss\n1201 commit\n"))
+@pytest.mark.parametrize(
+    "text", ["A run of mine\n\n1200 commit\n1201 miss\n1201 commit\n", "Run,\n,\n1200,commit\n1201,miss\n1201,commit\n"]
+)
+def test_a_title_above_bare_rows_is_skipped_and_named(saved, text):
+    stream, batch = load(saved(text))
     assert events(batch) == CLEAN and "above line 3" in stream.status.notes[0]
 
 
@@ -87,7 +97,7 @@ def test_options_pick_columns(saved):
     assert events(picked, "cores", "pcs") == [(10, "5", 1, 0), (20, "6", 0, 64)]
     by_position = load(path, time_column="position", type_column="what", pc_column="none")[1]
     assert events(by_position) == [(0, "5"), (1, "6")] and by_position.pcs is None
-    assert events(load(saved("a\nb\na\n"), time_column="position")[1]) == [(0, "a"), (1, "b"), (2, "a")]
+    assert events(load(saved("a\nb\n \na\n"), time_column="position")[1]) == [(0, "a"), (1, "b"), (2, "a")]
     assert events(load(saved("a 5\nb 6\n"), time_column="2", type_column="1")[1]) == [(5, "a"), (6, "b")]
 
 
@@ -108,7 +118,7 @@ def test_fractions_and_dates(saved):
         ("1 a\nbad line", 1, ":2: the time 'bad'"),
         ("1x a\n2 b\n", 0, ":1:"),
         ("1 a\n2\n3 b\n", 1, ":2: the type is missing"),
-        ("1 a\n2.5 b\n", 1, "--clock-period"),
+        ("1 a\n2.5 b\n", 1, "`clock_period`"),
         ("1 a\n9223372036854775808 b\n", 1, "too large"),
         ("2024-01-01 10:00:00 a\n", 0, ":1:"),
         ("time,type\n1,a\n#DIV/0!,b\n", 1, ":3: the time '#DIV/0!'"),
@@ -118,7 +128,7 @@ def test_fractions_and_dates(saved):
         ('time,type\n1,a\n2,"b\n3,c\n', 1, ":3: a quote is never closed"),
         ("time,type,core\n1,a,0\n1,a,1\n2,a,70000\n", 2, ":4: the core"),
         ("when,what\n1,a\n", 0, ":1: no time column among 'when', 'what'"),
-        ("time,type,event\n1,a,b\n", 0, "pick one with --type-column"),
+        ("time,type,event\n1,a,b\n", 0, "pick one with `type_column`"),
         pytest.param(f"1 a\n2 {'b' * 2000}\n", 1, ":2: a type name longer", id="long name"),
         ('{"time": 2, "type": "a"}\n\n{"time": 1, "type": "a"}\n', 1, ":3: time goes back"),
         ('{"time": 2, "type": "a"}\n{"time": 2.5, "type": "a"}\n', 1, ":2: the time '2.5'"),
@@ -256,18 +266,62 @@ def spelled_date(rng):
 @pytest.mark.parametrize(
     ("role", "period"), [("time", None), ("time", 0.001), ("time", 500), ("pc", None), ("core", 2)]
 )
-def test_cells_read_in_bulk_equal_those_read_one_by_one(spelled, role, period):
+def test_cells_equal_pythons_exact_reading(spelled, role, period):
+    def exact(text):
+        try:
+            if spelled is spelled_date:
+                moment = datetime.fromisoformat(text)
+                elapsed = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+                value = Fraction(elapsed // elapsed.resolution, 10**6)
+            else:
+                value = round(Fraction(text), 18)
+        except ValueError:
+            return None
+        cycles = value // Fraction(str(period)) if period and role == "time" else value
+        limits = np.iinfo({"time": np.int64, "pc": np.uint64, "core": np.uint16}[role])
+        is_sound = cycles == int(cycles) and limits.min <= cycles <= limits.max and abs(value) < 10**20
+        is_rounded = re.fullmatch(r"\d\.\d{4,5}E\+11", text)
+        return int(cycles) if is_sound and not is_rounded and (role == "time" or spelled is spelled_number) else None
+
     rng = random.Random(3)
-    texts = [spelled(rng) for _ in range(5000)]
-    values, left = bulk.from_texts(role, texts, period)
-    expected, bad = cells.from_texts(role, texts, period)
-    assert not (bad & ~left).any() and values[~left].tolist() == expected[~left].tolist()
-    assert (~left).sum() >= (~bad).sum() / 3
+    texts = [spelled(rng) for _ in range(3000)]
+    texts = [text for text in texts if spelled is spelled_number or exact(text) is not None]  # a bad date ends a table
+    values, bad = cells.numbers(role, cells.as_column(texts), period)
+    found = [None if is_bad else value for value, is_bad in zip(values.tolist(), bad, strict=True)]
+    assert [(text, own) for text, own in zip(texts, found, strict=True) if own != exact(text)] == []
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+def test_polars_and_the_csv_module_split_alike(saved, monkeypatch, separator):
+    def outcome(path):
+        try:
+            return events(load(path)[1], "pcs")
+        except StreamMinerError as error:
+            return str(error)
+
+    rng = random.Random(separator)
+    names = ["a", "b"] * 9 + [" a ", '"a b"', '"x,""y"', ' "a,b"', '5"', '"two\nlines"', "#tag", "é", "x^"]
+    others = ["", " ", "# a remark", '# a "quote', separator * 2, separator * 3 + "x"]
+    for _ in range(60):
+        rows = [["time", "type", "pc", "note"]]
+        rows += [
+            [str(time), rng.choice(names), rng.choice(["16", "16", "0x10"]), rng.choice(names)] for time in range(5)
+        ]
+        rows.insert(rng.randint(3, 6), rng.choice([[rng.choice(others)], ["4", "a"], ["4", "a", "1", "b", "c"]]))
+        path = saved("".join(separator.join(row) + rng.choice(["\n", "\r\n"]) for row in rows))
+        quick = outcome(path)
+        with monkeypatch.context() as patch:
+            patch.setattr(TextSplitter, "_by_polars", lambda *_: None)
+            assert outcome(path) == quick, path.read_text()
+
+
+def test_text_that_starts_like_compressed_data_stays_text(saved):
+    assert events(load(saved("type,time\nx^2,1\n"))[1]) == [(1, "x^2")]
 
 
 @pytest.mark.parametrize("write", ["write_csv", "write_ndjson", "write_parquet"])
 def test_long_tables_in_other_spellings(tmp_path, write):
-    rows = range(cells.MANY_CELLS + 9)
+    rows = range(2057)
     columns = {
         "time": [f"1970-01-01 02:{row // 60:02}:{row % 60:02}+02:00" for row in rows[:-1]] + ["5000"],
         "type": "a",
