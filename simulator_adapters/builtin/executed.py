@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simulator_adapters.io.kernel_tools import record_type
+
 # Kinds of instruction. Those from NOT_TAKEN on may change the flow of control; those from TAKEN on did.
 PLAIN, MULTIPLY, DIVIDE, NOT_TAKEN, TAKEN, JUMP, INDIRECT_JUMP, CALL, INDIRECT_CALL, RETURN = range(10)
 
-INSTRUCTION = np.dtype(
+INSTRUCTION = record_type(
     [
         ("pc", "i8"),
         ("target", "i8"),  # where control went, for kinds from TAKEN on
@@ -16,10 +18,9 @@ INSTRUCTION = np.dtype(
         ("writes", "u4"),
         ("accesses", "u2"),  # how many of the accesses, in order, are this instruction's
         ("kind", "u1"),
-    ],
-    align=True,
+    ]
 )
-ACCESS = np.dtype([("address", "i8"), ("bytes", "u4"), ("is_store", "u1")], align=True)
+ACCESS = record_type([("address", "i8"), ("bytes", "u4"), ("is_store", "u1")])
 """An access of 0 bytes has an unknown address: it always hits, and conflicts with nothing."""
 
 

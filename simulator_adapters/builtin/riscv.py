@@ -69,7 +69,7 @@ def describe(rows: np.ndarray, instructions: np.ndarray, accesses: np.ndarray) -
         instruction = instructions[index]
         instruction.pc, instruction.target, instruction.kind = pc, following, kind
         instruction.reads, instruction.address_reads, instruction.writes = reads, first, writes
-        instruction.accesses = loads + stores
+        instruction.accesses = np.int64(loads) + stores
     return accessed
 
 

@@ -8,7 +8,7 @@ and gshare.
 import numpy as np
 
 from simulator_adapters.builtin import executed
-from simulator_adapters.io.kernel_tools import allocation_free_kernel, inlined_kernel
+from simulator_adapters.io.kernel_tools import allocation_free_kernel, inlined_kernel, record_type
 
 NAMES = (
     *("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken"),
@@ -20,10 +20,10 @@ COMMIT, LOAD, STORE, CALL, RETURN, FORWARD, BACKWARD, NOT_TAKEN = np.arange(8)
 MISPREDICT, SQUASH, MISSPECULATION, L1I_MISS, L1D_MISS, L2_MISS, STALL = np.arange(8, 15)
 NO_VALUE = np.int64(0)
 
-EVENT = np.dtype([("time", "i8"), ("type", "i8"), ("pc", "i8"), ("value", "i8")])
-LINE = np.dtype([("number", "i8"), ("arrival", "i8")])
-SLOT = np.dtype([("cycle", "i8"), ("issued", "i4"), ("ports", "i4")])
-STORE_ENTRY = np.dtype([("start", "i8"), ("end", "i8"), ("address_known", "i8"), ("data_known", "i8")])
+EVENT = record_type([("time", "i8"), ("type", "i8"), ("pc", "i8"), ("value", "i8")])
+LINE = record_type([("number", "i8"), ("arrival", "i8")])
+SLOT = record_type([("cycle", "i8"), ("issued", "i4"), ("ports", "i4")])
+STORE_ENTRY = record_type([("start", "i8"), ("end", "i8"), ("address_known", "i8"), ("data_known", "i8")])
 CLOCKS = (
     *("fetch", "fetched", "fetch_line", "issue", "commit", "committed", "divider_free", "stores_known"),
     *("oldest", "oldest_miss", "history", "calls", "events", "early_events"),
@@ -83,7 +83,7 @@ def schedule(
     for index in range(len(instructions)):
         instruction = instructions[index]
         pc, kind, target = instruction.pc, instruction.kind, instruction.target
-        first_access, accessed = accessed, accessed + instruction.accesses
+        first_access, accessed = accessed, accessed + np.int64(instruction.accesses)
         site = pc >> 2 ^ (pc & 3) << 7
 
         # Fetch, held back by the width, by a full reorder buffer and by the instruction cache.

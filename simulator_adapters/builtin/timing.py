@@ -12,6 +12,7 @@ from simulator_adapters.builtin import scheduling
 from simulator_adapters.builtin.catalogue import CACHES, Machine, load_machine
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.scheduling import NAMES
+from simulator_adapters.io.kernel_tools import record_type
 from simulator_adapters.io.trace import Trace
 from streamminer.events import COLUMNS, Batch, then_flush
 from streamminer.events.vocabulary import is_program
@@ -33,7 +34,7 @@ class TimingModel:
             scheduling.CLOCKS, 0
         )
         values |= {"line_shift": settings["memory.line_bytes"].bit_length() - 1, "fetch_line": NO_LINE}
-        self._state = np.array([tuple(values.values())], [(name, "i8") for name in values])
+        self._state = np.array([tuple(values.values())], record_type([(name, "i8") for name in values]))
         tables = (
             np.zeros(256, np.int64),  # the cycle each register is ready
             np.zeros(settings["core.reorder_buffer"], np.int64),  # the cycle each entry is free

@@ -303,6 +303,6 @@ def _fits(data: np.ndarray, at: int, end: int, letters: np.ndarray, first: int, 
 def _tick(data: np.ndarray, at: int) -> int:
     tick = 0
     while _ZERO <= data[uint64(at)] <= _NINE:
-        tick = tick * 10 + (data[uint64(at)] - _ZERO)
+        tick = tick * 10 + np.int64(data[uint64(at)] - _ZERO)
         at += 1
     return tick

@@ -1,4 +1,4 @@
-"""What the readers' kernels share: two ways to compile, and raw access to a block of text.
+"""What the readers' kernels share: ways to compile, and raw access to a block of text, with twins in plain Python.
 
 Kernels cast indexes to unsigned, to spare a test for negative ones.
 numba's cache misses an edit here: after one, touch the files that import this.
@@ -6,10 +6,11 @@ numba's cache misses an edit here: after one, touch the files that import this.
 # Within a kernel, Python's and numpy's integers are one and the same.
 # mypy: disable-error-code="arg-type, assignment, call-arg, call-overload, return-value, var-annotated"
 
+import ctypes
 from typing import Any
 
 import numpy as np
-from numba import types, uint64
+from numba import config, types, uint64
 from numba.extending import intrinsic
 
 from streamminer.jit import kernel_with
@@ -18,8 +19,36 @@ allocation_free_kernel = kernel_with(_nrt=False, no_cfunc_wrapper=True)
 """Without reference counts and unused wrappers, a kernel compiles sooner."""
 inlined_kernel = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
 """For those that only other kernels call."""
-_memchr = types.ExternalFunction("memchr", types.uintp(types.uintp, types.intc, types.uintp))
-copy_bytes = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
+
+
+def record_type(fields: list[tuple[str, str]]) -> np.dtype:
+    """An aligned record whose fields are attributes in plain Python too, as they are in a kernel."""
+    return np.dtype((np.record, np.dtype(fields, align=True)))
+
+
+if config.DISABLE_JIT:  # type: ignore[attr-defined]
+    copy_bytes: Any = lambda target, source, size: ctypes.memmove(int(target), int(source), int(size))  # noqa: E731
+
+    def _memchr(address: int, letter: int, size: int) -> int:
+        offset = ctypes.string_at(int(address), int(size)).find(int(letter))
+        return 0 if offset < 0 else address + offset
+
+    def eight_bytes(address: int) -> int:
+        return np.frombuffer(ctypes.string_at(int(address), 8), "<u8")[0]
+
+else:
+    copy_bytes = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
+    _memchr = types.ExternalFunction("memchr", types.uintp(types.uintp, types.intc, types.uintp))
+
+    @intrinsic
+    def eight_bytes(context: Any, address: Any) -> Any:
+        """The unaligned, little-endian uint64 at an address."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pointer = builder.inttoptr(arguments[0], context.get_value_type(types.CPointer(types.uint64)))
+            return builder.load(pointer, align=1, typ=context.get_value_type(types.uint64))
+
+        return types.uint64(types.uintp), generate
 
 
 @inlined_kernel
@@ -32,14 +61,3 @@ def next_byte(data: np.ndarray, start: int, end: int, letter: int) -> int:
     """Where `letter` next occurs, or `end`. The C library looks at many bytes at once."""
     found = _memchr(address_of(data, start), letter, uint64(end - start))
     return np.int64(found - data.ctypes.data) if found else end
-
-
-@intrinsic
-def eight_bytes(context: Any, address: Any) -> Any:
-    """The unaligned, little-endian uint64 at an address."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.inttoptr(arguments[0], context.get_value_type(types.CPointer(types.uint64)))
-        return builder.load(pointer, align=1, typ=context.get_value_type(types.uint64))
-
-    return types.uint64(types.uintp), generate

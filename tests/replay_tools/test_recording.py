@@ -60,6 +60,16 @@ def test_the_manual_describes_the_format(small):
     assert list(naive_rows(path.read_bytes())) == list(zip(run.times, names, run.pcs, run.values, strict=True))
 
 
+def test_columns_of_a_later_release_are_ignored(small):
+    data, later = small[1].read_bytes(), b""
+    for start, end, header in frames_of(data):
+        payload = data[start + HEADER.size : end]
+        if header[2] == 2:
+            payload = msgpack.packb(msgpack.unpackb(payload) | {"later": zstd.compress(b"any")})
+        later += reframed(header, payload)
+    assert_same(read_recording(io.BytesIO(later)), small[0])
+
+
 def test_version_1_still_opens():
     stream = read_recording(FIXTURE)
     first = Batch([-3, 0, 0, 700], [0, 1, 0, 1], ("commit", "load"), [16, 20, 16, 20], [0, 4096, 0, 4088])

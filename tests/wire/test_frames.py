@@ -57,6 +57,12 @@ def mock_publisher(endpoint):
         yield serve
 
 
+def test_columns_of_a_later_release_are_ignored(endpoint):
+    with mock_publisher(endpoint) as serve:
+        batches, error = serve([GREETING, FIRST | {"later": bytes(6)}, END | {"position": 2}])
+    assert not error and Batch.join([batch for batch in batches if len(batch)]).columns().keys() == {"times", "types"}
+
+
 def test_repeated_and_overlapping_batches_count_once(endpoint):
     overlap = FIRST | {"position": 1, "events": 3, "cycle": 13, "times": b"\0\7\x0a", "types": b"\1\0\1"}
     with mock_publisher(endpoint) as serve:
