@@ -74,8 +74,8 @@ class Journal:
         self._mark.touch()
 
     def _has_final_mark(self) -> bool:
-        with mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ) as whole:
-            self._file.seek(whole.rfind(MAGIC))
+        with mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ) as mapped:
+            self._file.seek(mapped.rfind(MAGIC))
         last = next(scan(self._file, self.name)).frame
         return last is not None and last.kind == FrameKind.END and not FrameDecoder().fields(last).get("stopped")
 

@@ -65,18 +65,6 @@ class Spans:
     def text(self, row: int) -> str:
         return self.data[self.starts[row] : self.ends[row]].tobytes().decode(errors="backslashreplace")
 
-    def texts(self) -> list[str]:
-        """The `text` of every piece."""
-        *texts, _ = self._joined()[0].tobytes().decode(errors="backslashreplace").split("\n")
-        return texts if len(texts) == len(self) else list(map(self.text, range(len(self))))
-
-    def _joined(self) -> tuple[np.ndarray, np.ndarray]:
-        """The pieces with a newline after each, and where each starts."""
-        offsets = np.append(0, np.cumsum(self.lengths + 1))
-        text = np.full(offsets[-1], ord("\n"), np.uint8)
-        _join(self.data, self.starts, self.ends, offsets, text)
-        return text, offsets
-
     def letters(self, offset: int = 0) -> np.ndarray:
         """The byte at `offset`, or 0 where the piece is shorter."""
         return self.data.take(self.starts + offset, mode="clip") * (self.lengths > offset)
@@ -121,7 +109,9 @@ class Spans:
 
     def search(self, patterns: Sequence[re.Pattern[bytes]]) -> list[np.ndarray]:
         """For each pattern, the pieces it matches in. Meant for rare matches; `^` and `$` need `re.MULTILINE`."""
-        text, offsets = self._joined()
+        offsets = np.append(0, np.cumsum(self.lengths + 1))
+        text = np.full(offsets[-1], ord("\n"), np.uint8)  # the pieces, with a newline after each
+        _join(self.data, self.starts, self.ends, offsets, text)
         found = ([match.start() for match in pattern.finditer(text.data)] for pattern in patterns)
         rows = (np.unique(np.searchsorted(offsets, starts, side="right") - 1) for starts in found)
         return [each[each < len(self)] for each in rows]

@@ -6,6 +6,7 @@ and gshare.
 """
 
 import numpy as np
+from numba import int64
 
 from simulator_adapters.builtin import executed
 from simulator_adapters.io.kernel_tools import allocation_free_kernel, inlined_kernel, record_type
@@ -83,7 +84,7 @@ def schedule(
     for index in range(len(instructions)):
         instruction = instructions[index]
         pc, kind, target = instruction.pc, instruction.kind, instruction.target
-        first_access, accessed = accessed, accessed + np.int64(instruction.accesses)
+        first_access, accessed = accessed, accessed + int64(instruction.accesses)
         site = pc >> 2 ^ (pc & 3) << 7
 
         # Fetch, held back by the width, by a full reorder buffer and by the instruction cache.

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simulator_adapters.adapter import ReadOptions
+from simulator_adapters.gem5 import DEBUG_FLAGS
 from streamminer.errors import UsageError
 
 if TYPE_CHECKING:
     from streamminer.events import Batch, Stream
 
-DEBUG_FLAGS = "Exec,ExecFlags,Cache,Commit,Branch"
 _BINARY = re.compile(r"gem5([-_.][\w.-]*)?")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
-from simulator_adapters.gem5.launch import DEBUG_FLAGS
+from simulator_adapters.gem5 import DEBUG_FLAGS
 from simulator_adapters.gem5.misses import Misses
 from simulator_adapters.gem5.pipeview import PipeView
 from simulator_adapters.gem5.predictor import Corrections, add_branches
