@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import polars
-
 from replay_tools.recording import Recording, write_recording
 from streamminer.events import COLUMNS, Batch, Stream
 from streamminer.tables.writing import table_writer
@@ -14,6 +12,8 @@ from streamminer.tables.writing import table_writer
 
 def write_events(stream: Stream, path: str | Path, form: str | None = None) -> int:
     """Give the number of events written. A column may first appear late, so they wait in a temporary recording."""
+    import polars
+
     present = {"times", "types"}
 
     def noted(batch: Batch) -> Batch:

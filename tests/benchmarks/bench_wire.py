@@ -18,7 +18,6 @@ from replay_tools.recording import Recording, read_recording, write_recording
 from simulator_adapters.builtin import simulate
 from streamminer import Miner
 from streamminer.events import Batch, Stream
-from streamminer.options import Query
 from streamminer.wire.endpoints import is_listening
 from streamminer.wire.publisher import Publisher
 from streamminer.wire.subscriber import Subscriber
@@ -126,7 +125,7 @@ def live(folder, path, events, label, ways):
                 until(lambda endpoint=endpoint: is_listening(endpoint))
                 time.sleep(0.7)  # start-up is left out: the replay loads its kernels
                 timings.append(timed(watch, events, 1, time.perf_counter))
-        assert miners[-1].snapshot(Query(top=50)).results == miners[0].snapshot(Query(top=50)).results
+        assert miners[-1].snapshot(top=50).results == miners[0].snapshot(top=50).results
         best, target = min(timings, key=lambda timing: timing.seconds), 0.5 if way == "ipc" else None
         yield Row(f"serial WINEPI, length 4, over {way}", "live", label, best, "the same from the file", file, target)
 

@@ -178,6 +178,7 @@ from simulator_adapters import formats, open_trace
 assert formats.recognised_name(sys.argv[1]) == "gem5" and "numba" not in sys.modules
 import numpy, streamminer.cli.main
 assert streamminer.cli.main.main(["mine", sys.argv[2]]) == 0
+assert streamminer.cli.main.main(["convert", sys.argv[2], "--output", sys.argv[2] + ".smr"]) == 0
 assert not {"simulator_adapters.gem5", "zmq"} & set(sys.modules)
 list(open_trace(sys.argv[1]))
 miner = streamminer.Miner()
