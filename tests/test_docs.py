@@ -11,14 +11,36 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 
 
-def blocks(page, language):
-    return re.findall(rf"(?ms)^```({language})\n(.*?)^```$", page.read_text())
+RELEASE = "09ae4fe"
+RELEASED_PAGES = ("api", "builtin", "comparing", "concepts", "episodes", "guarantees", "live", "phases", "simulators")
+RELEASED_PAGES += ("counting", "views", "walkthrough")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh|python")], ids=lambda page: page.stem)
+def blocks(text):
+    return re.findall(r"(?ms)^```(sh|python)\n(.*?)^```$", text)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page.read_text())], ids=lambda page: page.stem)
 def test_examples_run(page, tmp_path, need):
+    run_examples(page.read_text(), tmp_path, need)
+
+
+@pytest.mark.parametrize("name", RELEASED_PAGES)
+def test_the_examples_of_the_released_manual_still_run(name, tmp_path, need):
+    released = subprocess.run(
+        [need("git"), "show", f"{RELEASE}:docs/{name}.md"], cwd=ROOT, capture_output=True, text=True
+    )
+    if released.returncode:
+        pytest.skip("needs the history of the repository")
+    page = ROOT / "docs" / f"{name}.md"
+    current = blocks(page.read_text()) if page.exists() else []
+    if not all(block in current for block in blocks(released.stdout)):  # else they have just been run
+        run_examples(released.stdout, tmp_path, need)
+
+
+def run_examples(text, tmp_path, need):
     program = ["import subprocess"]
-    for language, code in blocks(page, "sh|python"):
+    for language, code in blocks(text):
         if language == "sh" and re.search(r"(?m)^(cc|gcc|g\+\+) ", code):
             need("/usr/include/zmq.h")
         shell = f"subprocess.run(['bash', '-euo', 'pipefail', '-c', {code!r}], check=True)"

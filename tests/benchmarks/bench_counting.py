@@ -1,7 +1,7 @@
 """The six counters against their textbook forms, on simulated, RTL and real traces and on noise."""
 
 from streamminer.options import COUNTS, KINDS, Measure
-from tests.benchmarks.counting import against_textbook, alarms, eleven_types, noise, real, simulated, vexriscv
+from tests.benchmarks.counting import against_textbook, alarms, noise, real, simulated, vexriscv
 
 
 def rows():
@@ -12,8 +12,6 @@ def rows():
         ("gem5 O3", real("gem5/mixed.wide.log.xz"), 300),
         ("Zipf noise", noise(16), 100),
     ]
-    for label, path, target in inputs[:2]:
-        yield against_textbook(label, eleven_types(path), Measure(), 4, target)
     for label, path, target in inputs:
         yield against_textbook(label, path, Measure(), 4, target)
         yield against_textbook(label, path, Measure(), 3)

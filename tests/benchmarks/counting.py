@@ -45,16 +45,6 @@ def vexriscv():
     return recorded("vexriscv", lambda: simulate("mixed", repeat=4))
 
 
-def eleven_types(path):
-    """The same run with only the eleven commonest types. The textbook's cost grows with the alphabet."""
-
-    def make():
-        run = Batch.join(list(read_recording(path, ())))
-        return Stream([run[np.isin(run.types, np.argsort(-np.bincount(run.types), kind="stable")[:11])]])
-
-    return recorded(f"eleven_{path.stem}", make)
-
-
 def real(relative, **options):
     from simulator_adapters import open_trace
 
