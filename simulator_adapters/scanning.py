@@ -12,16 +12,9 @@ from functools import cache
 import numpy as np
 from numba import uint64
 
-from simulator_adapters.io.kernel_tools import (
-    address_of,
-    allocation_free_kernel,
-    copy_bytes,
-    eight_bytes,
-    inlined_kernel,
-    next_byte,
-)
+from simulator_adapters.io.kernel_tools import address_of, copy_bytes, eight_bytes, next_byte
 from simulator_adapters.io.trace import Lines
-from streamminer.jit import kernel
+from streamminer.jit import allocation_free_kernel, inlined_kernel, kernel
 
 WHITESPACE = 0
 """As a separator: any run of blanks and tabs."""

@@ -52,3 +52,14 @@ def kernel(function: Function, **options: Any) -> Function:
 def kernel_with(**options: Any) -> Callable[[Function], Function]:
     """`kernel` with further numba options, such as `inline="always"` or chosen `fastmath` flags."""
     return lambda function: kernel(function, **options)
+
+
+allocation_free_kernel = kernel_with(_nrt=False, no_cfunc_wrapper=True)
+"""Without reference counts and unused wrappers, a kernel compiles sooner."""
+inlined_kernel = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+"""For those that only other kernels call."""
+
+
+def record_type(fields: list[tuple[str, str]]) -> np.dtype:
+    """An aligned record whose fields are attributes in plain Python too, as they are in a kernel."""
+    return np.dtype((np.record, np.dtype(fields, align=True)))

@@ -4,13 +4,12 @@ import subprocess
 import sys
 from graphlib import TopologicalSorter
 
-import pytest
+import grimp
 
 from streamminer.cli.main import COMMANDS
 
 
 def test_no_module_imports_itself_in_a_circle():
-    grimp = pytest.importorskip("grimp")
     packages = ("streamminer", "simulator_adapters", "replay_tools")
     graph = grimp.build_graph(*packages, exclude_type_checking_imports=True, cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) - {module} for module in graph.modules}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator_adapters.io.kernel_tools import record_type
+from streamminer.jit import record_type
 
 # Kinds of instruction. Those from NOT_TAKEN on may change the flow of control; those from TAKEN on did.
 PLAIN, MULTIPLY, DIVIDE, NOT_TAKEN, TAKEN, JUMP, INDIRECT_JUMP, CALL, INDIRECT_CALL, RETURN = range(10)

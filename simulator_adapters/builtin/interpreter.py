@@ -9,8 +9,8 @@ from numba import int64
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.program import LoadedProgram
 from simulator_adapters.builtin.riscv import describe
-from simulator_adapters.io.kernel_tools import allocation_free_kernel
 from streamminer.errors import StreamMinerError
+from streamminer.jit import allocation_free_kernel
 
 CHUNK_INSTRUCTIONS = 32_768
 WRITE, EXIT = 64, 93  # Linux's numbers for the two system calls

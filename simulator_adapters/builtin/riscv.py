@@ -3,7 +3,7 @@
 import numpy as np
 
 from simulator_adapters.builtin import executed
-from simulator_adapters.io.kernel_tools import allocation_free_kernel
+from streamminer.jit import allocation_free_kernel
 
 # Major opcodes: bits 2 to 6 of an instruction.
 LOAD, LOAD_FLOAT, IMMEDIATE, IMMEDIATE_WORD, STORE, STORE_FLOAT, ATOMIC = 0, 1, 4, 6, 8, 9, 11

@@ -9,7 +9,7 @@ import numpy as np
 from numba import int64
 
 from simulator_adapters.builtin import executed
-from simulator_adapters.io.kernel_tools import allocation_free_kernel, inlined_kernel, record_type
+from streamminer.jit import allocation_free_kernel, inlined_kernel, record_type
 
 NAMES = (
     *("commit", "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken"),

@@ -12,10 +12,10 @@ from simulator_adapters.builtin import scheduling
 from simulator_adapters.builtin.catalogue import CACHES, Machine, load_machine
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.scheduling import NAMES
-from simulator_adapters.io.kernel_tools import record_type
 from simulator_adapters.io.trace import Trace
 from streamminer.events import COLUMNS, Batch, then_flush
 from streamminer.events.vocabulary import is_program
+from streamminer.jit import record_type
 
 EVENT_COLUMNS = ("times", "types", "pcs", "values")
 NO_LINE = 1 << 62

@@ -7,10 +7,10 @@ import numpy as np
 from simulator_adapters.builtin import executed
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.timing import model_for
-from simulator_adapters.io.kernel_tools import allocation_free_kernel
 from simulator_adapters.io.trace import Lines, Trace
 from simulator_adapters.scanning import Spans
 from streamminer.events import Batch
+from streamminer.jit import allocation_free_kernel
 
 FETCH, LOAD, STORE, MODIFY = range(4)
 PREFIXES = (b"I ", b"L ", b"S ", b"M ", b"I\t", b"L\t", b"S\t", b"M\t")

@@ -13,10 +13,11 @@ from simulator_adapters import instructions
 from simulator_adapters.gem5.units import Unit, Units
 from simulator_adapters.instructions import CONDITIONAL, ENCODING, RETIRED, traits_of_disassembly
 from simulator_adapters.io.chunks import IDLE_SECONDS
-from simulator_adapters.io.kernel_tools import address_of, allocation_free_kernel, copy_bytes, inlined_kernel, next_byte
+from simulator_adapters.io.kernel_tools import address_of, copy_bytes, next_byte
 from simulator_adapters.io.trace import Trace
 from simulator_adapters.scanning import Spans, TextClassifier, Vocabulary, packed
 from streamminer.errors import StreamMinerError
+from streamminer.jit import allocation_free_kernel, inlined_kernel
 
 MAX_OBJECTS = 20_000
 _ROUND_BYTES = 1 << 22

@@ -1,4 +1,4 @@
-"""What the readers' kernels share: ways to compile, and raw access to a block of text, with twins in plain Python.
+"""What the readers' kernels share: raw access to a block of text, with twins in plain Python.
 
 Kernels cast indexes to unsigned, to spare a test for negative ones.
 numba's cache misses an edit here: after one, touch the files that import this.
@@ -13,18 +13,7 @@ import numpy as np
 from numba import config, types, uint64
 from numba.extending import intrinsic
 
-from streamminer.jit import kernel_with
-
-allocation_free_kernel = kernel_with(_nrt=False, no_cfunc_wrapper=True)
-"""Without reference counts and unused wrappers, a kernel compiles sooner."""
-inlined_kernel = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
-"""For those that only other kernels call."""
-
-
-def record_type(fields: list[tuple[str, str]]) -> np.dtype:
-    """An aligned record whose fields are attributes in plain Python too, as they are in a kernel."""
-    return np.dtype((np.record, np.dtype(fields, align=True)))
-
+from streamminer.jit import inlined_kernel
 
 if config.DISABLE_JIT:  # type: ignore[attr-defined]
     copy_bytes: Any = lambda target, source, size: ctypes.memmove(int(target), int(source), int(size))  # noqa: E731

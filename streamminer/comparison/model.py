@@ -44,7 +44,7 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class Program:
+class TrainedProgram:
     """One program of a model. Its `rows` are those of a `Lesson`, with intervals that behave alike summed."""
 
     name: str
@@ -58,7 +58,7 @@ class SpeedModel:
     before_machine: str
     after_machine: str
     width: Annotated[float, msgspec.Meta(ge=1e-6, le=1e6)]
-    programs: Annotated[tuple[Program, ...], msgspec.Meta(min_length=1, max_length=MAX_PROGRAMS)]
+    programs: Annotated[tuple[TrainedProgram, ...], msgspec.Meta(min_length=1, max_length=MAX_PROGRAMS)]
 
     @cached_property
     def regression(self) -> Regression:
@@ -124,7 +124,7 @@ def model_of(lessons: Sequence[Lesson]) -> SpeedModel:
         _machine([lesson.sources[side] for lesson in lessons], role) for side, role in enumerate(("first", "second"))
     ]
     width, most = max(lesson.width for lesson in lessons), min(_ROWS_PER_PROGRAM, MAX_ROWS // len(lessons))
-    programs = tuple(Program(lesson.sources[0].name, _condensed(lesson.rows, width, most)) for lesson in lessons)
+    programs = tuple(TrainedProgram(lesson.sources[0].name, _condensed(lesson.rows, width, most)) for lesson in lessons)
     return SpeedModel(machines[0], machines[1], width, programs)
 
 

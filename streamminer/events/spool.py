@@ -19,7 +19,7 @@ else:
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class Spooled:
     """Where `Spool.write` put some columns of `length` rows."""
 
     offset: int
@@ -37,7 +37,7 @@ class Spool:
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
 
-    def write(self, columns: Mapping[str, np.ndarray]) -> Page:
+    def write(self, columns: Mapping[str, np.ndarray]) -> Spooled:
         """Store columns of one length. One named "times" is stored as its steps."""
         stored = [np.diff(own, prepend=0) if name == "times" else own for name, own in columns.items()]
         # Byte planes: the high bytes are nearly all zero, and compress to nothing.
@@ -55,9 +55,9 @@ class Spool:
                 f"{tempfile.gettempdir()}: {error.strerror}: events are kept there for a second look; "
                 "set TMPDIR to a folder with more room"
             ) from error
-        return Page(offset, len(packed), len(stored[0]), tuple((name, own.dtype) for name, own in columns.items()))
+        return Spooled(offset, len(packed), len(stored[0]), tuple((name, own.dtype) for name, own in columns.items()))
 
-    def read(self, page: Page) -> dict[str, np.ndarray]:
+    def read(self, page: Spooled) -> dict[str, np.ndarray]:
         assert self._file is not None
         planes = np.frombuffer(zstd.decompress(os.pread(self._file.fileno(), page.size_bytes, page.offset)), np.uint8)
         columns = {}

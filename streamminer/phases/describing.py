@@ -11,7 +11,7 @@ from streamminer.events.vocabulary import is_cause, role
 from streamminer.options import LEVELS, Measure
 from streamminer.phases.clustering import spread_rows
 from streamminer.phases.hmm import move_counts
-from streamminer.phases.hmm.emissions import Symbols, normalised
+from streamminer.phases.hmm.emissions import SymbolEmissions, normalised
 from streamminer.phases.labelling import hindsight_labels
 from streamminer.phases.model import PhaseModel
 from streamminer.phases.vectors import WIDTH, Columns, Vectors
@@ -201,7 +201,7 @@ def _emission_table(
 ) -> tuple[tuple[str, ...], np.ndarray]:
     """The share of each phase that goes to the leading symbols, functions or features."""
     phases, features = model.phase_count(level), model.features
-    if isinstance(model.hmm.emissions, Symbols):
+    if isinstance(model.hmm.emissions, SymbolEmissions):
         table = np.eye(phases)[model.groups[level]].T @ model.hmm.emissions.probabilities
         names = [f"symbol {symbol}" for symbol in range(table.shape[1])]
     elif totals.function_counts[:, :-1].sum() > totals.function_counts[:, -1].sum():

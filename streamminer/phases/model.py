@@ -20,7 +20,7 @@ from streamminer.files import atomic_output
 from streamminer.options import LEVELS, PhaseLevel
 from streamminer.phases.clustering import products
 from streamminer.phases.hmm import HiddenMarkovModel
-from streamminer.phases.hmm.emissions import Emissions, Mixtures, Symbols
+from streamminer.phases.hmm.emissions import Emissions, Mixtures, SymbolEmissions
 from streamminer.phases.options import FEATURES, LIMITS, MAX_COLUMNS, Training
 from streamminer.phases.vectors import NAMED_COLUMNS, UNITS, WIDTH, Features
 from streamminer.results.phases import ModelSummary, Phases
@@ -147,7 +147,7 @@ def _require(condition: object, what: str) -> None:
 
 def _decoded(kind: type, stored: Any) -> Any:
     if kind is Emissions:
-        return msgspec.convert(stored, Symbols if "probabilities" in stored else Mixtures, dec_hook=_decoded)
+        return msgspec.convert(stored, SymbolEmissions if "probabilities" in stored else Mixtures, dec_hook=_decoded)
     dtype, shape, data = msgspec.convert(stored, tuple[Literal["<f8", "<i8", "<u2"], list[int], bytes])
     return np.frombuffer(data, dtype).reshape(shape).copy()
 
@@ -201,7 +201,7 @@ def _check(model: PhaseModel) -> None:
 
 
 def _check_emissions(emissions: Emissions, states: int, symbols: int, axes: int) -> None:
-    if isinstance(emissions, Symbols):
+    if isinstance(emissions, SymbolEmissions):
         fits = symbols <= LIMITS["clusters"] and _are_probabilities(emissions.probabilities, states, symbols)
         _require(fits, "a symbol's probability")
         return

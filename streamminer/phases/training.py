@@ -11,7 +11,7 @@ from streamminer.option_kinds import keywords_of
 from streamminer.phases import clustering
 from streamminer.phases.describing import described
 from streamminer.phases.hmm import HiddenMarkovModel, baum_welch, move_counts
-from streamminer.phases.hmm.emissions import Mixtures, Symbols, normalised
+from streamminer.phases.hmm.emissions import Mixtures, SymbolEmissions, normalised
 from streamminer.phases.mismatch import choose_exemplars
 from streamminer.phases.model import MEMORY_INTERVALS, ROOT_SCALE, PhaseModel, VectorEncoder
 from streamminer.phases.options import MIN_INTERVALS, Training
@@ -133,19 +133,19 @@ def fit_hmm(
 
     states = settings.states or _state_count(points, tree)
     ends = np.cumsum([len(run) for run in runs])[:-1]
-    emissions: Symbols | Mixtures
+    emissions: SymbolEmissions | Mixtures
     if settings.kind == "vq":
         encoder = replace(encoder, codebook=cluster(settings.clusters or 2 * states)[0])
     observations = encoder.observations(points)
     if settings.kind == "vq" and settings.start == "random":
-        emissions = Symbols(random.dirichlet(np.ones(len(encoder.codebook)), states))
+        emissions = SymbolEmissions(random.dirichlet(np.ones(len(encoder.codebook)), states))
     else:
         labels = cluster(states)[1]
         states = labels.max() + 1
         if settings.kind == "vq":
             counts = np.full((states, len(encoder.codebook)), 0.01)
             np.add.at(counts, (labels, observations), 1)
-            emissions = Symbols(normalised(counts, counts))
+            emissions = SymbolEmissions(normalised(counts, counts))
         else:
             emissions = _first_mixtures(points, labels, settings.mixtures or _MIXTURES)
     if settings.start == "random":

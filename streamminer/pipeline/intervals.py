@@ -27,7 +27,7 @@ class Interval:
     tallies: tuple[Tally, ...]
 
 
-class IntervalCutter:
+class ReportIntervals:
     """Cuts a stream at whole cycles, whatever its batches. An interval without events is skipped.
 
     Intervals are `cycles` long, counted from cycle 0. With None they hold an eighth as many events

@@ -16,10 +16,10 @@ from streamminer.episodes.sample import Sample
 from streamminer.episodes.table import EpisodeTable
 from streamminer.events import Batch, Source
 from streamminer.events.derived import Deriver
-from streamminer.events.spool import Page, Spool
+from streamminer.events.spool import Spool, Spooled
 from streamminer.options import DEFAULT_WINDOW, MAX_WINDOW, Measure, Query
 from streamminer.pipeline.answer import Counted
-from streamminer.pipeline.intervals import Interval, IntervalCutter
+from streamminer.pipeline.intervals import Interval, ReportIntervals
 from streamminer.pipeline.named import NamedCounts
 from streamminer.pipeline.overview import Overview
 from streamminer.pipeline.plan import Plan
@@ -50,11 +50,11 @@ class SequenceMiner:
         derives = settings.classes_of_ipc or settings.durations
         self._deriver = Deriver(settings.classes_of_ipc, settings.durations, source.series) if derives else None
         self._relabeller = settings.relabeller()
-        self._spool, self._pages = Spool(), list[tuple[int, int, Page]]()
+        self._spool, self._pages = Spool(), list[tuple[int, int, Spooled]]()
         self._cutter = (
             None
             if settings.interval is None
-            else IntervalCutter(None if settings.interval == "auto" else int(settings.interval))
+            else ReportIntervals(None if settings.interval == "auto" else int(settings.interval))
         )
         self._intervals: deque[Interval] = deque(maxlen=settings.recent)
         self._closed = self.overview.totals, self.named.tallies()

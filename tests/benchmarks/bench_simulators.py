@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from simulator_adapters import builtin, open_trace, rtl
+from simulator_adapters.builtin.interpreter import Interpreter
 from simulator_adapters.builtin.program import load_program
 from streamminer.events import Batch
 from streamminer.wire.subscriber import Subscriber
 from tests.benchmarks.harness import STREAMMINER, Row, Timing, scratch, timed, timed_command
 
-LIVELY = Timing(5e6, 1, 0)
 ROW = partial(Row, unit="instructions")
 
 
@@ -32,8 +32,13 @@ def drain(opener):
 
 
 def built_in_rows():
-    def row(interface, title, timing, target=1):
-        return ROW("built-in simulator", interface, title, timing, "5M instructions/s", LIVELY, target)
+    def interpret():
+        return sum(len(piece.instructions) for piece in Interpreter(load_program("mixed"), None).run())
+
+    untimed = timed(interpret, interpret())
+
+    def row(interface, title, timing):
+        return ROW("built-in simulator", interface, title, timing, "its interpreter, without timing", untimed)
 
     for workload, machine in (("mixed", "narrow"), ("mixed", "wide"), ("chase", "wide"), ("graph", "inorder")):
         opener = partial(builtin.simulate, workload, machine)
@@ -43,7 +48,7 @@ def built_in_rows():
         title = f"mixed, {count // 10**6}M instructions"
         with tempfile.TemporaryDirectory() as folder:
             recording = timed_command([*command, "--output", f"{folder}/run.smr"], count, repeats=1)
-        yield row("command", f"{title}, recorded", recording, target=1 if count > 10**7 else None)
+        yield row("command", f"{title}, recorded", recording)
     with tempfile.TemporaryDirectory() as folder, Subscriber(endpoint := f"ipc://{folder}/events") as miner:
         start = time.perf_counter()
         with subprocess.Popen([*command, "--endpoint", endpoint]):

@@ -4,7 +4,7 @@ from hmmlearn.hmm import GMMHMM, CategoricalHMM
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamminer.phases.hmm import Filter, HiddenMarkovModel, baum_welch
-from streamminer.phases.hmm.emissions import Mixtures, Symbols
+from streamminer.phases.hmm.emissions import Mixtures, SymbolEmissions
 from tests.phases import naive
 
 KINDS = pytest.mark.parametrize("kind", ["symbols", "mixtures"])
@@ -15,14 +15,14 @@ def random_model(kind, seed, states=3, symbols=4, mixtures=2, axes=2):
     shape = (states, mixtures, axes)
     weights = random.dirichlet(np.ones(symbols if kind == "symbols" else mixtures), states)
     gaussians = random.normal(size=shape), random.uniform(0.3, 1.5, shape)
-    emissions = Symbols(weights) if kind == "symbols" else Mixtures(weights, *gaussians)
+    emissions = SymbolEmissions(weights) if kind == "symbols" else Mixtures(weights, *gaussians)
     return HiddenMarkovModel(random.dirichlet(np.ones(states)), random.dirichlet(np.ones(states), states), emissions)
 
 
 def peer(model, iterations=1):
     """The same model in hmmlearn."""
     ours, options = model.emissions, {"init_params": "", "n_iter": iterations, "tol": -np.inf}
-    if isinstance(ours, Symbols):
+    if isinstance(ours, SymbolEmissions):
         theirs = CategoricalHMM(len(model.start), implementation="scaling", **options)
         theirs.emissionprob_ = ours.probabilities.copy()
     else:
@@ -35,7 +35,7 @@ def peer(model, iterations=1):
 
 def likelihoods(model, run):
     emissions = model.emissions
-    if isinstance(emissions, Symbols):
+    if isinstance(emissions, SymbolEmissions):
         return emissions.probabilities.T[run]
     states = list(zip(emissions.weights, emissions.means, emissions.variances, strict=True))
     return [[naive.mixture_density(point, *state) for state in states] for point in run]
@@ -114,7 +114,7 @@ def test_the_filter_ignores_batches_and_the_future(kind):
 
 
 def test_impossible_and_unseen_symbols_and_empty_states_give_no_nan():
-    emissions = Symbols(np.array([[1.0, 0, 0], [0, 1.0, 0], [0.5, 0.5, 0]]))
+    emissions = SymbolEmissions(np.array([[1.0, 0, 0], [0, 1.0, 0], [0.5, 0.5, 0]]))
     model = HiddenMarkovModel(np.array([1.0, 0, 0]), np.array([[0.5, 0.5, 0], [0.5, 0.5, 0], [0, 0, 1.0]]), emissions)
     run = np.array([0, 1, 2, 99, -1, 0, 1])
     assert_allclose(Filter(model).update(run).sum(axis=1), 1)

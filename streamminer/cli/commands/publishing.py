@@ -8,12 +8,12 @@ from typing import Any
 
 import click
 
-from simulator_adapters.builtin.catalogue import MACHINES, WORKLOADS
+from simulator_adapters.builtin.catalogue import MACHINES, WORKLOADS, RunOptions
 from streamminer.api import traces
 from streamminer.cli.flags import command
 from streamminer.cli.terminal import run
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.option_kinds import INPUT, OUTPUT, number, option, whole
+from streamminer.option_kinds import INPUT, OUTPUT, option
 from streamminer.options import COMMON, Connection
 
 RTL_MACHINE = "vexriscv"
@@ -21,14 +21,9 @@ WORKLOAD_LIST = "\b\nWorkloads:\n" + "\n".join(f"  {name:10} {about.description}
 
 
 @dataclass(frozen=True, kw_only=True)
-class SimulateOptions(Connection):
+class SimulateOptions(Connection, RunOptions):
     machine: str = option("narrow", INPUT, COMMON, f"{', '.join(MACHINES)}, {RTL_MACHINE} or a TOML file.")
     output: str | None = option(None, OUTPUT, COMMON, "Write a recording instead of publishing.")
-    seed: int = option(1, whole(), COMMON, "Chooses the workload's input.")
-    repeat: int | None = option(None, whole(), COMMON, "Rounds to run (enough for a few million instructions).")
-    scale: int = option(1, whole(), COMMON, "Multiplies the work in each round.")
-    max_instructions: int | None = option(None, whole(), COMMON, "End the run after this many instructions.")
-    rate: float | None = option(None, number(metavar="N", above=True), COMMON, "At most N instructions a second.")
 
 
 @command(SimulateOptions, epilog=WORKLOAD_LIST)

@@ -17,7 +17,7 @@ from numba import int64, uint64
 
 from streamminer.episodes.counting.pieces import NEVER, RunPiece, side_by_side
 from streamminer.episodes.counting.simd import VECTOR_SIZE, equal_bits, load, lowest_bit
-from streamminer.jit import kernel_with
+from streamminer.jit import allocation_free_kernel, inlined_kernel
 from streamminer.options import Measure
 
 # An event is one int32: its type, whether it ends its cycle, and the gap before it, up to the window.
@@ -40,13 +40,13 @@ Store = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """Events; their times; the change in repeats at each; a hash table of windows; and the cache of jumps."""
 
 
-@kernel_with(_nrt=False, forceinline=True)
+@inlined_kernel
 def _gap(times: np.ndarray, earlier: int, later: int, window: int) -> np.int64:
     """The cycles between two events, up to the window. The full difference may not fit an int64."""
     return int64(min(uint64(times[uint64(later)] - times[uint64(earlier)]), uint64(window)))
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _encode(times: np.ndarray, types: np.ndarray, window: int, codes: np.ndarray) -> None:
     last = len(times) - 1
     for event in range(1, last):
@@ -58,7 +58,7 @@ def _encode(times: np.ndarray, types: np.ndarray, window: int, codes: np.ndarray
     codes[last + 1] = -1  # equal to nothing stored
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _absorb(
     events: tuple[np.ndarray, np.ndarray, int], limits: tuple[int, int], powers: np.ndarray, store: Store, used: int
 ) -> tuple[int, int, int]:
@@ -133,7 +133,7 @@ def _absorb(
     return event, used, novel
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _gather(store: Store, used: int, window: int, times: np.ndarray, types: np.ndarray, repeats: np.ndarray) -> int:
     """Fill the ends of the arrays with the windows that came since the last call. Returns where they start."""
     stored, clock, changes, _, _ = store

@@ -12,7 +12,7 @@ from numba import int64, uint64
 
 from streamminer.episodes.counting.pieces import NEVER
 from streamminer.episodes.counting.simd import prefetch
-from streamminer.jit import kernel, kernel_with
+from streamminer.jit import allocation_free_kernel, inlined_kernel, kernel
 
 # What a scan does with the occurrences it finds.
 WINEPI, MINEPI, NONOVERLAP, WRITE_LISTS = range(4)
@@ -66,7 +66,7 @@ def link_events(
     return links, twins, roots[:cycles]
 
 
-@kernel_with(_nrt=False, forceinline=True)
+@inlined_kernel
 def _offer(output: Output, job: int, kinds: int, kind: int, occurrence: tuple[int, int], facts: Facts) -> int:
     """Take an occurrence of the child with this type, if it starts after the last one and so is minimal.
 
@@ -104,7 +104,7 @@ def _offer(output: Output, job: int, kinds: int, kind: int, occurrence: tuple[in
     return kinds
 
 
-@kernel_with(_nrt=False, forceinline=True)
+@inlined_kernel
 def _fetch_ahead(events: Linked, occurrences: np.ndarray, row: int) -> None:
     """The occurrences of a rare episode lie far apart, so each would wait for memory."""
     times, types, links, _ = events
@@ -117,7 +117,7 @@ def _fetch_ahead(events: Linked, occurrences: np.ndarray, row: int) -> None:
     prefetch(links, end * links.shape[1])
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _scan_serial(events: Linked, window: int, occurrences: np.ndarray, job: int, output: Output) -> tuple[int, int]:
     """Offer each type before each occurrence. Events before the previous occurrence belong to that one."""
     times, types, links, _ = events
@@ -140,7 +140,7 @@ def _scan_serial(events: Linked, window: int, occurrences: np.ndarray, job: int,
     return kinds, steps
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _scan_parallel(
     events: Linked, window: int, occurrences: np.ndarray, job: int, output: Output, newest: int, repeats: int
 ) -> tuple[int, int]:
@@ -173,7 +173,7 @@ def _scan_parallel(
     return kinds, steps
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def extend(
     events: Linked,
     settings: tuple[int, int, int, bool],
@@ -250,7 +250,7 @@ def extend(
     return node, born, steps
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _scan(
     events: Linked,
     twins: np.ndarray | None,

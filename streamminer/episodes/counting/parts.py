@@ -16,7 +16,7 @@ import numpy as np
 from streamminer.episodes.counting.growth import Guide, mine_piece
 from streamminer.episodes.counting.pieces import NEVER, RunPiece, join
 from streamminer.episodes.counting.rows import MAX_EPISODES, Counts, Goal, distinct, explosion, look_up
-from streamminer.events.spool import Page, Spool
+from streamminer.events.spool import Spool, Spooled
 from streamminer.options import Measure
 
 MAX_CANDIDATES = 4 * MAX_EPISODES
@@ -159,7 +159,7 @@ def _counted(part: Part, goal: Goal) -> Counts:
 
 @dataclass(frozen=True, slots=True)
 class _Filed:
-    page: Page
+    page: Spooled
     lead: int
     events: int
 

@@ -20,7 +20,7 @@ from streamminer.episodes.counting.simd import (
     subtract,
     widened,
 )
-from streamminer.jit import kernel_with
+from streamminer.jit import allocation_free_kernel
 
 BLOCK_WORDS = 64
 CACHE_BITS = 14
@@ -63,7 +63,7 @@ def add_windows(
         _count_sets(items, weights[first:], longer, np.zeros((len(longer), 2), np.int64), bits, totals)
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _by_cycle(
     times: np.ndarray, types: np.ndarray, max_length: int, width: int, arrivals: np.ndarray, clock: np.ndarray
 ) -> int:
@@ -81,7 +81,7 @@ def _by_cycle(
     return last
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _slide(
     arrivals: np.ndarray,
     clock: np.ndarray,
@@ -138,7 +138,7 @@ def _slide(
     return found
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _leap(
     arrivals: np.ndarray, clock: np.ndarray, settings: Sliding, inside: np.ndarray, entering: int, leaving: int
 ) -> tuple[int, int]:
@@ -164,7 +164,7 @@ def _leap(
     return entering, leaving
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _pick(cycles: np.ndarray, picks: np.ndarray, weights: np.ndarray) -> int:
     """List the profiles that have each signed power of two in their time, 64 to a word. Returns the words."""
     words = 0
@@ -185,7 +185,7 @@ def _pick(cycles: np.ndarray, picks: np.ndarray, weights: np.ndarray) -> int:
     return words
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _pack(profiles: np.ndarray, picks: np.ndarray, width: int, max_length: int, packed: np.ndarray) -> None:
     """Byte [m, i, z] of `packed` marks which of the i-th eight picks have more than m events of type z."""
     for copies in range(max_length):
@@ -198,7 +198,7 @@ def _pack(profiles: np.ndarray, picks: np.ndarray, width: int, max_length: int, 
                 store(packed, (copies * (len(picks) // 8) + eight) * width + column, marks)
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def _count_sets(
     items: np.ndarray, weights: np.ndarray, longer: np.ndarray, rows: np.ndarray, bits: np.ndarray, totals: np.ndarray
 ) -> None:

@@ -32,7 +32,7 @@ from streamminer.episodes.counting.simd import (
     store,
     subtract,
 )
-from streamminer.jit import Arrays, kernel_with
+from streamminer.jit import Arrays, allocation_free_kernel, inlined_kernel
 
 STEPS_PER_CALL = 1 << 22
 
@@ -43,7 +43,7 @@ MAX_SWEPT_TYPES = 64  # a cycle's types are the bits of one integer
 MAX_SWEPT_MEAN_GAP = 128
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def count_serial(
     events: Arrays, settings: tuple[int, int, int, int], table: Arrays, scratch: Arrays, first: int
 ) -> tuple[int, int]:
@@ -116,14 +116,14 @@ def count_serial(
     return len(times), steps
 
 
-@kernel_with(_nrt=False, forceinline=True)
+@inlined_kernel
 def _count_disjoint(tally: np.ndarray, ends: np.ndarray, episode: int, start: int, time: int) -> None:
     ended = ends[uint64(episode)]
     tally[uint64(episode)] += start > ended
     ends[uint64(episode)] = time if start > ended else ended
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def count_parallel(
     events: Arrays, settings: tuple[int, int, int, int], table: Arrays, scratch: Arrays, first: int
 ) -> tuple[int, int]:
@@ -222,14 +222,14 @@ def count_parallel(
     return event, steps
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def collect(tally: np.ndarray, episodes: np.ndarray, totals: np.ndarray) -> None:
     """Add each cell of `tally` to the total of its episode."""
     for cell in range(len(episodes)):
         totals[uint64(episodes[cell])] += tally[cell]
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def translate(types: np.ndarray, numbers: np.ndarray, translated: np.ndarray) -> None:
     """`numbers[types]`, without numpy's detour through 64-bit indexes."""
     for event in range(len(types)):
@@ -244,7 +244,7 @@ def sweep_layout(longer: np.ndarray, type_count: int, max_length: int) -> tuple[
     return longer[rows].ravel(), firsts * longer.shape[1]
 
 
-@kernel_with(_nrt=False)
+@allocation_free_kernel
 def sweep_serial(
     events: tuple[np.ndarray, np.ndarray, int],
     settings: tuple[int, int, int, int],
@@ -311,7 +311,7 @@ def sweep_serial(
             ends[cell] = int64(ended[cell]) + base
 
 
-@kernel_with(_nrt=False, forceinline=True)
+@inlined_kernel
 def _offer(state: Arrays, cell: int, new: object, count: int, time: int, floor: int) -> None:
     starts, gains, ended = state
     before = maximum(load(starts, cell), floor)

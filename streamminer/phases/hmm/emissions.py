@@ -55,7 +55,7 @@ class Emissions(ABC):
 
 
 @dataclass(frozen=True)
-class Symbols(Emissions):
+class SymbolEmissions(Emissions):
     """`probabilities[state, symbol]`. A symbol outside the table says nothing about the state."""
 
     probabilities: np.ndarray
@@ -74,13 +74,15 @@ class Symbols(Emissions):
         table = self._by_symbol
         return table[observation : observation + 1] if 0 <= observation < len(table) else table[-1:]
 
-    def refitted(self, observations: np.ndarray, found: Likelihoods, posteriors: np.ndarray, prior: float) -> Symbols:
+    def refitted(
+        self, observations: np.ndarray, found: Likelihoods, posteriors: np.ndarray, prior: float
+    ) -> SymbolEmissions:
         counts = np.full(self.probabilities.T.shape, prior, np.float64)
         _tally(observations.astype(np.int64, copy=False), posteriors, counts)
-        return Symbols(normalised(counts.T, self.probabilities))
+        return SymbolEmissions(normalised(counts.T, self.probabilities))
 
-    def of_states(self, states: np.ndarray) -> Symbols:
-        return Symbols(self.probabilities[states])
+    def of_states(self, states: np.ndarray) -> SymbolEmissions:
+        return SymbolEmissions(self.probabilities[states])
 
     def sample(self, states: np.ndarray, random: np.random.Generator) -> np.ndarray:
         return _draw(self.probabilities[states], random)
