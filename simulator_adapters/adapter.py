@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from streamminer.option_kinds import INPUT, SWITCH, Kind, Options, number, option, several, text
+from streamminer.option_kinds import INPUT, INPUTS, SWITCH, Kind, Options, number, option, several, text
 from streamminer.options import COMMON, READING, TABLES
 
 if TYPE_CHECKING:
@@ -52,7 +52,9 @@ class ReadOptions(Options):
         columns: the optional `Batch` columns that will be used, so that a reader may skip the rest; None for all.
     """
 
-    elf: str | Path | None = option(None, INPUT, COMMON, "The traced program, to name its functions.")
+    elf: Sequence[str | Path] | str | Path = option(
+        (), INPUTS, COMMON, "The traced program, for its functions and lines; again for each shared library."
+    )
     format: str | None = option(None, text("NAME"), READING, "The format, if not recognised; a wrong name lists all.")
     follow: bool = option(False, SWITCH, READING, "Keep reading as the file grows, until Ctrl-C.")
     clock_period: float | None = option(

@@ -1,6 +1,7 @@
 """What kind of instruction a line of a log describes, and the events of retiring it."""
 
 import re
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +14,22 @@ CONTROL = CALL | RETURN | JUMP | CONDITIONAL
 ENCODING = COMPRESSED | X86 | SKIPS_FOUR
 """The traits that tell how long a conditional branch is, and so whether it fell through."""
 
-STALL_CYCLES = 8
 HORIZON_CYCLES = 50_000
 """The longest that a reader waits for something that explains an earlier cycle."""
 
 RETIRED = np.dtype(
-    [("tick", "i8"), ("stamp", "i8"), ("pc", "u8"), ("micro", "i8"), ("traits", "i8"), ("address", "u8")]
+    [
+        ("tick", "i8"),
+        ("stamp", "i8"),
+        ("pc", "u8"),
+        ("micro", "i8"),
+        ("traits", "i8"),
+        ("address", "u8"),
+        ("sequence", "i8"),
+    ]
 )
-"""A retired instruction or micro-op. `stamp` is the earliest tick known of it; `micro` counts within an instruction."""
+"""A retired instruction or micro-op. `stamp` is the earliest tick known of it; `micro` counts within an instruction.
+`sequence` is the number that its cause events have, or 0."""
 
 _CONDITIONS = "eq|ne|cs|cc|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le"
 _LINK_REGISTER = r"(ra|x1|t0|x5)\b"
@@ -61,14 +70,11 @@ class Retirement:
     def __init__(self, buffer: EventBuffer, core: int = 0) -> None:
         self._buffer, self._core = buffer, core
         self._held = np.empty(0, RETIRED)
-        self._last_commit_tick: int | None = None
-        self.finds_stalls = True
 
     @property
     def settled_tick(self) -> int | None:
         """No later event of this thread will precede this tick; None before the first instruction."""
-        ticks = [*self._held["tick"].tolist(), self._last_commit_tick]
-        return min((tick for tick in ticks if tick is not None), default=None)
+        return int(self._held["tick"][0]) if len(self._held) else None
 
     def update(self, retired: np.ndarray, final: bool = False) -> None:
         rows = np.concatenate([self._held, retired, np.zeros(int(final), RETIRED)])
@@ -93,23 +99,12 @@ class Retirement:
         values[control, 2] = targets[control] * (kinds[control, 2] != INSTRUCTION_TYPES.index("branch_not_taken"))
         slots = np.flatnonzero(kinds.ravel() >= 0)
         owners, kinds = slots // 3, kinds.ravel()[slots]
-        self._buffer.add(kinds, rows["tick"][owners], pcs=pcs[owners], values=values.ravel()[slots], cores=self._core)
+        columns: dict[str, Any] = {"pcs": pcs[owners], "values": values.ravel()[slots], "cores": self._core}
+        if rows["sequence"].any():
+            columns["sequence_numbers"] = rows["sequence"][owners] * (kinds == INSTRUCTION_TYPES.index("commit"))
+        self._buffer.add(kinds, rows["tick"][owners], **columns)
         guessed = np.flatnonzero(np.bincount(kinds[traits[owners] & GUESSED != 0]))
         self._buffer.mark_inferred(*(INSTRUCTION_TYPES[kind] for kind in guessed if kind))
-        self._add_stalls(rows["tick"][is_last], pcs[is_last])
-
-    def _add_stalls(self, ticks: np.ndarray, pcs: np.ndarray) -> None:
-        if not len(ticks):
-            return
-        period = self._buffer.ticks_per_cycle
-        first = ticks[0] if self._last_commit_tick is None else self._last_commit_tick
-        reached = np.maximum.accumulate(np.append(first, ticks))
-        self._last_commit_tick = int(reached[-1])
-        gaps = np.diff(reached // period)
-        # A core that retires nothing for longer than the horizon is asleep, not stalled.
-        rows = np.flatnonzero((gaps > STALL_CYCLES) & (gaps < HORIZON_CYCLES) & self.finds_stalls)
-        starts = reached[rows] + STALL_CYCLES * period
-        self._buffer.add("stall", starts, inferred=True, pcs=pcs[rows], values=gaps[rows] - 1, cores=self._core)
 
 
 def _control_kinds(traits: np.ndarray, pcs: np.ndarray, targets: np.ndarray) -> np.ndarray:

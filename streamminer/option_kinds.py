@@ -96,7 +96,8 @@ class Options:
 
     def files(self) -> list[Any]:
         """The input files that the options name."""
-        return [getattr(self, name) for name, declared, _ in self.declared() if declared.kind is INPUT]
+        given = [(getattr(self, name), declared.kind) for name, declared, _ in self.declared()]
+        return [own for value, kind in given for own in (value if kind is INPUTS else [value] * (kind is INPUT))]
 
 
 def keywords_of(
@@ -237,3 +238,4 @@ TYPES = several(TYPE)
 INPUT = Kind("FILE")
 """A file that is read, or the object that it would hold. No output may replace it."""
 OUTPUT = Kind("FILE", _path)
+INPUTS = several(OUTPUT, commas=False)

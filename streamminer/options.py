@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -75,6 +76,13 @@ HEADINGS = (
 )
 
 _WINDOW = whole(1, MAX_WINDOW, ["none"])
+_POINT = Kind(
+    "N|Ni|FUNCTION",
+    lambda value: (
+        value if isinstance(value, str) and re.fullmatch(r"\d{1,18}i|[^\d+-].*", value) else whole().check(value)
+    ),
+    lambda word: cycle if isinstance(cycle := parse_whole(word), int) else word,
+)
 _CLASSES, _HIGHEST_IPC, _PERIOD = whole(2), number(above=True), whole(1, 2**62)
 
 
@@ -137,13 +145,20 @@ class OneCore(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Range(Options):
-    start: int | None = option(None, whole(), EVENTS, "Start at this cycle, to skip warm-up.", "--from")
-    end: int | None = option(None, whole(), EVENTS, "Stop before this cycle.", "--to")
+    start: int | str | None = option(
+        None, _POINT, EVENTS, "Start at a cycle, after N instructions (Ni), or where a function first runs.", "--from"
+    )
+    end: int | str | None = option(None, _POINT, EVENTS, "Stop before such a point.", "--to")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.start is not None and self.end is not None and self.start >= self.end:
+        if isinstance(self.start, int) and isinstance(self.end, int) and self.start >= self.end:
             raise UsageError("`end` must be after `start`")
+
+    @property
+    def cycle_range(self) -> tuple[int | None, int | None]:
+        """`start` and `end`, where they are cycles."""
+        return self.start if isinstance(self.start, int) else None, self.end if isinstance(self.end, int) else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -277,7 +292,7 @@ class Listing(Top):
 
     last: Sequence[str] = option((), TYPES, COMMON, "List only episodes that end with one of these.")
     first: Sequence[str] = option((), TYPES, LISTING, "List only episodes that start with one of these.")
-    sort: str = option("surprise", choice(*SORTS), LISTING, "The order of the list.")
+    sort: str = option("default", choice("default", *SORTS), LISTING, "By cost where there are commits, else surprise.")
     show: str = option("default", choice("default", *SHOWS), LISTING, "Which to list (surprising; in JSON, all).")
     min_length: int = option(1, whole(0), LISTING, "List only episodes of N events or more.")
     distinct: bool = option(False, SWITCH, LISTING, "List only episodes in which no type repeats.")
@@ -291,7 +306,8 @@ class Query(Listing):
         measure: None for every measure being counted.
         containing: keep episodes in which some type name contains this text.
         details: how many of the leading episodes get their `Detail`.
-        opened: an episode to list first, with its `Detail`; the rules are then those it takes part in.
+        opened: the rules are then those that it takes part in.
+        examples: how many of the leading episodes get their costliest occurrences.
         or_frequent: if no episode is surprising, list the most frequent instead.
     """
 
@@ -300,12 +316,17 @@ class Query(Listing):
     measure: Measure | None = option(None)
     containing: str = option("")
     details: int = option(0, whole(0))
-    opened: tuple[str, ...] | None = option(None, Kind("", lambda value: tuple(map(TYPE.check, _listed(value)))))
+    opened: Sequence[str] | None = option(
+        None,
+        Kind("EPISODE", several(TYPE, repeats=True).check, lambda text: re.split(r"\s*(?:->|&)\s*", text.strip())),
+        COMMON,
+        "List this episode first, and draw its costliest occurrences.",
+        "--open",
+    )
+    cause: str | None = option(None, text("CAUSE"), LISTING, "Rank the functions and lines by this cause's cycles.")
+    function: str | None = option(None, text("NAME"), LISTING, "List only the lines of this function.")
+    examples: int = option(0, whole(0))
     or_frequent: bool = option(False)
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,9 +10,9 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
 from simulator_adapters.builtin.catalogue import WORKLOADS, RunOptions, workload_path
+from streamminer.cycles.symbols import read_program
 from streamminer.errors import StreamMinerError
 from streamminer.events import Functions
-from streamminer.symbols import read_functions
 
 FREE_BYTES = 16 << 20
 """Memory above the program, for its heap and stack."""
@@ -62,7 +62,7 @@ def load_program(
             _check_header(path, elf)
             base, memory = _lay_out(path, elf)
             code = _start_up_code(elf)
-        functions = read_functions(path)
+        functions = read_program(path).functions
     except ELFError as error:
         raise StreamMinerError(f"{path}: not a readable ELF file ({error})") from error
     memory[len(memory) - code.nbytes :] = code.view(np.uint8)

@@ -21,13 +21,13 @@ COMMIT, LOAD, STORE, CALL, RETURN, FORWARD, BACKWARD, NOT_TAKEN = np.arange(8)
 MISPREDICT, SQUASH, MISSPECULATION, L1I_MISS, L1D_MISS, L2_MISS, STALL = np.arange(8, 15)
 NO_VALUE = np.int64(0)
 
-EVENT = record_type([("time", "i8"), ("type", "i8"), ("pc", "i8"), ("value", "i8")])
+EVENT = record_type([("time", "i8"), ("type", "i8"), ("pc", "i8"), ("value", "i8"), ("number", "i8")])
 LINE = record_type([("number", "i8"), ("arrival", "i8")])
 SLOT = record_type([("cycle", "i8"), ("issued", "i4"), ("ports", "i4")])
 STORE_ENTRY = record_type([("start", "i8"), ("end", "i8"), ("address_known", "i8"), ("data_known", "i8")])
 CLOCKS = (
     *("fetch", "fetched", "fetch_line", "issue", "commit", "committed", "divider_free", "stores_known"),
-    *("oldest", "oldest_miss", "history", "calls", "events", "early_events"),
+    *("oldest", "oldest_miss", "history", "calls", "events", "early_events", "instructions"),
 )
 
 ISSUE_SLOTS = 1 << 12
@@ -42,7 +42,7 @@ MAX_CALL_BYTES = 16
 @inlined_kernel
 def _put(events: np.ndarray, count: int, time: int, kind: np.int64, pc: int, value: np.int64) -> int:
     event = events[count]
-    event.time, event.type, event.pc, event.value = time, kind, pc, value
+    event.time, event.type, event.pc, event.value, event.number = time, kind, pc, value, 0
     return count + 1
 
 
@@ -85,6 +85,7 @@ def schedule(
         instruction = instructions[index]
         pc, kind, target = instruction.pc, instruction.kind, instruction.target
         first_access, accessed = accessed, accessed + int64(instruction.accesses)
+        first_early = early_count
         site = pc >> 2 ^ (pc & 3) << 7
 
         # Fetch, held back by the width, by a full reorder buffer and by the instruction cache.
@@ -203,6 +204,8 @@ def schedule(
         commits[core.oldest] = commit
         core.oldest = core.oldest + 1 if core.oldest + 1 < len(commits) else 0
         count = _put(events, count, commit, COMMIT, pc, NO_VALUE)
+        for own in range(first_early, early_count):  # only an instruction with events needs a number
+            early[own].number = events[count - 1].number = core.instructions + index + 1
         for position in range(first_access, accessed):
             access = accesses[position]
             count = _put(events, count, commit, LOAD + access.is_store, pc, access.address)
@@ -214,11 +217,18 @@ def schedule(
             count = _put(events, count, commit, name, pc, target * (kind != executed.NOT_TAKEN))
     core.fetch, core.fetched, core.commit, core.committed = fetch, fetched, commit, committed
     core.events, core.early_events = count, early_count
+    core.instructions += len(instructions)
 
 
 @allocation_free_kernel
 def merge(
-    events: np.ndarray, early: np.ndarray, times: np.ndarray, types: np.ndarray, pcs: np.ndarray, values: np.ndarray
+    events: np.ndarray,
+    early: np.ndarray,
+    times: np.ndarray,
+    types: np.ndarray,
+    pcs: np.ndarray,
+    values: np.ndarray,
+    numbers: np.ndarray,
 ) -> None:
     """Merge two sorted lists of events into columns. At equal times `events` come first."""
     taken = 0
@@ -229,3 +239,4 @@ def merge(
         else:
             event = events[index - taken]
         times[index], types[index], pcs[index], values[index] = event.time, event.type, event.pc, event.value
+        numbers[index] = event.number

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from replay_tools.pacing import paced
-from simulator_adapters.builtin.catalogue import RunOptions, load_machine
+from simulator_adapters.builtin.catalogue import RunOptions, load_machine, workload_path
 from simulator_adapters.builtin.interpreter import Interpreter
 from simulator_adapters.builtin.program import load_program
 from simulator_adapters.builtin.timing import TimingModel
@@ -38,5 +38,6 @@ def simulate(
     program = load_program(workload, seed, repeat, scale, max_instructions)
     run_id = program.run_id(load_machine(machine))
     source = Source(Path(workload).name, run_id, Path(machine).stem, functions=program.functions)
+    source.programs = [(str(workload_path(workload).resolve()), 0)]
     stream = Stream(TimingModel(machine).run(Interpreter(program, console).run()), source)
     return paced(stream, rate, instructions=True) if rate else stream

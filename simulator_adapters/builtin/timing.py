@@ -17,7 +17,7 @@ from streamminer.events import COLUMNS, Batch, then_flush
 from streamminer.events.vocabulary import is_program
 from streamminer.jit import record_type
 
-EVENT_COLUMNS = ("times", "types", "pcs", "values")
+EVENT_COLUMNS = ("times", "types", "pcs", "values", "sequence_numbers")
 NO_LINE = 1 << 62
 MOST_EVENTS_EACH = 4
 """What one instruction or one access can add to either list of events."""
@@ -84,12 +84,12 @@ class TimingModel:
         events, early = self._events[: state["events"]], self._early[: state["early_events"]]
         early = early.take(np.argsort(early["time"], kind="stable"))
         settled, early_settled = (bisect_left(part["time"], end_cycle) for part in (events, early))
-        times, types, pcs, values = (np.empty(settled + early_settled, COLUMNS[name].dtype) for name in EVENT_COLUMNS)
-        scheduling.merge(events[:settled], early[:early_settled], times, types, pcs, values)
+        columns = {name: np.empty(settled + early_settled, COLUMNS[name].dtype) for name in EVENT_COLUMNS}
+        scheduling.merge(events[:settled], early[:early_settled], *columns.values())
         state["events"], state["early_events"] = len(events) - settled, len(early) - early_settled
         self._events[: state["events"]] = events[settled:]
         self._early[: state["early_events"]] = early[early_settled:]
-        return Batch(times, types, NAMES, pcs, values)
+        return Batch(names=NAMES, **columns)
 
 
 def _with_room(events: np.ndarray, used: int, wanted: int) -> np.ndarray:

@@ -170,14 +170,12 @@ def _named(name: str) -> Adapter:
 
 def stream_of(trace: Trace) -> Stream:
     """A file's format is settled at once. A pipe's is settled while iterating, so that opening never waits."""
+    from simulator_adapters.programs import with_programs
+
     options = trace.options
     chosen = _named(options.format) if options.format else None
-    if options.elf:
-        from streamminer.symbols import read_functions
-
-        trace.source.functions = read_functions(options.elf)
     batches = _when_recognised(trace, chosen) if trace.is_live else _read(trace.with_head(), chosen)
-    return Stream(_closing(trace, batches), trace.source, trace.status)
+    return with_programs(Stream(_closing(trace, batches), trace.source, trace.status), options.elf)
 
 
 def _closing(trace: Trace, batches: Iterable[Batch]) -> Iterator[Batch]:

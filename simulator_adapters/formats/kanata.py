@@ -145,7 +145,7 @@ class _Pipeline:
         pcs, owners = self._pcs[slots] * is_labelled, self._owners[slots]
         retired = np.zeros(count, RETIRED)
         retired["tick"], retired["pc"], retired["traits"] = events["cycle"], pcs, self._traits[slots] * is_labelled
-        is_commit = events["kind"] == _COMMIT
+        retired["sequence"], is_commit = events["id"] + 1, events["kind"] == _COMMIT
         for thread in {*np.unique(owners[is_commit]).tolist(), *self._threads}:
             retirement = self._threads.setdefault(thread, Retirement(self._buffer, thread))
             retirement.update(retired[is_commit & (owners == thread)], final)
@@ -153,7 +153,13 @@ class _Pipeline:
             rows = np.flatnonzero(events["kind"] == kind)
             rows = rows[self._firsts(kind, events["cycle"][rows], (owners if kind == _SQUASH else events["id"])[rows])]
             name = "squash" if kind == _SQUASH else self._names[kind]
-            self._buffer.add(name, events["cycle"][rows], pcs=pcs[rows], cores=owners[rows])
+            self._buffer.add(
+                name,
+                events["cycle"][rows],
+                pcs=pcs[rows],
+                cores=owners[rows],
+                sequence_numbers=retired["sequence"][rows],
+            )
         if count:
             self._given = {key for key in self._given if key[1] == events["cycle"][-1]}
 

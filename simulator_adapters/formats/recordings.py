@@ -61,11 +61,11 @@ def _while_arriving(trace: Trace) -> Iterator[Batch]:
 
 def _batches(trace: Trace, file: str | BinaryIO) -> Iterator[Batch]:
     stream = read_recording(file, trace.options.columns, trace.name)
-    functions, own = trace.source.functions, trace.status
+    own = trace.status
     noted: list[str] = []
 
     def describe() -> None:
-        vars(trace.source).update(vars(stream.source), functions=functions or stream.source.functions)
+        vars(trace.source).update(vars(stream.source))
         status = stream.status
         if not isinstance(file, str):
             status = replace(status, state=own.state, progress=own.progress)

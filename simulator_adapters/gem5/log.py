@@ -153,7 +153,7 @@ class _DebugLog:
             core, thread = divmod(key, 1 << 16)
             own = retired if len(distinct) == 1 else retired[keys == key]
             retirement = self._threads.setdefault((core, thread), Retirement(self._buffer, core))
-            retirement.finds_stalls = not self._is_stamped_at_fetch()
+            self._buffer.finds_stalls = not self._is_stamped_at_fetch()
             retirement.update(own)
             if thread == 0:
                 self._misses.remember(core, own)

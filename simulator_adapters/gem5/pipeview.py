@@ -70,4 +70,10 @@ class PipeView:
         ticks = np.where(is_branch & (completed != 0), completed, survivors["tick"])
         self._buffer.add("squash", ticks, pcs=survivors["pc"], inferred=True)
         if self.infers_mispredictions:
-            self._buffer.add("mispredict", ticks[is_branch], pcs=survivors["pc"][is_branch], inferred=True)
+            self._buffer.add(
+                "mispredict",
+                ticks[is_branch],
+                pcs=survivors["pc"][is_branch],
+                sequence_numbers=survivors["sequence"][is_branch],
+                inferred=True,
+            )

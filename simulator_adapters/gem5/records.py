@@ -43,9 +43,7 @@ class LineKind(IntEnum):
     IGNORED = 14
 
 
-RECORD = np.dtype(
-    [*RETIRED.descr, ("kind", "i2"), ("unit", "i2"), ("core", "i2"), ("thread", "i2"), ("sequence", "i8")]
-)
+RECORD = np.dtype([*RETIRED.descr, ("kind", "i2"), ("unit", "i2"), ("core", "i2"), ("thread", "i2")])
 TAKEN = 1 << 20
 """A further trait, of the branch predictor's records."""
 

@@ -60,6 +60,9 @@ static inline streamminer *streamminer_open(const streamminer_options *options);
 static inline void streamminer_emit(streamminer *p, int64_t cycle, int type, uint64_t pc, uint64_t value);
 static inline void streamminer_emit_core(streamminer *p, int64_t cycle, int type, uint64_t pc, uint64_t value,
                                          uint16_t core);
+/* The same, with a number from 1 for the dynamic instruction. It ties a miss or a misprediction to its own commit. */
+static inline void streamminer_emit_numbered(streamminer *p, int64_t cycle, int type, uint64_t pc, uint64_t value,
+                                             uint16_t core, uint64_t sequence_number);
 /* End the run, wait until the miner has all of it, and free `p`. The result is 0, or -1 after any error. */
 static inline int streamminer_close(streamminer *p);
 /* The number of a type, which is added if it is new; -1 on failure. */
@@ -94,6 +97,8 @@ struct streamminer {
     uint32_t filled, usable_types;
     int64_t last_cycle;
     uint64_t times[SM_BATCH + 8], pcs[SM_BATCH + 8], values[SM_BATCH + 8]; /* padded against cache conflicts */
+    uint64_t sequence_numbers[SM_BATCH + 8];                                /* 0 but where one was given */
+    int numbered;
     uint16_t types[SM_BATCH + 32], cores[SM_BATCH + 32];
     /* The rest is guarded by the lock. */
     pthread_mutex_t lock;
@@ -368,11 +373,12 @@ static inline void sm_flush(streamminer *p, int last) {
     uint64_t core_bits = sm_bits16(p->cores + from, count), first = p->times[from];
     uint64_t span = p->times[from + count - 1] - first;
     p->has_pcs |= pc_bits != 0, p->has_values |= value_bits != 0, p->has_cores |= core_bits != 0;
-    size_t row_bytes = (1u << sm_order(span)) + 4 + (1u << sm_order(pc_bits)) + (1u << sm_order(value_bits));
+    int numbered = __atomic_load_n(&p->numbered, __ATOMIC_RELAXED);
+    size_t row_bytes = 8u * (unsigned)numbered + (1u << sm_order(span)) + 4 + (1u << sm_order(pc_bits)) + (1u << sm_order(value_bits));
     sm_bytes frame = {NULL, 0, 0, 0}, *out = &frame;
     zmq_msg_t batch;
     sm_grow(out, 256 + count * row_bytes); /* room for all of it at once */
-    sm_start(p, out, "batch", 6 + p->has_pcs + p->has_values + p->has_cores);
+    sm_start(p, out, "batch", 6 + p->has_pcs + p->has_values + p->has_cores + numbered);
     sm_text(out, "position"), sm_unsigned(out, p->position);
     sm_text(out, "events"), sm_unsigned(out, count);
     sm_text(out, "named"), sm_unsigned(out, p->type_count);
@@ -382,6 +388,8 @@ static inline void sm_flush(streamminer *p, int last) {
     if (p->has_pcs) sm_column64(out, "pcs", p->pcs + from, count, 0, pc_bits);
     if (p->has_values) sm_column64(out, "values", p->values + from, count, 0, value_bits);
     if (p->has_cores) sm_column16(out, "cores", p->cores + from, count, 0, core_bits);
+    const uint64_t *numbers = p->sequence_numbers + from;
+    if (numbered) sm_column64(out, "sequence_numbers", numbers, count, 0, sm_bits64(numbers, count));
     p->sent += count, p->position += count, p->sent_at = sm_now();
     if (out->failed ||
         zmq_msg_init_data(&batch, out->data, out->size, sm_release, NULL)) { /* the miner counts the gap */
@@ -580,6 +588,7 @@ static inline streamminer *streamminer_open(const streamminer_options *options) 
     for (int i = 0; i < 4; i += 2)
         if (titles[i + 1] && *titles[i + 1])
             sm_text(&p->titles, titles[i]), sm_text(&p->titles, titles[i + 1]), p->title_count++;
+    sm_text(&p->titles, "find_stalls"), sm_tagged(&p->titles, 0xc3, 0, 0), p->title_count++;
     int failed = sm_name_run(p) || sm_bind(p, options);
     for (int i = 0; !failed && options->types && options->types[i]; i++)
         if (streamminer_type(p, options->types[i]) != i)
@@ -640,6 +649,7 @@ static __attribute__((noinline, unused)) void sm_turn(streamminer *p) {
     if (!sm_enter(p)) return;
     sm_flush(p, 0);
     p->filled = p->sent = 0;
+    if (p->numbered) memset(p->sequence_numbers, 0, sizeof p->sequence_numbers);
     pthread_mutex_unlock(&p->lock);
 }
 
@@ -660,6 +670,14 @@ static inline void streamminer_emit_core(streamminer *p, int64_t cycle, int type
 
 static inline void streamminer_emit(streamminer *p, int64_t cycle, int type, uint64_t pc, uint64_t value) {
     streamminer_emit_core(p, cycle, type, pc, value, 0);
+}
+
+static inline void streamminer_emit_numbered(streamminer *p, int64_t cycle, int type, uint64_t pc, uint64_t value,
+                                             uint16_t core, uint64_t sequence_number) {
+    if (!p) return;
+    p->sequence_numbers[p->filled] = sequence_number;
+    __atomic_store_n(&p->numbered, 1, __ATOMIC_RELAXED);
+    streamminer_emit_core(p, cycle, type, pc, value, core);
 }
 
 static inline int streamminer_close(streamminer *p) {

@@ -7,6 +7,7 @@ import numpy as np
 from simulator_adapters.io.trace import Trace
 from streamminer.events import MAX_TYPES, Batch, TypeTable
 from streamminer.events.ordering import Reorderer
+from streamminer.events.stalls import StallFinder
 from streamminer.events.vocabulary import types_with
 
 INSTRUCTION_TYPES = types_with("commit", "access", "branch")
@@ -18,6 +19,7 @@ class EventBuffer:
     Attributes:
         ticks_per_cycle: divides every time that is given.
         events: how many have been added.
+        finds_stalls: False where the commits' cycles are not the true ones.
     """
 
     def __init__(self, trace: Trace) -> None:
@@ -30,6 +32,8 @@ class EventBuffer:
         self._has_cores = False
         self.ticks_per_cycle = 1
         self.events = 0
+        self.finds_stalls = True
+        self._stalls = StallFinder()
 
     def add(
         self, kind: str | np.ndarray, ticks: np.ndarray, *, inferred: bool = False, **columns: np.ndarray | int
@@ -54,7 +58,13 @@ class EventBuffer:
         self._trace.source.origins.update(dict.fromkeys(names, "inferred"))
 
     def release(self, before_tick: int | None = None) -> Batch:
-        """The events of the cycles before the one that holds this tick, or all of them."""
+        """The events of the cycles before the one that holds this tick, or all of them; with their stalls."""
+        batch = self._stalls.update(self._ordered(before_tick), final=before_tick is None, seeks=self.finds_stalls)
+        if self._stalls.found:
+            self.mark_inferred("stall")
+        return batch
+
+    def _ordered(self, before_tick: int | None) -> Batch:
         batch = self._held.release(None if before_tick is None else before_tick // self.ticks_per_cycle - 1)
         if not len(batch):
             return Batch.empty(self._seen.names)

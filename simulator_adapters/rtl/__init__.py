@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, BinaryIO, Self
 
+from simulator_adapters.builtin.catalogue import workload_path
 from simulator_adapters.builtin.program import LoadedProgram, load_program
 from simulator_adapters.rtl.build import executable
 from streamminer.errors import StreamMinerError
@@ -101,7 +102,12 @@ def simulate(
             raise StreamMinerError(
                 f"VexRiscv did not start: {errors.read().decode(errors='replace').strip()}"
             ) from error
-        source = replace(source, run_id=program.run_id("vexriscv"), functions=program.functions)
+        source = replace(
+            source,
+            run_id=program.run_id("vexriscv"),
+            functions=program.functions,
+            programs=[(str(workload_path(workload).resolve()), 0)],
+        )
         running = stack.pop_all()
 
     def batches() -> Iterator[Batch]:

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from streamminer.results.episodes import Mined
     from streamminer.results.run import Snapshot
 
+EXAMPLES = 3
+"""How many episodes get their costliest occurrences, unless the list is brief."""
 _OUTPUTS = "Files to write"
 
 
@@ -58,9 +60,9 @@ class Mining(Reading, Callbacks, Query, Settings):
         details = min(self.top or BRIEF_ROWS, 100) if self.details is None else self.details
         query = self.part(Query, details=details)
         if not (self.brief if brief is None else brief):
-            return query
+            return replace(query, examples=self.examples or EXAMPLES)
         chosen = self.min_count, self.min_frequency, self.ascending or self.first or self.last or None
-        folds = self.show == "default" and self.sort in ("surprise", "cost") and self.longest != 1
+        folds = self.show == "default" and self.sort in ("default", "surprise", "cost") and self.longest != 1
         if folds and chosen == (None, None, None):
             query = replace(query, show="surprising", or_frequent=True)
         return replace(query, top=self.top or BRIEF_ROWS)
@@ -77,11 +79,10 @@ class Mining(Reading, Callbacks, Query, Settings):
         return Miner(**self.keywords(MinerOptions, **own | changes))
 
     def open_for_mining(self, trace: Trace) -> Stream:
-        """A recording unpacks only the columns that will be used, and a file is read only as far as `end`."""
-        from streamminer.events.selection import between
+        """A file is read only as far as the cycle `end`."""
+        from streamminer.cycles.ranges import between
 
-        used = None if self.durations else ("pcs", "instructions", *["cores"] * (self.core is not None))
-        return between(self.open(trace, columns=used), None, self.end)
+        return between(self.open(trace), None, self.cycle_range[1])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -213,10 +214,10 @@ def _occurrence_writer(path: str | Path) -> Iterator[Callable[[str, Occurrences]
 
 
 @contextmanager
-def _mined_in_shards(trace: Any, stream: Stream, miner: Miner, scale: Scale) -> Iterator[Stream]:
+def _mined_in_shards(trace: Any, stream: Stream, miner: Miner, scale: MineOptions) -> Iterator[Stream]:
     """Finish `miner` in shards if it can be. Inside the block it can be asked; gives the stream still to be mined."""
-    from replay_tools.recording import Recording
-    from streamminer.events import Stream
+    from replay_tools.recording import Recording, read_recording
+    from streamminer.events import Batch, Stream
     from streamminer.pipeline.sharded import mine_shards, obstacle
 
     if name := obstacle(miner.settings):
@@ -224,7 +225,7 @@ def _mined_in_shards(trace: Any, stream: Stream, miner: Miner, scale: Scale) -> 
         yield stream
         return
     with ExitStack() as stack:
-        if is_file(trace) and Path(trace).suffix == ".smr":
+        if is_file(trace) and Path(trace).suffix == ".smr" and (scale.scheduler or not scale.elf):
             path = Path(trace).resolve()
         elif scale.scheduler:
             raise UsageError(
@@ -233,11 +234,15 @@ def _mined_in_shards(trace: Any, stream: Stream, miner: Miner, scale: Scale) -> 
         else:
             path = stack.enter_context(recorded_apart(stream))
         recording = Recording(path)
-        miner.source.functions = miner.source.functions or recording.source.functions
+        names = next(iter(read_recording(path, ())), Batch.empty()).names
+        if recording.source.find_stalls and "commit" in names and "stall" not in names:
+            log.warning("mining on one core here, since this run's stalls are found as it is read")
+            yield scale.open_for_mining(path)
+            return
+        if path == Path(str(trace)).resolve():
+            next(iter(stream), None)  # its first batch settles which programs it has
         executor = stack.enter_context(open_executor(scale.jobs, scale.scheduler))
-        mine_shards(
-            miner, executor, partial(recording.read, columns=("pcs", "instructions")), recording.split(scale.shards)
-        )
+        mine_shards(miner, executor, recording.read, recording.split(scale.shards))
         yield Stream([], miner.source, replace(recording.status, progress=1.0))
 
 
@@ -255,10 +260,11 @@ def blocks(trace: Trace, options: BlockOptions) -> Blocks:
     """Split a run into its unique event sequences, number them, and mine each."""
     from simulator_adapters.formats import recognised_name
     from simulator_adapters.formats.maden import read_blocks
+    from streamminer.cycles.ranges import between
     from streamminer.episodes.blocks import BlockTable, check_ordered, listed_blocks
     from streamminer.episodes.blocks.rules import BlockMining
     from streamminer.episodes.blocks.splitting import BOUNDARIES
-    from streamminer.events.selection import between, one_core
+    from streamminer.events.selection import one_core
     from streamminer.pipeline.miner import Miner
 
     options.check_output(options.output, [trace], SUFFIXES)
@@ -270,7 +276,7 @@ def blocks(trace: Trace, options: BlockOptions) -> Blocks:
     else:
         table = BlockTable(in_block, options.boundary or BOUNDARIES, options.gap)
         checker = Miner(keep=options.keep, ignore=options.ignore, max_length=1)  # of the types that the options name
-        for batch in one_core(between(stream, options.start, options.end), options.core, required=True):
+        for batch in between(one_core(stream, options.core, required=True), options.start, options.end):
             check_ordered(stream.source)
             checker.update(batch)
             table.update(batch)

@@ -58,7 +58,13 @@ def report(traces: Trace | Iterable[Trace], options: ReportOptions) -> None:
                 raise StreamMinerError(f"{unfit[0]}: `compare` needs trace files; or report on a saved comparison")
             count = CompareOptions.default("count") if options.count == Mining.default("count") else options.count
             comparisons.append(compare(pairs, **options.keywords(CompareOptions, count=count, top=size, output=())))
-        changes = {"phases": True, "top": None, "ascending": False, "details": size, "output": None}
+        changes = {
+            "phases": True,
+            "top": None,
+            "ascending": False,
+            "details": size,
+            "output": None,
+        }
         for run in runs:
             if isinstance(run, Result) or run in saved:
                 results: list[Any] = [run] if isinstance(run, Result) else load_results(str(run))

@@ -101,11 +101,11 @@ def _attend(session: Session, options: Watching) -> None:
 @contextmanager
 def _live_stream(simulator: Trace | Sequence[str | Path] | None, options: Watching) -> Iterator[Stream]:
     from replay_tools.journal import Journal, recorded
+    from simulator_adapters.programs import with_programs
     from streamminer.events import Stream
-    from streamminer.symbols import read_functions
     from streamminer.wire.subscriber import Subscriber
 
-    functions = read_functions(options.elf) if options.elf else []
+    with_programs(Stream([]), options.elf)  # an unreadable file is refused before any simulator starts
     with ExitStack() as stack:
         if isinstance(simulator, str | PathLike | Stream):
             if options.endpoint or options.viewer or options.keys:
@@ -120,8 +120,7 @@ def _live_stream(simulator: Trace | Sequence[str | Path] | None, options: Watchi
         else:
             stream = stack.enter_context(_launched(simulator, options))
         stream.source.name = options.name or stream.source.name
-        stream.source.functions = functions or stream.source.functions
-        yield stream
+        yield stream if isinstance(simulator, str | PathLike) else with_programs(stream, options.elf)
 
 
 @contextmanager

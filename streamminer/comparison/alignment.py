@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamminer.comparison.usage import retiring
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Stream
 from streamminer.events.selection import STOPPED, one_core
@@ -18,6 +17,15 @@ of one program's runs differ within their page by a few fixed shifts, and those 
 _PAGE_BYTES = 4096
 
 _PROGRAM_TYPES = ("load", "store", "call", "return")
+
+
+def retiring(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the events that retire instructions, and how many each retires."""
+    if batch.instructions is not None:
+        rows = np.flatnonzero(batch.instructions > 0)
+        return rows, batch.instructions[rows]
+    rows = np.flatnonzero(batch.types == batch.names.index("commit")) if "commit" in batch.names else np.empty(0, int)
+    return rows, np.ones(len(rows))
 
 
 def countable(stream: Stream, core: int | str | None) -> Iterator[Batch]:

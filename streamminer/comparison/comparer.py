@@ -12,19 +12,21 @@ from streamminer.comparison.ledger import FIGURES, Ledger
 from streamminer.comparison.model import Lesson, SpeedModel, lesson_of, model_of
 from streamminer.comparison.phasing import PhaseFinder, Phasing
 from streamminer.comparison.rule_changes import RuleChanges
-from streamminer.comparison.usage import CycleUsage
+from streamminer.comparison.usage import cycles, even_edges
+from streamminer.cycles.stack import CoreCycles
+from streamminer.cycles.summary import by_function
+from streamminer.cycles.symbols import Symbols
 from streamminer.episodes.blocks import limit_notes
 from streamminer.episodes.blocks.rules import BlockMining, BlockRules
 from streamminer.episodes.blocks.splitting import UNNUMBERED, BlockSplitter
 from streamminer.errors import StreamMinerError
-from streamminer.events import Functions, Stream
+from streamminer.events import Batch, Stream
 from streamminer.option_kinds import keywords_of
 from streamminer.options import Comparing, Query, Settings
 from streamminer.pipeline.miner import Miner
 from streamminer.pipeline.plan import NO_ANALYSES, known_phases
 from streamminer.results.blocks import spell_events
 from streamminer.results.comparison import Change, Comparison, Pair
-from streamminer.symbols import function_names
 
 TIMELINE_POINTS = 1024
 
@@ -47,45 +49,42 @@ class Comparer:
     def add(self, before: Stream, after: Stream) -> None:
         """Read one program's runs to their end. Raises `StreamMinerError` if they are not one program."""
         alignment = Alignment(before, after, self._core, self._max_instructions)
-        clocks = [CycleUsage(stream.source.series) for stream in (before, after)]
         miners = [Miner(**self._settings.keywords(), source=stream.source) for stream in (before, after)]
         finder, splitter, ledger = PhaseFinder(before.source, self._phase_model), BlockSplitter(), Ledger()
         for first, second in alignment:
             miners[0].update(first)
             miners[1].update(second)
             finder.update(first)
-            ledger.update(splitter.update(first), clocks[0].update(first), clocks[1].update(second))
-        ledger.update(splitter.finish(), clocks[0].finish(), clocks[1].finish())
+            ledger.update(splitter.update(first), first, second)
+        ledger.update(splitter.finish(), Batch.empty(), Batch.empty())
         for miner in miners:
             miner.finish()
         if mistakes := set(miners[0].mistakes(Query())) & set(miners[1].mistakes(Query())):
             raise StreamMinerError(min(mistakes))
 
         total = alignment.instructions
-        phasing, places = (
-            finder.finish(total),
-            _located(ledger.finish(total), before.source.functions or after.source.functions),
-        )
+        symbols = Symbols(before.source if before.source.functions else after.source)
+        cores, phasing = [miner.sequence().stack.cores()[0] for miner in miners], finder.finish(total)
         whole = np.array([0, total])
         pair = Pair(
             before.source.name,
             after.source.name,
-            _change("whole run", total, (total, *(clock.cycles(whole)[0] for clock in clocks))),
+            _change("whole run", total, (total, *(cycles(core, whole)[0] for core in cores))),
             before.source.machine,
             after.source.machine,
-            _timeline(clocks, phasing, total),
-            _by_phase(clocks, phasing, total),
-            self._by_function(places, total),
+            _timeline(cores, phasing, total),
+            _by_phase(cores, phasing, total),
+            self._by_function(cores, symbols, total),
             notes=(*alignment.notes, *phasing.notes),
         )
         if not (before.source.series or after.source.series):  # a series has no order of events to mine
-            pair = self._with_blocks(pair, places, splitter, total)
+            pair = self._with_blocks(pair, _located(ledger.finish(total), symbols), splitter, total)
             by_rate, by_cost, costliest = episode_changes(miners[0], miners[1], total, self._top)
             pair = replace(pair, by_rate=by_rate, by_cost=by_cost, costliest=costliest)
         if before.source.modelled_time or after.source.modelled_time:
             pair = replace(pair, notes=(*pair.notes, "cycles and IPC are modelled"))
         self._pairs.append(pair)
-        self._lessons.append(lesson_of((before.source, after.source), clocks, total))
+        self._lessons.append(lesson_of((before.source, after.source), cores, total))
 
     def snapshot(self) -> Comparison:
         measure = self._settings.measures[0]
@@ -95,12 +94,14 @@ class Comparer:
         """What `estimate` needs, learned from the pairs so far."""
         return model_of(self._lessons)
 
-    def _by_function(self, places: pl.DataFrame, total: float) -> tuple[Change, ...]:
-        if places["function"].null_count() == len(places):
-            return ()
-        sums = places.group_by(pl.col("function").fill_null("(no symbol)")).agg(pl.col(FIGURES).sum())
-        ranked = sums.sort("after", "function", descending=[True, False])[: self._top]
-        return tuple(_change(name, total, figures) for name, *figures in ranked.iter_rows())
+    def _by_function(self, cores: Sequence[CoreCycles], symbols: Symbols, total: float) -> tuple[Change, ...]:
+        figures: dict[str, list[int]] = {}
+        for side, core in enumerate(cores):
+            for row in by_function(core, symbols):
+                own = figures.setdefault(row.function or "(no symbol)", [0, 0, 0])
+                own[0], own[1 + side] = own[0] + row.instructions * (side == 0), own[1 + side] + row.cycles
+        ranked = sorted(figures, key=lambda name: (-figures[name][2], name))[: self._top]
+        return tuple(_change(name, total, figures[name]) for name in ranked) if figures.keys() - {"(no symbol)"} else ()
 
     def _with_blocks(self, pair: Pair, places: pl.DataFrame, splitter: BlockSplitter, total: float) -> Pair:
         slowest = pl.col("after").arg_max()
@@ -130,14 +131,14 @@ def compare(pairs: Iterable[tuple[Stream, Stream]], options: Comparing) -> Compa
 
 def _change(name: str, total: float, figures: Sequence[float], where: str = "") -> Change:
     instructions, before, after = map(float, figures)
-    before_ipc, after_ipc = (instructions / cycles if cycles else 0.0 for cycles in (before, after))
+    before_ipc, after_ipc = (instructions / own if own else 0.0 for own in (before, after))
     speedup = before / after if after else 0.0
     return Change(name, round(instructions), instructions / total, before, after, before_ipc, after_ipc, speedup, where)
 
 
-def _located(places: pl.DataFrame, functions: Functions) -> pl.DataFrame:
+def _located(places: pl.DataFrame, symbols: Symbols) -> pl.DataFrame:
     pcs, slots = np.unique(places["pc"].to_numpy(), return_inverse=True)
-    return places.with_columns(function=pl.Series(function_names(functions, pcs), dtype=pl.String).gather(slots))
+    return places.with_columns(function=pl.Series(symbols.functions.of(pcs), dtype=pl.String).gather(slots))
 
 
 def _described(events: Sequence[str], pc: int, function: str | None) -> str:
@@ -146,17 +147,15 @@ def _described(events: Sequence[str], pc: int, function: str | None) -> str:
     return ": ".join(filter(None, [function or (f"{pc:#x}" if pc else ""), spelled]))
 
 
-def _timeline(
-    clocks: Sequence[CycleUsage], phasing: Phasing, total: float
-) -> tuple[tuple[int, float, float, int], ...]:
-    edges = max(clocks, key=lambda clock: clock.stretch).edges(total, TIMELINE_POINTS)
-    before, after = ((np.diff(edges) / np.maximum(clock.cycles(edges), 1e-9)).tolist() for clock in clocks)
+def _timeline(cores: Sequence[CoreCycles], phasing: Phasing, total: float) -> tuple[tuple[int, float, float, int], ...]:
+    edges = even_edges(max(cores, key=lambda core: core.stretch), total, TIMELINE_POINTS)
+    before, after = ((np.diff(edges) / np.maximum(cycles(core, edges), 1e-9)).tolist() for core in cores)
     phases = phasing.at((edges[:-1] + edges[1:]) / 2).tolist()
     return tuple(zip(map(int, edges[:-1]), before, after, phases, strict=True))
 
 
-def _by_phase(clocks: Sequence[CycleUsage], phasing: Phasing, total: float) -> tuple[Change, ...]:
-    figures = np.column_stack([np.diff(phasing.edges), *(clock.cycles(phasing.edges) for clock in clocks)])
+def _by_phase(cores: Sequence[CoreCycles], phasing: Phasing, total: float) -> tuple[Change, ...]:
+    figures = np.column_stack([np.diff(phasing.edges), *(cycles(core, phasing.edges) for core in cores)])
     return tuple(
         _change(name, total, figures[phasing.labels == number].sum(axis=0), functions)
         for number, name, functions in phasing.phases

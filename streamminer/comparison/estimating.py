@@ -6,7 +6,8 @@ from streamminer.comparison.alignment import countable, no_instructions
 from streamminer.comparison.model import SHORTEST_INTERVAL, SpeedModel, check_detail
 from streamminer.comparison.phasing import PhaseFinder
 from streamminer.comparison.regression import LEVEL
-from streamminer.comparison.usage import CYCLES, DATA_MISSES, INSTRUCTIONS, SQUASHES, CycleUsage
+from streamminer.comparison.usage import CYCLES, FLUSH, INSTRUCTIONS, MISS, even_edges, usage
+from streamminer.cycles.stack import CoreCycles, CycleStack
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source, Stream
 from streamminer.phases import PhaseModel
@@ -22,26 +23,25 @@ def estimate(
 ) -> Estimate:
     """Read `stream` to its end, in bounded memory. Raises `StreamMinerError` if it is from another machine."""
     source = stream.source
-    clock, finder = CycleUsage(source.series), PhaseFinder(source, phase_model)
+    stack, finder = CycleStack(series=source.series), PhaseFinder(source, phase_model)
     for batch in countable(stream, core):
         _check_machine(source, model)
-        clock.update(batch)
+        stack.update(batch)
         finder.update(batch)
-    clock.finish()
-    total = float(clock.marks[-1, INSTRUCTIONS])
-    if not total:
+    if not (cores := stack.finish()):
         raise no_instructions(source.name or "the run", stream, core)
-    check_detail(source, int(clock.marks[-1, CYCLES].sum()))
+    total = float(cores[0].marks[-1, 0])
+    check_detail(source, int(cores[0].totals.sum()))
     phasing = finder.finish(total)
-    edges = clock.edges(total, MAX_INTERVALS, SHORTEST_INTERVAL)
-    usage, labels = clock.usage(edges), phasing.at((edges[:-1] + edges[1:]) / 2)
-    overall = estimated("whole run", usage, total, model)
+    edges = even_edges(cores[0], total, MAX_INTERVALS, SHORTEST_INTERVAL)
+    rows, labels = usage(cores[0], edges), phasing.at((edges[:-1] + edges[1:]) / 2)
+    overall = estimated("whole run", rows, total, model)
     phases = tuple(
-        estimated(name, usage[labels == number], total, model, functions)
+        estimated(name, rows[labels == number], total, model, functions)
         for number, name, functions in phasing.phases
         if number in labels
     )
-    notes = (*stream.status.notes, *phasing.notes, *_cautions(overall, clock, model))
+    notes = (*stream.status.notes, *phasing.notes, *_cautions(overall, cores[0], model))
     programs = tuple(program.name for program in model.programs)
     return Estimate(source.name, overall, LEVEL, model.before_machine, model.after_machine, programs, phases, notes)
 
@@ -62,20 +62,20 @@ def _check_machine(source: Source, model: SpeedModel) -> None:
         )
 
 
-def _cautions(overall: Estimated, clock: CycleUsage, model: SpeedModel) -> list[str]:
+def _cautions(overall: Estimated, core: CoreCycles, model: SpeedModel) -> list[str]:
     notes = []
     if overall.unfamiliar_share >= FLAGGED_SHARE:
         notes.append(
             f"{overall.unfamiliar_share:.0%} of the cycles are in behaviour outside what the model was trained on"
         )
-    if clock.width > model.width:
+    if core.width > model.width:
         notes.append(
-            f"this run retires up to {clock.width:g} instructions a cycle, and the model's first machine "
+            f"this run retires up to {core.width:g} instructions a cycle, and the model's first machine "
             f"{model.width:g}: it may be from another machine"
         )
-    for column, events in ((SQUASHES, "mispredict"), (DATA_MISSES, "l1d_miss")):
+    for column, events in ((FLUSH, "mispredict"), (MISS, "l1d_miss")):
         trained = [any(row[column] for row in program.rows) for program in model.programs]
-        if all(trained) and not clock.marks[-1, column]:
+        if all(trained) and not dict(zip(core.causes, core.counts, strict=True)).get(events):
             notes.append(f"every training run has {events} events and this run has none: was it traced the same way?")
     if len(model.programs) < FEW_PROGRAMS:
         notes.append(f"the interval rests on few programs ({len(model.programs)}): compare more pairs to narrow it")

@@ -6,21 +6,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
 from streamminer.comparison.alignment import Alignment
 from streamminer.comparison.regression import Regression, behaviours
-from streamminer.comparison.usage import CYCLES, INSTRUCTIONS, USAGE, CycleUsage
+from streamminer.comparison.usage import CYCLES, INSTRUCTIONS, USAGE, cycles, even_edges, usage
+from streamminer.cycles.stack import CoreCycles, CycleStack
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source, Stream
 from streamminer.files import atomic_output
 from streamminer.results.result import encode
 
 FORMAT = "streamminer speed model"
-VERSION = 1
+VERSION = 2
 MAX_PROGRAMS = 256
 MAX_ROWS = 2048
 MAX_FILE_BYTES = 2**22
@@ -80,17 +81,29 @@ def load_model(path: str | Path) -> SpeedModel:
         saved = msgspec.json.decode(data, type=dict)
         if saved.get("format") != FORMAT:
             raise StreamMinerError(f"{path}: not a speed model: {wanted}")
-        if saved.get("version") != VERSION:
+        if saved.get("version") == 1:
+            saved = _from_version_1(saved)
+        elif saved.get("version") != VERSION:
             raise StreamMinerError(
-                f"{path}: a speed model of version {saved.get('version')}; this release reads {VERSION}"
+                f"{path}: a speed model of version {saved.get('version')}; this release reads up to {VERSION}"
             )
         model = msgspec.convert(saved, SpeedModel)
-    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+    except (msgspec.MsgspecError, ValueError, TypeError, LookupError, RecursionError) as error:
         raise StreamMinerError(f"{path}: not a sound speed model ({error}): {wanted}") from error
     rows = np.array([row for program in model.programs for row in program.rows])
     if len(rows) > MAX_ROWS or not _timed(rows).all():
         raise StreamMinerError(f"{path}: not a sound speed model (rows without cycles, or too many): {wanted}")
     return model
+
+
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its rows told short waits from long ones."""
+    for program in saved["programs"]:
+        program["rows"] = [
+            [instructions, retiring, short + long, *rest]
+            for instructions, retiring, short, long, *rest in program["rows"]
+        ]
+    return saved
 
 
 def learn(pairs: Iterable[tuple[Stream, Stream]], core: int | str | None = None) -> SpeedModel:
@@ -99,19 +112,20 @@ def learn(pairs: Iterable[tuple[Stream, Stream]], core: int | str | None = None)
 
 
 def read_lesson(before: Stream, after: Stream, core: int | str | None = None) -> Lesson:
-    alignment, clocks = Alignment(before, after, core), [CycleUsage(stream.source.series) for stream in (before, after)]
+    alignment, stacks = (
+        Alignment(before, after, core),
+        [CycleStack(series=own.source.series) for own in (before, after)],
+    )
     for batches in alignment:
-        for clock, batch in zip(clocks, batches, strict=True):
-            clock.update(batch)
-    for clock in clocks:
-        clock.finish()
-    return lesson_of((before.source, after.source), clocks, alignment.instructions)
+        for stack, batch in zip(stacks, batches, strict=True):
+            stack.update(batch)
+    return lesson_of((before.source, after.source), [stack.finish()[0] for stack in stacks], alignment.instructions)
 
 
-def lesson_of(sources: tuple[Source, Source], clocks: Sequence[CycleUsage], instructions: float) -> Lesson:
-    edges = clocks[0].edges(instructions, MAX_ROWS, SHORTEST_INTERVAL)
-    rows = np.column_stack([clocks[0].usage(edges), clocks[1].cycles(edges)])
-    return Lesson(sources, clocks[0].width, rows[_timed(rows)])
+def lesson_of(sources: tuple[Source, Source], cores: Sequence[CoreCycles], instructions: float) -> Lesson:
+    edges = even_edges(cores[0], instructions, MAX_ROWS, SHORTEST_INTERVAL)
+    rows = np.column_stack([usage(cores[0], edges), cycles(cores[1], edges)])
+    return Lesson(sources, cores[0].width, rows[_timed(rows)])
 
 
 def model_of(lessons: Sequence[Lesson]) -> SpeedModel:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from streamminer.comparison.usage import CYCLES, DATA_MISSES, INSTRUCTIONS, MISS_WAIT, RETIRING, SHORT_WAIT, SQUASHES
+from streamminer.comparison.usage import CYCLES, EXECUTION, INSTRUCTIONS, MISS, RETIRING, USAGE
 
 LEVEL = 0.9
 UNFAMILIAR_DISTANCE = 0.4
@@ -27,8 +27,8 @@ def behaviours(usage: np.ndarray, width: float) -> np.ndarray:
     """A point for each row of usage: the square roots of its shares of cycles, and of its events per cycle."""
     # A cycle that retires one instruction is not filled at all, and one that retires `width` is filled.
     filled = np.clip((usage[:, INSTRUCTIONS] - usage[:, RETIRING]) / max(width - 1, 1), 0, usage[:, RETIRING])
-    waits, events = usage[:, SHORT_WAIT : MISS_WAIT + 1], _EVENT_CYCLES * usage[:, [SQUASHES, DATA_MISSES]]
-    amounts = np.column_stack([filled, usage[:, RETIRING] - filled, waits, events])
+    events = _EVENT_CYCLES * usage[:, MISS + 1 : len(USAGE)]
+    amounts = np.column_stack([filled, usage[:, RETIRING] - filled, usage[:, EXECUTION : MISS + 1], events])
     return np.sqrt(np.maximum(amounts, 0) / np.maximum(usage[:, CYCLES].sum(axis=1, keepdims=True), 1e-9))
 
 

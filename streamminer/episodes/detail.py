@@ -1,43 +1,102 @@
 """Where an episode occurs, when, and what it costs."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from streamminer.cycles.causes import CauseLog
+from streamminer.cycles.examples import costliest_examples
+from streamminer.cycles.summary import leading_place, places
+from streamminer.cycles.symbols import Symbols
 from streamminer.episodes.occurrences import Occurrences, find_occurrences
 from streamminer.episodes.patterns import Pattern
-from streamminer.episodes.sample import Sampled
-from streamminer.events import Batch, Source
-from streamminer.results.episodes import Cost, Detail, Place
-from streamminer.symbols import function_names
+from streamminer.events import Batch
+from streamminer.events.sampling import Sampled, is_sampled
+from streamminer.events.vocabulary import is_cause
+from streamminer.results.episodes import Cost, Detail
 
 PLACES = 5
 HISTORY_POINTS = 64
 
 
 @dataclass(frozen=True)
-class Examiner:
-    """Describes patterns from the sample of a run that lasts from `start_cycle` up to `end_cycle`.
+class Stake:
+    """An episode's occurrences in a sample of one stretch in `2 ** level`, and the cause events in them."""
 
-    `cost_window` is the measure's window, or a stand-in when it has none.
+    found: Occurrences
+    level: int
+    occurrences: int
+    cycles: float
+    events: np.ndarray
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Describes patterns from the samples of a run that lasts from `start_cycle` up to `end_cycle`.
+
+    Attributes:
+        cost_window: the measure's window, or a stand-in when it has none.
+        log: the run's cause events, where it has a cycle stack.
+        renaming: from the types as they were read to the types that are mined.
+        totals: the events of each type that is mined.
     """
 
     sample: Sampled
     start_cycle: int
     end_cycle: int
     cost_window: int
-    source: Source
+    symbols: Symbols
+    log: CauseLog | None = None
+    renaming: Mapping[str, str] = field(default_factory=dict)
+    totals: Mapping[str, int] = field(default_factory=dict)
 
-    def describe(self, pattern: Pattern, window: int | None) -> Detail:
-        sample = self.sample
-        found = find_occurrences(sample.events, pattern, window)
-        if sample.level:
-            found = found[found.starts >> sample.shift == found.ends >> sample.shift]
-        return Detail(
-            *self._places(found), self._cost(found.fitting(self.cost_window)), self._history(found), 0.5**sample.level
+    def describe(self, pattern: Pattern, window: int | None, examples: bool = False) -> Detail:
+        """Where it has cycles at stake, its places are those of the cycles; otherwise where its occurrences end."""
+        sampled = self._occurrences(self.sample.events, pattern, window, self.sample.level)
+        stake = self.stake(pattern, window, sampled)
+        is_costly = len(stake.events) and stake.events["cost"].any()
+        pcs, weights = (
+            (stake.events["pc"], stake.events["cost"]) if is_costly else (stake.found.pcs, np.ones(len(stake.found)))
         )
+        by_pc, by_function = places(pcs, weights, self.symbols, PLACES)
+        shown = stake.found.starts, stake.found.ends, stake.events
+        return Detail(
+            tuple(by_pc),
+            tuple(by_function),
+            None if self.log is None else Cost(round(stake.cycles)),
+            self._history(sampled),
+            0.5**stake.level,
+            stake.occurrences,
+            leading_place(pcs, weights, self.symbols),
+            costliest_examples(*shown, self.log.names, self.sample, self.symbols)
+            if examples and is_costly and self.log
+            else (),
+        )
+
+    def stake(self, pattern: Pattern, window: int | None, sampled: Occurrences | None = None) -> Stake:
+        """Cause events are few, so a pattern of causes alone is sought among them, in a much larger sample."""
+        log, by_name = self.log or CauseLog(self.sample.shift), {name: self._members(name) for name in pattern.types}
+        members: dict[int, list[int] | None] = {}
+        for kind, pc in (member for own in by_name.values() for member in own):
+            members[kind] = None if pc is None or members.get(kind, []) is None else [*(members.get(kind) or []), pc]
+        level = log.level(members)
+        if all(self._is_logged(log, name, own) for name, own in by_name.items()):
+            events = self._logged(log, by_name, level)
+            found = self._occurrences(events, pattern, window, level)
+            # Its rarest type says best what share of the run the sample holds.
+            rarest = min(by_name, key=self.totals.__getitem__)
+            scale = self.totals[rarest] / max(int(np.count_nonzero(events.has_type(rarest))), 1)
+        else:
+            found = (
+                self._occurrences(self.sample.events, pattern, window, self.sample.level)
+                if sampled is None
+                else sampled
+            )
+            level = max(level, self.sample.level)
+            found, scale = self._within_stretches(found, level), 2.0**level
+        return Stake(found, level, round(len(found) * scale), *log.at_stake(members, found.starts, found.ends, level))
 
     def sampled(self, start: int, end: int) -> tuple[Batch, float]:
         """The sampled events from cycle `start` up to `end`, and how many cycles they stand for.
@@ -50,51 +109,65 @@ class Examiner:
             start, end = self.start_cycle, self.end_cycle
         return sample.between(start, end), max(end - start, 1) / 2**sample.level
 
-    def _cost(self, found: Occurrences) -> Cost | None:
-        """None unless instructions retire cycle by cycle, and some windows hold the episode and some do not."""
-        sample, window = self.sample, self.cost_window
-        cycles, retired = sample.retirement
-        if not len(found) or not len(cycles) or self.source.series:
-            return None
-        # Windows are named by their first cycle: those after `lows`, up to `highs`, go with each occurrence.
-        origin = cycles[0]
-        cycles, highs = cycles - origin, found.starts - origin
-        lows = highs - found.new_windows(window)
-        # A miss can block commit for longer than a window. The windows of that silence go with what began it.
-        following = np.minimum(np.searchsorted(cycles, highs + window), len(cycles) - 1)
-        silent = cycles[following] - cycles[np.maximum(following - 1, 0)] > window
-        if sample.level:
-            silent &= (cycles[following] + origin) >> sample.shift == found.starts >> sample.shift
-        highs = np.where(silent, np.maximum(highs, cycles[following] - window), highs)
-        highs[:-1] = np.minimum(highs[:-1], lows[1:])
-        held = np.cumsum(highs - lows)
-        with_it, scale = int(held[-1]), 2**sample.level
-        without_it = (self.end_cycle - self.start_cycle + window - 1) / scale - with_it
-        if without_it < 1:
-            return None
-        corners, counts = (
-            np.stack([lows, highs], axis=1).ravel(),
-            np.stack([held - (highs - lows), held], axis=1).ravel(),
-        )
-        covering = np.interp(cycles, corners, counts) - np.interp(cycles - window, corners, counts)
-        inside = float(covering @ retired) / window
-        ipc_with, ipc_without = inside / with_it, max(float(retired.sum()) - inside, 0) / without_it
-        return Cost(
-            ipc_with, ipc_without, scale * with_it * (1 - ipc_with / ipc_without) if ipc_with < ipc_without else 0.0
+    def is_cause(self, name: str) -> bool:
+        return bool(self._members(name))
+
+    def cost_of(self, name: str) -> int:
+        """The cycles of a type, whatever its PCs, with those of the outer misses that it leads to."""
+        kinds = {kind for kind, _ in self._members(name)}
+        return sum(cost for pair, cost in self.log.costs.items() if kinds & set(pair)) if self.log else 0
+
+    def is_one_miss(self, names: Iterable[str]) -> bool:
+        """Whether these are the levels of one miss, and the outer ones hardly ever come of another kind."""
+        kinds, costs = {kind for name in names for kind, _ in self._members(name)}, self.log.costs if self.log else {}
+        outer = {kind for kind, inner in costs if kind in kinds and inner in kinds}
+        led_to = [(inner in kinds, cost) for (kind, inner), cost in costs.items() if kind in outer]
+        return len(kinds - outer) == 1 and sum(cost for _, cost in led_to) * 0.9 <= sum(
+            cost for own, cost in led_to if own
         )
 
-    def _places(self, found: Occurrences) -> tuple[tuple[Place, ...], tuple[Place, ...]]:
-        pcs, counts = np.unique(found.pcs[found.pcs > 0], return_counts=True)
-        names = function_names(self.source.functions, pcs)
-        by_function: Counter[str] = Counter()
-        for name, count in zip(names, counts.tolist(), strict=True):
-            if name is not None:
-                by_function[name] += count
-        leading = np.argsort(-counts, kind="stable")[:PLACES]
-        return (
-            tuple(Place(int(pcs[row]), names[row], int(counts[row]) / len(found)) for row in leading),
-            tuple(Place(None, name, count / len(found)) for name, count in by_function.most_common(PLACES)),
-        )
+    def _members(self, name: str) -> list[tuple[int, int | None]]:
+        """The cause types that were read, each with a PC or None, behind a type that is mined."""
+        whole, is_split, pc = name.rpartition("@0x")
+        if (
+            name in self._originals
+            or not is_split
+            or whole not in self._originals
+            or pc.strip("0123456789abcdef")
+            or not pc
+        ):
+            return [(kind, None) for kind in self._originals.get(name, ())]
+        return [(kind, int(pc, 16)) for kind in self._originals[whole]]
+
+    @cached_property
+    def _originals(self) -> dict[str, list[int]]:
+        originals: dict[str, list[int]] = {}
+        for kind, name in enumerate(self.log.names if self.log else ()):
+            if is_cause(name):
+                originals.setdefault(self.renaming.get(name, name), []).append(kind)
+        return originals
+
+    def _is_logged(self, log: CauseLog, name: str, members: list[tuple[int, int | None]]) -> bool:
+        """Whether the log has seen all the events of a type, but for those of a cycle that is still open."""
+        total = self.totals.get(name, 0)
+        return total > 0 and sum(log.count(kind) for kind, _ in members) >= 0.99 * total
+
+    def _logged(self, log: CauseLog, by_name: Mapping[str, list[tuple[int, int | None]]], level: int) -> Batch:
+        parts = []
+        for number, members in enumerate(by_name.values()):
+            for kind, pc in members:
+                own = log.events(kind, level)
+                own = own if pc is None else own[own["pc"] == pc]
+                parts.append(Batch(own["time"], np.full(len(own), number), tuple(by_name), own["pc"]))
+        joined = Batch.join(parts)
+        return joined[np.argsort(joined.times, kind="stable")]
+
+    def _occurrences(self, events: Batch, pattern: Pattern, window: int | None, level: int) -> Occurrences:
+        return self._within_stretches(find_occurrences(events, pattern, window), level)
+
+    def _within_stretches(self, found: Occurrences, level: int) -> Occurrences:
+        stretches = found.starts >> self.sample.shift
+        return found[(stretches == found.ends >> self.sample.shift) & is_sampled(stretches, level)] if level else found
 
     @cached_property
     def _bins(self) -> tuple[np.ndarray, np.ndarray]:

@@ -66,6 +66,12 @@ class EpisodeTable:
         return (self.episodes >= 0).sum(axis=1)
 
     @cached_property
+    def distinct(self) -> np.ndarray:
+        """A mask of the rows in which no type repeats."""
+        ordered = np.sort(self.episodes, axis=1)
+        return ~((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any(axis=1)
+
+    @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
         keys = row_keys(self.episodes, len(self.names))
         order = np.argsort(keys)

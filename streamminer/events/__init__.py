@@ -36,6 +36,7 @@ COLUMNS = {
     "values": Column("value", np.dtype("<u8"), strided=True),
     "cores": Column("core", np.dtype("<u2")),
     "instructions": Column("instructions", np.dtype("<f8")),
+    "sequence_numbers": Column("sequence_number", np.dtype("<u8")),
 }
 """A new column is a line here and a field of `Batch`. It is optional, and 0 where unknown."""
 
@@ -58,6 +59,7 @@ class Batch:
             the length of a stall in cycles; in a series, how often the event happened in that interval.
         cores: the core of each event.
         instructions: the retired instructions each event accounts for. Without it, each `commit` is one.
+        sequence_numbers: ties a cause event to the commit of its own dynamic instruction, which has the same number.
     """
 
     times: np.ndarray
@@ -67,6 +69,7 @@ class Batch:
     values: np.ndarray | None = None
     cores: np.ndarray | None = None
     instructions: np.ndarray | None = None
+    sequence_numbers: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name, column in self.columns().items():
@@ -149,6 +152,10 @@ class Source:
         modelled_time: the cycles come from the built-in timing model.
         series: each distinct time ends one interval, and `values` holds counts over that interval.
         functions: the program's functions, where known.
+        find_stalls: unless the run has the type `stall`, the miner makes those events from its commits.
+        programs: the path of each ELF file that they come from, and how far it was moved when it was loaded.
+        operands: the value of each `commit` holds its registers and kind, as `events.operands` lays out.
+        machine_settings: the core's widths, sizes and latencies, named as in a machine file: `core.width`.
     """
 
     name: str = ""
@@ -158,6 +165,10 @@ class Source:
     modelled_time: bool = False
     series: bool = False
     functions: Functions = field(default_factory=list)
+    programs: list[tuple[str, int]] = field(default_factory=list)
+    find_stalls: bool = False
+    operands: bool = False
+    machine_settings: dict[str, int] = field(default_factory=dict)
 
 
 State = Literal["waiting", "running", "disconnected", "finished"]

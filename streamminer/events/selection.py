@@ -1,4 +1,4 @@
-"""Takes part of a stream: some of its cycles, one of its cores, or what came before it was stopped or failed."""
+"""Takes part of a stream: one of its cores, or what came before it was stopped or failed."""
 
 from __future__ import annotations
 
@@ -20,6 +20,15 @@ def cores_of(batch: Batch) -> list[int]:
 
 def on_core(batch: Batch, core: int) -> Batch:
     return (batch if core == 0 else batch[:0]) if batch.cores is None else batch[batch.cores == core]
+
+
+def by_core(batch: Batch) -> dict[int, Batch]:
+    """The events of each core that has some."""
+    if len(cores := cores_of(batch)) <= 1 or batch.cores is None:
+        return dict.fromkeys(cores, batch)
+    ordered = batch[np.argsort(batch.cores, kind="stable")]
+    edges = np.cumsum([0, *np.bincount(batch.cores)]).tolist()
+    return {core: ordered[edges[core] : edges[core + 1]] for core in cores}
 
 
 def no_such_core(core: int, cores: set[int]) -> str:
@@ -50,20 +59,6 @@ def one_core(stream: Stream, core: int | str | None, required: bool = False) -> 
             raise StreamMinerError(f"{stream.source.name}: {no_such_core(core, cores)}")
 
     return replace(stream, batches=batches()) if isinstance(core, int) or required else stream
-
-
-def between(stream: Stream, start: int | None, end: int | None) -> Stream:
-    """The cycles from `start` up to `end`. A file is read no further; a pipe is drained, so its writer can finish."""
-    is_live = stream.status.state == "waiting"
-
-    def batches() -> Iterator[Batch]:
-        for batch in stream:
-            yield batch.between(start, end)
-            if end is not None and not is_live and len(batch) and batch.times[-1] >= end:
-                stream.status.progress = 1.0
-                return
-
-    return stream if start is None and end is None else replace(stream, batches=batches())
 
 
 class Stop:

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-Role = Literal["commit", "access", "branch", "fetch miss", "data miss", "flush", "effect", "count", "own"]
+Role = Literal[
+    "commit", "access", "branch", "fetch miss", "data miss", "outer miss", "flush", "effect", "idle", "count", "own"
+]
 
 STANDARD_TYPES: dict[str, Role] = {
     "commit": "commit",
@@ -18,16 +20,16 @@ STANDARD_TYPES: dict[str, Role] = {
     "load_misspeculation": "flush",
     "l1i_miss": "fetch miss",
     "l1d_miss": "data miss",
-    "l2_miss": "data miss",
+    "l2_miss": "outer miss",
     "stall": "effect",
 }
 """A run may well have none of one. Readers number the types in this order."""
 
-_OTHER_TYPES: dict[str, Role] = {"block": "count"}
+_OTHER_TYPES: dict[str, Role] = {"block": "count", "idle": "idle", "l3_miss": "outer miss"}
 
 PROGRAM_ROLES: tuple[Role, ...] = ("commit", "access", "branch", "count")
 """Events that the program makes on any machine."""
-CAUSE_ROLES: tuple[Role, ...] = ("fetch miss", "data miss", "flush", "own")
+CAUSE_ROLES: tuple[Role, ...] = ("fetch miss", "data miss", "outer miss", "flush", "own")
 """Events that the machine adds, and that may cost cycles. A type of the user's own is one."""
 
 
@@ -48,3 +50,9 @@ def is_cause(name: str) -> bool:
 
 def is_program(name: str) -> bool:
     return role(name) in PROGRAM_ROLES
+
+
+STALL_CYCLES = 8
+"""This many cycles without a commit are a `stall`."""
+ASLEEP_CYCLES = 10_000
+"""No core waits this long without a reason. If none was given, the core slept or was not traced."""

@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamminer.events import Batch, Source
 from streamminer.phases.describing import PhaseTotals
 from streamminer.phases.labelling import hindsight_labels
 from streamminer.phases.mismatch import check_program, strange_run_notes
 from streamminer.phases.model import PhaseModel
 from streamminer.phases.training import TooShortError, train
-from streamminer.phases.vectors.collector import Run, VectorCollector, collect
+from streamminer.phases.vectors.collector import Run, collect
 from streamminer.results.phases import Phases
 
 
@@ -45,22 +44,3 @@ def analyse(run: Run, model: PhaseModel | None = None) -> Analysis | None:
     phases = totals.snapshot(model.descriptions[model.level])
     phases = replace(phases, notes=strange_run_notes(model, phases))
     return Analysis(model, phases, labels, vectors.cycle_edges, vectors.instruction_edges)
-
-
-class FoundPhases:
-    """The phases of a run that has no model: they are learnt from the run itself, once it has ended."""
-
-    def __init__(self, source: Source) -> None:
-        self._collector = VectorCollector(source)
-        self._phases: Phases | None = None
-
-    def update(self, batch: Batch) -> None:
-        self._collector.update(batch)
-
-    def finish(self) -> None:
-        analysis = analyse(self._collector.finish())
-        self._phases = None if analysis is None else analysis.phases
-
-    def snapshot(self) -> Phases | None:
-        """None before the end, and for a run too short to have phases."""
-        return self._phases

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamminer.cycles.symbols import demangled
 from streamminer.events import Functions
 from streamminer.events.vocabulary import is_cause, role
 from streamminer.options import LEVELS, Measure
@@ -135,7 +136,7 @@ class PhaseTotals:
         rates = [(self._type_labels[column], float(counts[column] / thousands)) for column in columns]
         busy = np.flatnonzero(code[:-1] > 0.01 * code.sum())
         busy = busy[np.argsort(-code[busy], kind="stable")[:_LISTED_FUNCTIONS]]
-        functions = tuple((self.functions[slot][2], float(code[slot] / code.sum())) for slot in busy)
+        functions = tuple((demangled(self.functions[slot][2]), float(code[slot] / code.sum())) for slot in busy)
         timed = self._timed and self._instructions[row] and self._cycles[row]
         return replace(
             trained,
@@ -205,7 +206,10 @@ def _emission_table(
         table = np.eye(phases)[model.groups[level]].T @ model.hmm.emissions.probabilities
         names = [f"symbol {symbol}" for symbol in range(table.shape[1])]
     elif totals.function_counts[:, :-1].sum() > totals.function_counts[:, -1].sum():
-        table, names = totals.function_counts[:-1], [*(name for _, _, name in totals.functions), "(no function)"]
+        table, names = (
+            totals.function_counts[:-1],
+            [*(demangled(name) for _, _, name in totals.functions), "(no function)"],
+        )
     else:
         table = np.stack([run.counts[labels == phase].sum(axis=0, dtype=np.float64) for phase in range(phases)])
         names = [*features.labels, *(f"column {column}" for column in range(len(features.labels), features.width))]

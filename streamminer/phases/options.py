@@ -44,7 +44,7 @@ class Training(Intervals):
     skip: int | None = _size("skip", "From the start of one interval to the start of the next (the window).")
     kind: str = option("cd", choice(*KINDS), MODEL, "Gaussian mixtures, or symbols from a k-means codebook.")
     states: int | None = _size("states", "Hidden states, before they are merged into phases.")
-    clusters: int | None = _size("clusters", "SymbolEmissions in the k-means codebook (vq).")
+    clusters: int | None = _size("clusters", "Symbols in the k-means codebook (vq).")
     components: int | None = _size("components", "Principal components to keep.")
     mixtures: int | None = _size("mixtures", "Gaussians in each state (cd).")
     start: str = option("ward", choice(*STARTS), MODEL, "Start from a clustering, or at random.")

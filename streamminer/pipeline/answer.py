@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from streamminer.episodes.bounded import count_bounded
+from streamminer.episodes.costly import Costly, costly_episodes
 from streamminer.episodes.counting import count_episodes
 from streamminer.episodes.detail import Examiner
 from streamminer.episodes.occurrences import Tally
@@ -21,10 +22,11 @@ from streamminer.options import Measure, Query
 from streamminer.pipeline.intervals import Interval
 from streamminer.pipeline.overview import count_types
 from streamminer.pipeline.plan import Plan
+from streamminer.results.cycles import Stack
 from streamminer.results.episodes import Detail, EpisodeRow, Mined, PatternRow, Rule
 
 COSTED_EPISODES = 200
-"""Sorting by cost ranks this many of the most surprising episodes."""
+"""Asked to sort by cost, it costs this many of the most surprising episodes beside those made only of causes."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Counted:
 
     Rows of `table` from `mined_rows` on were counted only because others need them. `reread` gives the run's
     batches, the last first, where rules have time bounds. `ranker` has the sample that stands for these cycles.
+    `cycles` is their stack, and `run_cycles` the active cycles of the whole run.
     """
 
     settings: Plan
@@ -51,7 +54,9 @@ class Counted:
     examiner: Examiner
     ranker: Examiner
     reread: Callable[[], Iterator[Batch]] | None
-    _details: dict[int, Detail] = field(default_factory=dict)
+    cycles: Stack | None
+    run_cycles: int
+    _details: dict[tuple[int, bool], Detail] = field(default_factory=dict)
 
     def answer(self, query: Query) -> Mined:
         first, last = (self.start, self.end - 1) if self.windows else (None, None)
@@ -59,27 +64,35 @@ class Counted:
         mined = Mined(
             self.measure, self.span, first, last, self.windows, 0, (), (), patterns, self.pattern_rules, self.core
         )
+        mined = replace(mined, cycles=self.cycles)
         if not len(self.table):
             return mined
+        by_default = query.sort == "default"
+        if by_default or query.sort == "cost":
+            query = replace(query, sort="cost" if self._costly.stakes else "surprise")
         listed, search = self._listed(), self.settings.searches[self.measure]
         passing = listed & self._matching(query)
-        rows = np.flatnonzero(passing & self._shown(listed, query.show))
+        rows = np.flatnonzero(passing & self._shown(listed, query))
         exhaustive = self.table.floor <= search.goal(self.windows).least
-        mined = replace(mined, found=int(listed.sum()), matching=len(rows), exhaustive=exhaustive)
+        mined = replace(mined, found=int(listed.sum()), matching=len(rows), exhaustive=exhaustive, order=query.sort)
         if query.or_frequent and not len(rows):  # single events are in the totals already
             longer = passing & (self.table.lengths > 1)
             rows, query = np.flatnonzero(longer if longer.any() else passing), replace(query, sort="count")
-        rows = self._sorted(rows, query)
-        opened = self.table.rows_of([query.opened] if query.opened else [])
-        rules = self._rules(np.union1d(np.flatnonzero(listed), opened) if query.opened else rows, opened, query)
+        rows = self._sorted(rows, query, by_default)
+        costed = np.isin(rows, list(self._costly.stakes)).sum() if by_default else min(len(rows), COSTED_EPISODES)
+        mined = replace(mined, costed=int(costed) if query.sort == "cost" else 0)
+        opened = self.table.rows_of([tuple(query.opened)] if query.opened else [])
+        ruled = np.union1d(np.flatnonzero(listed), opened) if query.opened else rows
+        if (query.sort, query.show, query.opened) == ("cost", "surprising", None):
+            ruled = self._costly.together[passing[self._costly.together]]
+        rules = self._rules(ruled, opened, query)
         rows = np.concatenate([opened, rows[~np.isin(rows, opened)]])[: query.top]
-        episodes = self.episode_rows(
-            rows, len(rows) if query.sort == "cost" and query.top else max(query.details, len(opened))
-        )
+        details = len(rows) if query.sort == "cost" and query.top and not by_default else query.details
+        episodes = self.episode_rows(rows, max(details, len(opened)), max(query.examples, len(opened)))
         return replace(mined, episodes=episodes, rules=rules)
 
-    def episode_rows(self, rows: np.ndarray, details: int) -> tuple[EpisodeRow, ...]:
-        """These rows of the table, the first `details` of them described."""
+    def episode_rows(self, rows: np.ndarray, details: int, examples: int = 0) -> tuple[EpisodeRow, ...]:
+        """These rows of the table, the first `details` of them described, and the first `examples` with examples."""
         table = self.table
         counts, upper = table.counts[rows], table.upper[rows]
         trends, changes = self._trends(rows)
@@ -93,7 +106,7 @@ class Counted:
             map(tuple, trends.tolist()),
             changes.tolist() if trends.shape[1] > 1 else [None] * len(rows),
             (
-                self._detail(row) if index < details else self._details.get(row)
+                self._detail(row, index < examples) if index < details else self._details.get((row, False))
                 for index, row in enumerate(rows.tolist())
             ),
         )
@@ -104,7 +117,9 @@ class Counted:
         frequent = (upper >= (search.min_count or 1)) & (upper / float(self.windows) >= (search.min_frequency or 0))
         return frequent & (np.arange(len(upper)) < self.mined_rows)
 
-    def _shown(self, listed: np.ndarray, show: str) -> np.ndarray:
+    def _shown(self, listed: np.ndarray, query: Query) -> np.ndarray:
+        if (show := query.show) == "surprising" and query.sort == "cost":
+            return np.isin(np.arange(len(listed)), list(self._costly.stakes))
         if show in ("default", "all", "surprising"):
             return self._scores.surprise >= 1 if show == "surprising" else listed
         return longer_counts(self.table, listed) < (self.table.counts if show == "closed" else 1)
@@ -120,11 +135,10 @@ class Counted:
             if names:
                 matching &= table.anchored(table.named(names), at_end)
         if query.distinct:
-            ordered = np.sort(episodes, axis=1)
-            matching &= ~((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any(axis=1)
+            matching &= table.distinct
         return matching
 
-    def _sorted(self, rows: np.ndarray, query: Query) -> np.ndarray:
+    def _sorted(self, rows: np.ndarray, query: Query, by_default: bool) -> np.ndarray:
         """Ties go to the more frequent, then the shorter, then by name, so the order depends on the run alone."""
         table, scores = self.table, self._scores
         rows = rows[
@@ -134,9 +148,10 @@ class Counted:
         keys = self._trends(rows)[1] if query.sort == "change" else by_sort.get(query.sort, scores.surprise)[rows]
         if query.sort == "cost":
             rows = rows[np.argsort(-keys, kind="stable")]
-            costs = [self._detail(row).cost for row in rows[:COSTED_EPISODES].tolist()]
-            keys = np.full(len(rows), np.nan)
-            keys[: len(costs)] = [cost.cycles_at_stake if cost else np.nan for cost in costs]
+            keys = np.array([self._costly.stakes.get(row, np.nan) for row in rows.tolist()])
+            for index in np.flatnonzero(np.isnan(keys))[: 0 if by_default else COSTED_EPISODES].tolist():
+                cost = self._detail(int(rows[index])).cost
+                keys[index] = cost.cycles_at_stake if cost else np.nan
         return rows[np.argsort(keys if query.ascending else -keys, kind="stable")]
 
     @cached_property
@@ -175,15 +190,25 @@ class Counted:
         least, most = lowest[:, -1] - highest[:, :-1].mean(axis=1), highest[:, -1] - lowest[:, :-1].mean(axis=1)
         return lowest, np.clip(0, least, most)
 
-    def _detail(self, row: int) -> Detail:
-        if row not in self._details:
+    @cached_property
+    def _costly(self) -> Costly:
+        if self.examiner.log is None:
+            return Costly(np.empty(0, np.int64), {})
+        return costly_episodes(self.table, self._scores, self.examiner, self.measure.window, self.run_cycles)
+
+    def _detail(self, row: int, examples: bool = False) -> Detail:
+        if (row, examples) not in self._details:
             pattern = episode_pattern(self.table.spell(np.array([row]))[0], self.measure.kind)
-            self._details[row] = self.examiner.describe(pattern, self.measure.window)
-        return self._details[row]
+            self._details[row, examples] = self.examiner.describe(pattern, self.measure.window, examples)
+        return self._details[row, examples]
 
     def _pattern_row(self, named: NamedPattern, tally: Tally, query: Query) -> PatternRow:
         count = getattr(tally, self.measure.count)
-        detail = self.examiner.describe(named.pattern, self.measure.window) if query.details and count else None
+        detail = (
+            self.examiner.describe(named.pattern, self.measure.window, query.examples > 0)
+            if query.details and count
+            else None
+        )
         return PatternRow(named.name, named.pattern.text, count, count / max(self.windows, 1), detail)
 
     def _rules(self, rows: np.ndarray, opened: np.ndarray, query: Query) -> tuple[Rule, ...]:
@@ -193,6 +218,10 @@ class Counted:
         rules = find_rules(self.table, rows, self.settings.rules)
         if query.opened:
             rules = rules[np.isin(rules.wholes, opened) | np.isin(rules.befores, opened)]
+        if (query.sort, query.show) == ("cost", "surprising"):  # those that predict a cause
+            is_cause = np.array([*map(self.examiner.is_cause, self.table.names), True])
+            added = self.table.episodes[rules.rests]
+            rules = rules[(rules.rests >= 0) & is_cause[added].all(axis=1)]
         places = np.zeros(len(self.table), np.int64)
         places[rows] = np.arange(len(rows))
         rules = rules[np.argsort(places[rules.wholes], kind="stable")]

@@ -1,5 +1,6 @@
 """Where report intervals end, and what is kept of each."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ FEWEST_EVENTS, MOST_EVENTS = 2**14, 2**22
 class Interval:
     """Cycles from `start` up to `end`. An occurrence belongs to the interval in which it ends.
 
-    `totals` and `tallies` (one for each named pattern) are those of the whole run before the interval.
+    `totals`, `tallies` (of named patterns) and `cycles` (by cause) are those of the run before the interval.
     """
 
     start: int
@@ -25,6 +26,7 @@ class Interval:
     tables: dict[Measure, EpisodeTable]
     totals: np.ndarray
     tallies: tuple[Tally, ...]
+    cycles: Counter[str]
 
 
 class ReportIntervals:

@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamminer.cycles.ranges import RangeCutter
+from streamminer.cycles.summary import Summary
+from streamminer.cycles.symbols import demangled
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, Source, Status, TypeTable
-from streamminer.events.selection import cores_of, no_such_core, on_core
-from streamminer.events.vocabulary import STANDARD_TYPES
+from streamminer.events.selection import by_core, cores_of, no_such_core, on_core
+from streamminer.events.stalls import StallFinder
+from streamminer.events.vocabulary import STANDARD_TYPES, is_cause
 from streamminer.option_kinds import keywords_of
 from streamminer.options import Measure, MinerOptions, Query
 from streamminer.pipeline.overview import Overview
 from streamminer.pipeline.plan import Plan, known_phases
 from streamminer.pipeline.sequence import SequenceMiner
+from streamminer.results.cycles import NO_CAUSE
 from streamminer.results.episodes import Episode, EpisodeRow
 from streamminer.results.run import Snapshot
 
 if TYPE_CHECKING:
     from streamminer.episodes.blocks import BlockTable
-    from streamminer.phases import PhaseTracker
-    from streamminer.phases.analysis import FoundPhases
+    from streamminer.pipeline.phases import PhaseFollower
 
 _KEYWORDS = ("time", "type", "pc", "value", "core", "instructions", "end", "duration", "sort_by_time", "clock_period")
 
@@ -46,15 +50,18 @@ class Miner:
         self.settings = options.part(Plan, phase_model=known_phases(options))
         self.source = options.source or Source()
         self.finished = False
-        self._phases: PhaseTracker | FoundPhases | None = None
+        self._phases: PhaseFollower | None = None
         self._blocks: BlockTable | None = None
         self._on_interval, self._on_occurrences = options.on_interval, options.on_occurrences
         self._interval_query = replace(options.interval_query or Query(), span="interval")
         self._sequences: dict[int | None, SequenceMiner] = {}
         self._table, self._waiting, self._waiting_events = TypeTable(), list[Batch](), 0
         self._names: tuple[str, ...] = ()
+        self._events = 0
         self._rows, self._last_cycle = 0, -(2**63)
         self._cores: set[int] = set()
+        self._stalls: StallFinder | None = None
+        self._range = RangeCutter(self.settings.start, self.settings.end, self.source)
 
     def update(self, events: Any, types: Any = None, **columns: Any) -> None:
         """Take in the next events: a `Batch`, a data frame, arrays of times and types, or one of each.
@@ -74,6 +81,7 @@ class Miner:
         """End the run. The last interval closes, and every count becomes exact."""
         if not self.finished:
             self._flush()
+            self._mine(Batch.empty(), final=True)
             self.finished = True
             for part in (*self._sequences.values(), self._phases, self._blocks):
                 if part is not None:
@@ -97,12 +105,21 @@ class Miner:
             SequenceMiner(settings, source)
         ]
         measures = [query.measure] if query.measure else settings.measures
-        opened = [query.opened] if query.opened else []
-        counted = [sequence.counted(measure, query, opened) for measure in measures for sequence in sequences]
+        opened, charges = [tuple(query.opened)] if query.opened else [], [own.charged() for own in sequences]
+        pairs = list(zip(sequences, charges, strict=True))
+        counted = [sequence.counted(measure, query, own, opened) for measure in measures for sequence, own in pairs]
         overview = Overview(source.series)
         for sequence in sequences:
             overview.extend(sequence.overview)
-        phases = self._phases.snapshot() if self._phases else None
+        extent, cores = (
+            (overview.first_cycle or 0, overview.last_cycle + 1),
+            [core for own in charges for core in own.cores],
+        )
+        summary = Summary(cores, *extent) if cores else None
+        followed = next(
+            (own.cores for sequence, own in pairs if sequence is next(iter(self._sequences.values()), None)), []
+        )
+        phases = self._phases.snapshot(Summary(followed, *extent) if followed else None) if self._phases else None
         snapshot = Snapshot(
             name=source.name,
             machine=source.machine,
@@ -110,7 +127,7 @@ class Miner:
             final=self.finished,
             complete=status.complete,
             progress=status.progress,
-            events=overview.events,
+            events=self._events or overview.events,
             first_cycle=overview.first_cycle,
             last_cycle=None if overview.first_cycle is None else overview.last_cycle,
             lag_events=status.lag_events,
@@ -120,11 +137,11 @@ class Miner:
                 for name, total in sorted(zip(overview.names, overview.totals.tolist(), strict=True))
                 if total
             },
-            origins=dict(source.origins),
+            origins=source.origins | ({"stall": "inferred"} if self._stalls and self._stalls.found else {}),
             modelled_time=source.modelled_time,
             instructions=round(overview.instructions),
-            ipc=overview.ipc(),
-            ipc_history=overview.ipc_history(),
+            ipc=overview.instructions / max(summary.stack.active, 1) if summary else overview.ipc(),
+            ipc_history=overview.ipc_history(max(len(cores), 1)),
             phases=phases,
             blocks=self._blocks.snapshot(top=query.top) if self._blocks else None,
             alerts=tuple(alert for sequence in sequences for alert in sequence.named.alerts),
@@ -132,13 +149,24 @@ class Miner:
             query=query,
             series=source.series,
         )
-        return lambda: replace(snapshot, results=tuple(own.answer(query) for own in counted))
+
+        def answer() -> Snapshot:
+            logs, listing = (
+                [own.log for own in charges if own.log],
+                (query.top, query.cause, query.function, snapshot.final),
+            )
+            cycles = summary.result(charges[0].symbols, logs, *listing) if summary else None
+            return replace(snapshot, results=tuple(own.answer(query) for own in counted), cycles=cycles)
+
+        return answer
 
     def examine(self, episodes: Sequence[Episode], measure: Measure | None = None) -> tuple[EpisodeRow, ...]:
         """The count and `Detail` of each of these episodes whose types have all occurred, frequent or not."""
         self._flush()
         measure = measure or self.settings.measures[0]
-        counted = [sequence.counted(measure, Query(), episodes) for sequence in self._sequences.values()]
+        counted = [
+            sequence.counted(measure, Query(), sequence.charged(), episodes) for sequence in self._sequences.values()
+        ]
         return tuple(row for own in counted for row in own.episode_rows(own.table.rows_of(episodes), len(episodes)))
 
     def mistakes(self, query: Query) -> list[str]:
@@ -149,7 +177,7 @@ class Miner:
         )
         known = seen | set(self.settings.renaming.values())
         lines = []
-        for name in dict.fromkeys([*self.settings.type_names(), *query.first, *query.last]):
+        for name in dict.fromkeys([*self.settings.type_names(), *query.first, *query.last, *(query.opened or ())]):
             if seen and name not in known and name not in STANDARD_TYPES:
                 by_case = {own.casefold(): own for own in sorted(known)}
                 near = [by_case[own] for own in difflib.get_close_matches(name.casefold(), by_case, 5, 0.5)]
@@ -159,6 +187,13 @@ class Miner:
                 lines.append(f"no event has the type {name!r}; {choices}")
         if isinstance(self.settings.core, int) and self._cores and self.settings.core not in self._cores:
             lines.append(no_such_core(self.settings.core, self._cores))
+        if query.cause and seen and query.cause not in (*NO_CAUSE, *filter(is_cause, (*seen, *STANDARD_TYPES))):
+            lines.append(
+                f"`cause={query.cause}`: the causes are {', '.join([*NO_CAUSE, *sorted(filter(is_cause, seen))][:15])}"
+            )
+        if query.function and all(demangled(name) != query.function for _, _, name in self.source.functions):
+            lines.append(f"`function={query.function}`: no function has that name: write it as the results do")
+        lines += filter(None, [self._range.mistake() if self._rows else None])
         return lines
 
     def sequence(self, core: int | None = None) -> SequenceMiner:
@@ -172,16 +207,12 @@ class Miner:
 
     def _start_analyses(self) -> None:
         """These follow the first core, when cores are mined apart."""
-        if model := known_phases(self.settings):
-            from streamminer.phases import PhaseTracker
+        settings, model = self.settings, known_phases(self.settings)
+        if model or settings.phases:
+            from streamminer.pipeline.phases import PhaseFollower
 
-            self._phases = PhaseTracker(
-                model.at(self.settings.level or model.level, self.settings.frozen or model.frozen), self.source
-            )
-        elif self.settings.phases:
-            from streamminer.phases.analysis import FoundPhases
-
-            self._phases = FoundPhases(self.source)
+            model = model and model.at(settings.level or model.level, settings.frozen or model.frozen)
+            self._phases = PhaseFollower(model, self.source)
         if self.settings.blocks:
             from streamminer.episodes.blocks import BlockTable, check_ordered
 
@@ -221,11 +252,21 @@ class Miner:
         if batch.types.max() >= len(batch.names) or batch.names[: len(self._names)] != self._names:
             raise StreamMinerError("a batch's types must index its names, and later batches may only add names")
         self._rows, self._last_cycle, self._names = self._rows + len(batch), int(batch.times[-1]), batch.names
-        batch, wanted = batch.between(self.settings.start, self.settings.end), self.settings.core
-        parts: dict[int | None, Batch] = {None: batch}
-        if wanted is not None:
-            self._cores.update(present := cores_of(batch))
-            parts = {core: on_core(batch, core) for core in present if wanted in (core, "each")}
+        wanted = self.settings.core
+        if isinstance(wanted, int):
+            self._cores.update(cores_of(batch))
+            batch = on_core(batch, wanted)
+        batch = self._range.update(batch)
+        self._events += len(batch)
+        self._mine(batch)
+
+    def _mine(self, batch: Batch, final: bool = False) -> None:
+        """A simulator need not publish its stalls."""
+        if self._stalls or (self.source.find_stalls and "commit" in batch.names and "stall" not in batch.names):
+            self._stalls = self._stalls or StallFinder()
+            batch = self._stalls.update(batch, final)
+        wanted = self.settings.core
+        parts: Mapping[Any, Batch] = by_core(batch) if wanted == "each" else {wanted: batch}
         for core, part in parts.items():
             if len(part):
                 self.sequence(core).update(part)

@@ -85,7 +85,7 @@ class Overview:
             return None
         return self.instructions / max(self.last_cycle + 1 - (1 if self.series else self.first_cycle), 1)
 
-    def ipc_history(self) -> tuple[tuple[int, float], ...]:
+    def ipc_history(self, cores: int = 1) -> tuple[tuple[int, float], ...]:
         """In a series, instructions are reported at the end of their interval, so they are spread back over it."""
         if self.first_cycle is None or self.ipc() is None:
             return ()
@@ -93,7 +93,7 @@ class Overview:
         for index, own_bin in enumerate(range(self.first_cycle >> self._shift, (self.last_cycle >> self._shift) + 1)):
             end = min((own_bin + 1) << self._shift, self.last_cycle + 1)
             if self._retired[index] or not self.series:
-                history.append((start, float(self._retired[index]) / max(end - start, 1)))
+                history.append((start, float(self._retired[index]) / max(end - start, 1) / cores))
                 start = end
         return tuple(history)
 

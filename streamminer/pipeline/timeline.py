@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamminer.cycles.ranges import RangeCutter
 from streamminer.episodes.occurrences import Occurrences
 from streamminer.errors import StreamMinerError
 from streamminer.events import Stream
-from streamminer.events.selection import between, one_core
+from streamminer.events.selection import one_core
 from streamminer.options import Episodes, Query
 from streamminer.phases import VectorCollector, analyse
 from streamminer.pipeline.miner import Miner
@@ -51,9 +52,10 @@ def lay_out(open_run: Callable[[], Stream], chosen: Episodes, query: Query) -> T
     settings = chosen.part(Plan, **NO_ANALYSES)
     miner = Miner(**settings.keywords(), source=stream.source)
     collector = VectorCollector(stream.source, phase_model.features if phase_model else None)
-    for batch in one_core(between(stream, settings.start, settings.end), settings.core):
+    cutter = RangeCutter(settings.start, settings.end, stream.source)
+    for batch in one_core(stream, settings.core):
         miner.update(batch)
-        collector.update(batch)
+        collector.update(cutter.update(batch))
     miner.finish()
     if mistakes := miner.mistakes(query):
         raise StreamMinerError(mistakes[0])
@@ -83,7 +85,16 @@ def lay_out(open_run: Callable[[], Stream], chosen: Episodes, query: Query) -> T
         (first, last, "unknown phase" if own == UNKNOWN else names[own]) for first, last, own in phases.timeline
     )
     title = " on ".join(filter(None, (snapshot.name, snapshot.machine)))
-    return Timeline(title, snapshot.first_cycle, snapshot.last_cycle, snapshot.ipc_history, spans, tracks, tuple(notes))
+    return Timeline(
+        title,
+        snapshot.first_cycle,
+        snapshot.last_cycle,
+        snapshot.ipc_history,
+        spans,
+        tracks,
+        tuple(notes),
+        snapshot.cycles.history if snapshot.cycles else (),
+    )
 
 
 def _tracks(

@@ -5,31 +5,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamminer.options import Measure
+from streamminer.results.cycles import Example, Place, Stack
 from streamminer.results.result import Result, Table
 
 Episode = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Place:
-    """A PC or a function, with the share of an episode's occurrences that end there."""
-
-    pc: int | None
-    function: str | None
-    share: float
-
-
-@dataclass(frozen=True)
 class Cost:
-    """IPC in windows with and without an episode. This is association, not cause.
+    """What the run would save without the cause events in an episode's minimal occurrences.
 
-    Windows in which nothing retires go with the episode that came just before them. `cycles_at_stake` is
-    what the run would save if the windows with it ran at the IPC of those without; 0 if they are faster.
+    Only results saved by 0.1.0 have `ipc_with` and `ipc_without`: the IPC in windows with and without the episode.
     """
 
-    ipc_with: float
-    ipc_without: float
     cycles_at_stake: float
+    ipc_with: float | None = None
+    ipc_without: float | None = None
 
 
 @dataclass(frozen=True)
@@ -37,8 +28,12 @@ class Detail:
     """Where and when an episode occurs, and what it costs.
 
     Attributes:
-        sampled_share: the share of the run's events that these figures rest on; 1 when they are exact.
+        pcs, functions: where its cycles at stake lie; if it has none, where its occurrences end.
         history: (cycle, minimal occurrences per 1,000 cycles from that cycle on) over the whole run.
+        sampled_share: the share of the run that the places, occurrences and cost rest on; 1 when they are exact.
+        occurrences: the minimal ones.
+        place: the line, or else the function, that holds a real share.
+        examples: its costliest occurrences, if they were asked for.
     """
 
     pcs: tuple[Place, ...] = ()
@@ -46,6 +41,9 @@ class Detail:
     cost: Cost | None = None
     history: tuple[tuple[int, float], ...] = ()
     sampled_share: float = 1.0
+    occurrences: int | None = None
+    place: Place | None = None
+    examples: tuple[Example, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +106,8 @@ class Mined(Result):
     `found` is the number of episodes that met the thresholds, before folding and `top`; unless `exhaustive`,
     they are only the most frequent of those that do. `matching` of them are in the set asked for and pass its filters.
     `core` is set when each core is mined apart. `pattern_rules` are the rules that the user named.
+    `order` is what the episodes are sorted by. If that is cost, it ranks the first `costed`, and surprise the rest.
+    `cycles` is the stack of this span and core.
     """
 
     measure: Measure
@@ -123,6 +123,9 @@ class Mined(Result):
     core: int | None = None
     matching: int = 0
     exhaustive: bool = True
+    order: str = "surprise"
+    costed: int = 0
+    cycles: Stack | None = None
 
     def without_trends(self) -> "Mined":
         return replace(self, episodes=tuple(replace(row, trend=(), change=None) for row in self.episodes))
@@ -141,7 +144,7 @@ class Mined(Result):
 
 
 _RESULT = {"counter": str, "kind": str, "window": int, "core": int, "first_cycle": int, "last_cycle": int}
-_DETAIL = {"ipc_with": float, "ipc_without": float, "cycles_at_stake": float, "pc": str, "function": str}
+_DETAIL = {"occurrences": int, "cycles_at_stake": float, "pc": str, "function": str, "line": str}
 _COUNT = {"count": int, "frequency": float}
 _RANK = {"at_least": int, "at_most": int, "lift": float, "surprise": float, "change": float}
 _COLUMNS: dict[str, dict[str, type]] = {
@@ -187,11 +190,12 @@ def _rows(results: Iterable[Mined], table: str) -> Iterator[tuple[Any, ...]]:
 
 def _detail(detail: Detail | None) -> tuple[Any, ...]:
     detail = detail or Detail()
-    cost = (detail.cost.ipc_with, detail.cost.ipc_without, detail.cost.cycles_at_stake) if detail.cost else (None,) * 3
     return (
-        *cost,
+        detail.occurrences,
+        detail.cost.cycles_at_stake if detail.cost else None,
         f"{detail.pcs[0].pc:#x}" if detail.pcs else None,
         detail.functions[0].function if detail.functions else None,
+        detail.place.line if detail.place else None,
     )
 
 

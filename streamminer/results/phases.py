@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from streamminer.results.cycles import Stack
 from streamminer.results.result import Result, Table
 
 UNKNOWN = -1
@@ -18,6 +19,7 @@ class Phase:
         functions: each with its share of the phase's code.
         episodes: serial episodes that are much more frequent here than in the other phases.
         name: its main function, where known.
+        cycles, cycle_share: its part of the run's cycle stack. `share` is of the intervals.
     """
 
     number: int
@@ -28,6 +30,8 @@ class Phase:
     functions: tuple[tuple[str, float], ...] = ()
     episodes: tuple[tuple[str, ...], ...] = ()
     name: str = ""
+    cycles: Stack | None = None
+    cycle_share: float | None = None
 
 
 @dataclass(frozen=True)

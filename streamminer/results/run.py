@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from streamminer.options import Query
 from streamminer.results.blocks import Blocks
+from streamminer.results.cycles import Cycles
 from streamminer.results.episodes import EpisodeRow, Mined, Rule, table_of
 from streamminer.results.phases import Phases
 from streamminer.results.result import Result, Table
@@ -30,6 +31,7 @@ class Snapshot(Result):
         events: all that were read in the chosen cycles and core; `totals` counts the types that were mined.
         results: one for each measure asked for, and each core mined apart.
         series: an event stands for a type in one interval, so `totals` counts intervals.
+        cycles: the cycle stack, where the trace has commits.
         intervals: the result of each report interval, where they were kept.
         query: the question that `results` answer.
     """
@@ -60,6 +62,7 @@ class Snapshot(Result):
     query: Query | None = None
     series: bool = False
     intervals: tuple[Mined, ...] = ()
+    cycles: Cycles | None = None
 
     @property
     def episodes(self) -> tuple[EpisodeRow, ...]:
@@ -71,10 +74,12 @@ class Snapshot(Result):
         """The rules of the first result."""
         return self.results[0].rules if self.results else ()
 
-    TABLES = Mined.TABLES
+    TABLES = (*Mined.TABLES, "causes", "functions", "lines", "instructions")
 
     def table(self, name: str) -> Table:
-        return table_of(self.results + self.intervals, name)
+        if name in Mined.TABLES:
+            return table_of(self.results + self.intervals, name)
+        return (self.cycles or Cycles(0, {})).table(name)
 
     def json_fields(self) -> dict[str, Any]:
         """The first result's fields stand at the top; if there are several, `results` lists them all."""

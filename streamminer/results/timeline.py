@@ -17,7 +17,7 @@ class Track:
 
 @dataclass(frozen=True)
 class Timeline:
-    """`ipc` holds (cycle, IPC from that cycle on), and `phases` (first cycle, last cycle, name)."""
+    """`ipc` and `causes` hold (cycle, their value from that cycle on), and `phases` (first cycle, last cycle, name)."""
 
     name: str
     first_cycle: int
@@ -26,3 +26,4 @@ class Timeline:
     phases: tuple[tuple[int, int, str], ...] = ()
     tracks: tuple[Track, ...] = ()
     notes: tuple[str, ...] = ()
+    causes: tuple[tuple[int, dict[str, float]], ...] = ()

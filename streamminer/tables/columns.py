@@ -14,7 +14,7 @@ ROLES = (*BATCH_COLUMNS, "end", "duration")
 POSITION = "position"
 
 # For each role, groups of names from the most to the least telling.
-_USUAL_NAMES: dict[str, tuple[str, ...]] = {role: (role,) for role in BATCH_COLUMNS} | {
+_USUAL_NAMES: dict[str, tuple[str, ...]] = {role: (role.replace("_", ""),) for role in BATCH_COLUMNS} | {
     "time": (
         "cycle cycles",
         "time times timestamp tick ticks",

@@ -38,6 +38,9 @@ def _events(timeline: Timeline, origin: int) -> Iterator[dict[str, Any]]:
     # A counter holds its value for ever, so a last point ends it.
     for cycle, ipc in (*timeline.ipc, (timeline.last_cycle + 1, 0.0)) if timeline.ipc else ():
         yield {"ph": "C", "name": "IPC", "ts": cycle - origin, "args": {"value": ipc}, **_PROCESS}
+    causes = dict.fromkeys((name for _, shares in timeline.causes for name in shares), 0.0)
+    for cycle, shares in (*timeline.causes, (timeline.last_cycle + 1, {})) if causes else ():
+        yield {"ph": "C", "name": "share of cycles", "ts": cycle - origin, "args": causes | shares, **_PROCESS}
     # Minimal occurrences may overlap without nesting, which only asynchronous slices can do.
     numbers = count(1)
     for track in timeline.tracks:

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from streamminer.options import Measure
-from streamminer.results.episodes import Cost, Episode, EpisodeRow, Mined, PatternRow, Place, Rule
+from streamminer.results.cycles import Charged, Place, Stack
+from streamminer.results.episodes import Detail, Episode, EpisodeRow, Mined, PatternRow, Rule
 from streamminer.results.phases import UNKNOWN, Forecast, Phase
 from streamminer.results.run import Alert, Snapshot
 from streamminer.safe_text import printable
 
+_LONGEST_NAME = 48
 MISSING = "-"
 BARS = "▁▂▃▄▅▆▇█"
 MARKS = {"modelled": "*", "inferred": "?"}
@@ -19,7 +21,7 @@ TERMS = {
     "a & b": "both within the window, in any order",
     "10..14": "bounds on a count that is not known exactly",
     "lift": "how many times more often it occurs than its parts predict",
-    "at stake": "cycles saved if windows with it ran at the IPC of the rest; association, not cause",
+    "at stake": "the cycles that the run would save without its cause events; rows may overlap",
     "confidence": "how often the left side of a rule goes on to the whole episode",
 }
 
@@ -142,15 +144,58 @@ def result(mined: Mined) -> str:
     return ("" if mined.core is None else f"core {mined.core}, ") + measure(mined.measure)
 
 
-def place(where: Place) -> str:
-    """A PC with its function, or whichever of the two is known."""
-    address = [] if where.pc is None else [f"{where.pc:#x}"]
-    return " in ".join(address + ([printable(where.function)] if where.function else [])) or "unknown"
+def function(name: str | None) -> str:
+    return (
+        "(no function)"
+        if name is None
+        else printable(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
+    )
 
 
-def cost(found: Cost) -> str:
-    stake = f"{cycles(found.cycles_at_stake)} cycles at stake" if round(found.cycles_at_stake) else "nothing at stake"
-    return f"IPC {decimal(found.ipc_with)} in windows with it, {decimal(found.ipc_without)} without: {stake}"
+def place(where: Place | Charged) -> str:
+    """A line or else a PC, with its function; or whichever of them is known."""
+    address = printable(where.line) if where.line else "" if where.pc is None else f"{where.pc:#x}"
+    return " in ".join(filter(None, [address, where.function and function(where.function)])) or "unknown"
+
+
+def shared_place(where: Place | None) -> str:
+    return f"{place(where)} {percent(where.share)}" if where else ""
+
+
+def leading_place(detail: Detail | None) -> Place | None:
+    """Results saved by 0.1.0, which counted no `occurrences`, did not choose one."""
+    if detail is None or detail.occurrences is not None:
+        return detail.place if detail else None
+    return next(iter(detail.functions or detail.pcs), None)
+
+
+def remarks(row: Charged) -> list[str]:
+    """What more is known of a line: where it was inlined, and what its misses are."""
+    inlined = [f"inlined: {', in '.join(row.inlined)}"] if row.inlined else []
+    misses = "; ".join(filter(None, [row.data and f"misses in {row.data}", row.remark]))
+    return [printable(text) for text in (*inlined, misses) if text]
+
+
+def causes(part: Stack | Charged, origins: Mapping[str, str], most: int = 3) -> str:
+    """Its leading causes, each with its share of it."""
+    total = sum(part.causes.values())
+    leading = [(name, own / total) for name, own in list(part.causes.items())[:most]]
+    return ", ".join(f"{type_name(name, origins)} {percent(share)}" for name, share in leading if share >= 0.05)
+
+
+def occurrences(detail: Detail | None) -> str:
+    """Marked where it rests on a sample."""
+    if detail is None or detail.occurrences is None:
+        return ""
+    return "~" * (detail.sampled_share < 1) + compact(detail.occurrences)
+
+
+def stake(detail: Detail | None, total: int | None) -> str:
+    """Cycles at stake, with their share of the run's `total`."""
+    if detail is None or detail.cost is None:
+        return ""
+    share = f" ({percent(detail.cost.cycles_at_stake / total)})" if total and detail.cost.cycles_at_stake else ""
+    return cycles(detail.cost.cycles_at_stake) + share
 
 
 def phase(number: int) -> str:
@@ -158,7 +203,9 @@ def phase(number: int) -> str:
 
 
 def phase_share(described: Phase, unit: str = "") -> str:
-    """Intervals are seldom cut by cycles, so a slow phase takes more of the time than this."""
+    """Of the cycles where they are known. Intervals are seldom cut by cycles, so a slow phase has fewer of those."""
+    if described.cycle_share is not None:
+        return f"{percent(described.cycle_share)} of the cycles"
     return f"{percent(described.share)} of the {printable(unit) or 'intervals'}"
 
 
@@ -166,6 +213,8 @@ def phase_summary(described: Phase, unit: str = "") -> str:
     parts = [phase_share(described, unit)]
     if described.ipc is not None:
         parts.append(f"IPC {decimal(described.ipc)}")
+    if described.cycles:
+        parts.append(causes(described.cycles, {}, 1))
     if described.mean_intervals is not None:
         parts.append(f"a visit lasts {decimal(described.mean_intervals, 1)} intervals")
     return ", ".join(parts)

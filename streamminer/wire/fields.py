@@ -106,7 +106,9 @@ def source_fields(source: Source) -> dict[str, Any]:
         "origins": dict(source.origins),
         "modelled_time": source.modelled_time,
         "series": source.series,
+        "find_stalls": source.find_stalls,
         "functions": list(source.functions),
+        "programs": list(source.programs),
     }
     return {key: value for key, value in fields.items() if value}
 
@@ -119,10 +121,15 @@ def update_source(source: Source, fields: dict[str, Any]) -> None:
     for entry in functions:
         if type(entry) is not list or list(map(type, entry)) != [int, int, str] or min(entry[:2]) < 0:
             raise MalformedError("a function must be [address, size, name]")
+    programs = field(fields, "programs", list, [])
+    if any(type(own) is not list or list(map(type, own)) != [str, int] or own[1] < 0 for own in programs):
+        raise MalformedError("a program must be [path, offset]")
+    source.programs = [tuple(own) for own in programs] or source.programs
     source.name = field(fields, "name", str, "") or source.name
     source.machine = field(fields, "machine", str, "") or source.machine
     source.modelled_time = field(fields, "modelled_time", bool, False)
     source.series = field(fields, "series", bool, False)
+    source.find_stalls = field(fields, "find_stalls", bool, False)
     source.origins = {**source.origins, **origins}
     source.functions = [tuple(entry) for entry in functions] or source.functions
 

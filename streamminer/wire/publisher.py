@@ -19,10 +19,10 @@ from streamminer.wire.endpoints import load_keys, resolve_endpoint
 from streamminer.wire.fields import checked_names, source_fields, status_fields
 from streamminer.wire.sockets import PublisherSocket
 
-_EMITTED = ("times", "types", "pcs", "values", "cores")
+_EMITTED = ("times", "types", "pcs", "values", "cores", "sequence_numbers")
 """The columns that `emit` has an argument for, in order. `publish` sends any column."""
 _ROW = np.dtype([(name, COLUMNS[name].dtype) for name in _EMITTED])
-_pack_row = struct.Struct("<qHQQH").pack
+_pack_row = struct.Struct("<qHQQHQ").pack
 _FULL_BYTES = frames.BATCH_EVENTS * _ROW.itemsize
 _PARTING_SECONDS = 1.0
 
@@ -57,7 +57,7 @@ class Publisher:
         reuse_large_blocks()
         secret = load_keys(keys, "publisher")
         self.endpoint = resolve_endpoint(endpoint, encrypted=bool(secret))
-        self.source = source or Source(name=name, machine=machine)
+        self.source = source or Source(name=name, machine=machine, find_stalls=True)
         self.run_id = secrets.token_hex(16)
         self._wait, self._latency_seconds = wait, latency_seconds
         self._names: list[str] = []
@@ -80,16 +80,22 @@ class Publisher:
         self._thread = threading.Thread(target=self._tend, name="streamminer publisher", daemon=True)
         self._thread.start()
 
-    def emit(self, cycle: int, event: str | int, pc: int = 0, value: int = 0, core: int = 0) -> None:
-        """Publish one event. `event` is a type's name, or its number. Cycles must never decrease."""
+    def emit(
+        self, cycle: int, event: str | int, pc: int = 0, value: int = 0, core: int = 0, sequence_number: int = 0
+    ) -> None:
+        """Publish one event. `event` is a type's name, or its number. Cycles must never decrease.
+
+        A cause event and the commit of its instruction share a `sequence_number`; 0 is unknown.
+        """
         if cycle < self._last_cycle:
             raise self._backwards(cycle)
         number = self._ids.get(event)
         try:
-            self._rows.extend(_pack_row(cycle, self._add_type(event) if number is None else number, pc, value, core))
+            number = self._add_type(event) if number is None else number
+            self._rows.extend(_pack_row(cycle, number, pc, value, core, sequence_number))
         except (struct.error, OverflowError) as error:
             raise StreamMinerError(
-                f"event at cycle {cycle}: cycle, pc, value and core must be integers that fit 64, 64, 64 and 16 bits,"
+                f"event at cycle {cycle}: its numbers must be integers that fit 64 bits, and the core 16 bits,"
                 " and only the cycle may be negative"
             ) from error
         self._last_cycle = cycle

@@ -6,7 +6,7 @@ from elftools.elf.elffile import ELFFile
 
 from simulator_adapters.builtin import WORKLOADS, simulate
 from simulator_adapters.builtin.catalogue import FOLDER, workload_path
-from streamminer.symbols import function_names
+from streamminer.cycles.symbols import Names
 from tests.builtin.building import assert_same, count, only, whole
 
 SOURCES = FOLDER / "workloads"
@@ -61,14 +61,14 @@ def test_alias_misspeculates_in_one_function_and_only_out_of_order():
     stream = simulate("alias", repeat=1)
     pcs = only(whole(stream), "load_misspeculation").pcs
     assert len(pcs) > 1000
-    assert set(function_names(stream.source.functions, pcs)) == {"store_then_load"}
+    assert set(Names(stream.source.functions).of(pcs)) == {"store_then_load"}
     assert count(whole(simulate("alias", "inorder", repeat=1)), "load_misspeculation") == 0
 
 
 def test_mixed_visits_its_five_phases_in_every_round():
     stream = simulate("mixed", repeat=2)
     phases = ["quicksort", "multiply", "walk_list", "place_queens", "store_then_load"]
-    names = function_names(stream.source.functions, only(whole(stream), "commit").pcs[::1000])
+    names = Names(stream.source.functions).of(only(whole(stream), "commit").pcs[::1000])
     names = [name for name in names if name in phases]
     assert [name for name, before in zip(names, [None, *names], strict=False) if name != before] == 2 * phases
 

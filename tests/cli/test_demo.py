@@ -1,9 +1,7 @@
-import json
 import signal
 import subprocess
 from importlib.resources import files
 
-import msgspec
 import pytest
 
 from simulator_adapters.builtin import simulate
@@ -24,7 +22,9 @@ def test_the_shipped_model_names_the_phases_of_the_demo():
     assert expected.unknown_share < 0.02
     assert result["final"] and result["complete"]
     assert result["totals"] == mine(watched(), max_length=1).totals
-    assert result["phases"] == json.loads(msgspec.json.encode(expected))
+    assert result["phases"]["timeline"] == list(map(list, expected.timeline))
+    slowest = max(result["phases"]["phases"], key=lambda phase: phase["cycle_share"] or 0)
+    assert (slowest["name"], next(iter(slowest["cycles"]["causes"]))) == ("walk_list", "l2_miss")
     assert {"quicksort", "walk_list", "place_queens"} <= {phase.name for phase in expected.phases}
 
 
@@ -38,7 +38,13 @@ def test_the_dashboard_shows_episodes_then_phases_and_restores_the_terminal(need
     need("tmux")
     with terminal("streamminer", "demo") as screen:
         assert "mixed on wide" in screen.wait_for("q quit", seconds=120)
-        screen.wait_for(" -> ", "hit rate", seconds=300)
+        screen.wait_for("chase.c:29", "hit rate", seconds=300)
+        screen.press("w")
+        screen.wait_for("Causes", "▸ l2_miss")
+        screen.press("Enter")
+        screen.wait_for("Functions by l2_miss", "▸ walk_list")
+        screen.press("Enter")
+        screen.wait_for("Lines of walk_list", "lw a2", "misses in nodes")
         screen.press("q")
         screen.wait_for("status 0", "restored")
 
@@ -46,10 +52,10 @@ def test_the_dashboard_shows_episodes_then_phases_and_restores_the_terminal(need
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_stopping_the_demo_prints_its_results(number):
     with subprocess.Popen(["streamminer", "demo"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
-        assert any(" -> " in line for line in run.stdout)
+        assert any("retiring" in line for line in run.stdout)
         run.send_signal(number)
         results, errors = run.communicate(timeout=120)
-    assert (run.returncode, "Traceback" in errors, " -> " in results) == (0, False, True)
+    assert (run.returncode, "Traceback" in errors, "Costliest lines" in results) == (0, False, True)
 
 
 @pytest.mark.parametrize("option", ["--repeat=0", "--seed=-1", "--rate=0"])

@@ -1,7 +1,7 @@
 """Small runs for tests, and what comparing them should give, worked out one instruction at a time."""
 
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 
@@ -53,11 +53,10 @@ def short(workload, machine, **options):
 
 
 def cycles_of_each(events):
-    """The cycles charged to each instruction: its share of its own cycle, and the wait that it ended."""
+    """The cycles charged to each instruction: the time since the commit before it."""
     times = [time for time, name, _ in events if name == "commit"]
-    together = Counter(times)
     earlier = [events[0][0] - 1, *times]
-    return [max(time - last - 1, 0) + 1 / together[time] for last, time in zip(earlier, times, strict=False)]
+    return [time - last for last, time in zip(earlier, times, strict=False)]
 
 
 def split(events, boundaries=("branch_backward", "call", "return"), gap=None, longest=256):

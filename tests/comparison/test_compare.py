@@ -11,20 +11,19 @@ import numpy as np
 import pytest
 from pytest import approx
 
+import streamminer
 from replay_tools.recording import write_recording
 from simulator_adapters import open_trace
 from streamminer import StreamMinerError, load_results, phases
 from streamminer.api.traces import Reading
 from streamminer.cli.main import main
 from streamminer.comparison import compare
-from streamminer.comparison.usage import MAX_MARKS, USAGE, CycleUsage
 from streamminer.episodes.blocks.rules import BlockMining
 from streamminer.errors import UsageError
-from streamminer.events import Batch, Stream
+from streamminer.events import Stream
 from tests import naive
 from tests.comparison import runs
 from tests.comparison.test_blocks import naive_rules
-from tests.streams import as_batch
 
 PROGRAM = runs.program(1)
 BEFORE, AFTER = runs.timed(PROGRAM, 2), runs.timed(PROGRAM, 3)
@@ -46,7 +45,11 @@ def test_every_table_equals_the_definition(seed, sizes):
     pair, cycles = found.pairs[0], [runs.cycles_of_each(events) for events in (before, after)]
     assert figures([pair.overall]) == {"whole run": [250, sum(cycles[0]), sum(cycles[1])]}
     names = ["first" if pc < 0x140 else "second" if pc < 0x180 else "(no symbol)" for pc, _ in program]
-    assert figures(pair.functions) == {name: list(row) for name, row in runs.sums(names, *cycles).items()}
+    stacks = [streamminer.mine(runs.stream(events)).cycles.functions for events in (before, after)]
+    charged = [{row.function or "(no symbol)": row.cycles for row in rows} for rows in stacks]
+    assert figures(pair.functions) == {
+        name: [own, charged[0][name], charged[1][name]] for name, own in Counter(names).items()
+    }
 
     split = runs.split(before)
     numbers, order = runs.numbered(split)
@@ -78,29 +81,6 @@ def test_rates_are_per_instruction_and_count_each_event_of_a_type():
     for row in longer:
         counts = [naive.count("minepi", row.episode, "serial", [own[:2] for own in run], 32) for run in (before, after)]
         assert [row.before_rate, row.after_rate] == approx([1000 * count / 300 for count in counts])
-
-
-def test_the_clock_sorts_waits_by_their_cause():
-    events = [(1, "commit"), (1, "commit"), (3, "commit"), (4, "mispredict"), (13, "commit"), (40, "commit")]
-    events += [(41, "commit"), (42, "l1d_miss"), (142, "commit"), (150, "commit")]
-    clock = CycleUsage()
-    clock.update(as_batch(events))
-    clock.finish()
-    assert dict(zip(USAGE, clock.marks[-1], strict=True)) == dict(zip(USAGE, [8, 7, 1, 7, 35, 100, 1, 1], strict=True))
-    assert clock.width == 2
-
-
-def test_the_clock_keeps_a_bounded_record_whatever_the_batches():
-    times = np.cumsum(np.random.default_rng(1).integers(0, 3, 1_200_000))
-    marks = []
-    for size in (len(times), 50_001):
-        clock = CycleUsage()
-        for start in range(0, len(times), size):
-            clock.update(Batch(times[start : start + size], np.zeros(len(times[start : start + size])), ("commit",)))
-        clock.finish()
-        marks.append(clock.marks)
-    assert len(marks[0]) <= MAX_MARKS + 2
-    np.testing.assert_array_equal(marks[0], marks[1])
 
 
 def test_other_code_is_refused_with_the_place():

@@ -99,11 +99,15 @@ def test_the_commands_save_and_use_a_model(tmp_path, monkeypatch, capsys):
     assert "90% interval" in capsys.readouterr().out
 
 
-def test_a_version_1_file_opens_and_saves_unchanged(tmp_path):
+def test_a_version_1_file_opens_and_saves_as_the_same_model(tmp_path):
     model = load_model(FIXTURE)
     assert (model.before_machine, model.after_machine, model.width) == ("narrow", "wide", 2)
     model.save(tmp_path / "copy.json")
-    assert (tmp_path / "copy.json").read_bytes() == FIXTURE.read_bytes()
+    assert load_model(tmp_path / "copy.json") == model
+    old = json.loads(FIXTURE.read_text())["programs"]
+    assert [[sum(row) for row in own.rows] for own in model.programs] == [
+        pytest.approx([sum(row) for row in own["rows"]]) for own in old
+    ]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +117,7 @@ def test_a_version_1_file_opens_and_saves_unchanged(tmp_path):
         (b"PK\x03\x04\xff", "not a sound speed model"),
         (b'{"a":' * 100_000, "not a sound speed model"),
         (b'{"version": 1}', "not a speed model"),
-        (b'{"format": "streamminer speed model", "version": 2}', "version 2"),
+        (b'{"format": "streamminer speed model", "version": 3}', "version 3"),
     ],
     ids=["empty", "zip", "deep", "other", "newer"],
 )

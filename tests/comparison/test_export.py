@@ -95,7 +95,7 @@ def test_an_empty_trace_gives_an_empty_timeline(tmp_path):
 def test_a_series_gives_ipc_without_episodes(tmp_path):
     write_recording(runs.series([(1000, 500), (2000, 2000)]), tmp_path / "run.smr")
     document = exported(tmp_path, tmp_path / "run.smr")
-    ipcs = [event["args"]["value"] for event in document["traceEvents"] if event["ph"] == "C"]
+    ipcs = [event["args"]["value"] for event in document["traceEvents"] if event["name"] == "IPC"]
     assert ipcs == pytest.approx([0.5, 2, 0], rel=0.01)
     assert not occurrences(document)
 

@@ -19,7 +19,7 @@ def gem5_run(folder, program, machine):
 def left_out(programs, open_run, machines=("narrow", "wide")):
     """For each program: its estimate from the others, their mean speed-up, and its true IPC on the second machine."""
     lessons = [read_lesson(*(open_run(program, machine) for machine in machines)) for program in programs]
-    speedups = [lesson.rows[:, 1:6].sum() / lesson.rows[:, -1].sum() for lesson in lessons]
+    speedups = [lesson.rows[:, 1:5].sum() / lesson.rows[:, -1].sum() for lesson in lessons]
     for index, (program, own) in enumerate(zip(programs, lessons, strict=True)):
         model = model_of(lessons[:index] + lessons[index + 1 :])
         constant = geometric_mean(speedups[:index] + speedups[index + 1 :])

@@ -2,37 +2,20 @@ import numpy as np
 import pytest
 
 from streamminer import Batch, Miner
-from streamminer.episodes.sample import Sample
 from streamminer.events import Source
-from tests import naive
-from tests.streams import as_batch, random_events, zipf_noise
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_cost_equals_a_walk_over_every_window(seed):
-    events = random_events(seed, 400, types=["commit"] * 6 + ["miss", "stall"], gaps=(0, 1))
-    miner = Miner(window=12, patterns="miss -> stall", ignore="commit")
-    miner.update(as_batch(events))
-    cost = miner.snapshot(details=1).results[0].patterns[0].detail.cost
-    ipcs = {True: [], False: []}
-    for start in range(events[0][0] - 11, events[-1][0] + 1):
-        inside = [event for event in events if start <= event[0] < start + 12]
-        holds = naive.count("minepi", ("miss", "stall"), "serial", inside, None) > 0
-        ipcs[holds].append(sum(name == "commit" for _, name in inside) / 12)
-    slow, fast = np.mean(ipcs[True]), np.mean(ipcs[False])
-    expected = slow, fast, max(0, len(ipcs[True]) * (1 - slow / fast))
-    assert (cost.ipc_with, cost.ipc_without, cost.cycles_at_stake) == pytest.approx(expected, rel=1e-9)
+from streamminer.events.sampling import Sample
+from tests.streams import as_batch, zipf_noise
 
 
 def test_a_stall_longer_than_the_window_is_charged_to_the_miss_that_began_it():
     events = []
     for start in range(0, 10_000, 500):
-        events += [(start + cycle, "commit") for cycle in range(300)] + [(start + 299, "miss"), (start + 299, "x")]
+        events += [(start + cycle, "commit") for cycle in range(300)] + [(start + 299, "miss")]
     miner = Miner(window=16, max_length=1)
     miner.update(as_batch(events))
     leader = miner.snapshot(sort="cost", top=1).episodes[0]
     assert leader.episode == ("miss",)
-    assert leader.detail.cost.cycles_at_stake == pytest.approx(19 * 200, rel=0.06)
+    assert leader.detail.cost.cycles_at_stake == 19 * 200
 
 
 def test_places_are_where_occurrences_end():

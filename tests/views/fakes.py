@@ -8,7 +8,8 @@ from itertools import product
 
 from streamminer.options import Measure, Query
 from streamminer.results.comparison import Change, Comparison, EpisodeChange, Pair, RuleChange
-from streamminer.results.episodes import Cost, Detail, EpisodeRow, Mined, PatternRow, Place, Rule
+from streamminer.results.cycles import Place
+from streamminer.results.episodes import Cost, Detail, EpisodeRow, Mined, PatternRow, Rule
 from streamminer.results.phases import Forecast, Phase, Phases
 from streamminer.results.run import Alert, Snapshot
 
@@ -34,7 +35,10 @@ def snapshot(query=None, types=TYPES, **changes):
     rules = [rule for rule in rules if rule.before and query.opened in (None, rule.before, rule.episode)]
     patterns = (PatternRow("storm", " & ".join(types[:2]), 321, 0.01),)
     measure = query.measure or Measure()
-    mined = Mined(measure, query.span, 0, CYCLES - 1, CYCLES, len(rows), tuple(rows), tuple(rules), patterns)
+    order = query.sort.replace("default", "surprise")
+    mined = Mined(
+        measure, query.span, 0, CYCLES - 1, CYCLES, len(rows), tuple(rows), tuple(rules), patterns, order=order
+    )
     made = Snapshot(
         name=f"{types[0]}.elf",
         machine="narrow",

@@ -80,10 +80,11 @@ def test_a_run_gets_its_summary_phases_and_charts_with_the_counts_of_mine(report
     mined = json.loads(capsys.readouterr().out)
     page, top = report(runs / "narrow.smr"), mined["episodes"][0]
     assert f"has {mined['events']:,} events" in page.text and f"an IPC of {mined['ipc']:.2f}" in page.text
-    assert re.search(f"stands out most is {' -> '.join(top['episode'])}: .*? count of {top['count']:,}", page.text)
+    assert f"{top['count']:,}" in page.text and "The costliest line is chase.c:29 in walk_list" in page.text
+    assert "misses in nodes" in page.text and "The costliest occurrences of l1d_miss" in page.text
     assert re.search(r"The slowest is phase \d+ \([^)]*mostly in walk_list\)", page.text)
     assert "State diagram" in page.text and "Emission table" in page.text
-    assert {" -> ".join(top["episode"]), "IPC", "Phase"} <= set(page.charts[0])
+    assert {" -> ".join(top["episode"]), "IPC", "Phase"} <= set(page.charts[1])
     assert [len(chart) for chart in page.ranked()] == [10] * 5
     assert page.addresses == {"data:,"} and "script" not in page.tags
 

@@ -6,6 +6,7 @@ SOURCES := $(sort $(wildcard *.c))
 NAMES := $(SOURCES:.c=)
 COMMON := -O2 -Wall -Wextra -Werror -Iruntime -ffunction-sections -fdata-sections -Wl,--gc-sections
 BARE := -march=rv32im -mabi=ilp32 -ffreestanding -nostdlib -fno-tree-loop-distribute-patterns -fno-ipa-cp -fno-ipa-sra
+BARE += -g -fdebug-prefix-map=$(CURDIR)=.
 sources = $(if $(filter mixed,$(1)),$(SOURCES),$(1).c) runtime/rounds.c
 
 .PHONY: all native $(NAMES)

@@ -5,7 +5,7 @@ from rich.text import Text
 from streamminer.results.run import Snapshot
 from streamminer.safe_text import printable
 from streamminer.views import wording
-from streamminer.views.dashboard import pages  # noqa: F401 - they register themselves
+from streamminer.views.dashboard import cycles, pages  # noqa: F401 - they register themselves
 from streamminer.views.dashboard.lines import apart, padded, visible
 from streamminer.views.dashboard.view import View
 

@@ -59,7 +59,7 @@ def _next_kind(view: View) -> None:
 
 
 def _open(view: View) -> None:
-    if keys := view.keys():
+    if view.panel.opens and (keys := view.keys()):
         key = view.page.held = keys[view.cursor()]
         view.enter(*view.panel.opens(key))
 
@@ -118,7 +118,7 @@ KEYS = (
     Key(("pagedown",), "", "", lambda view: view.move(view.page.rows_shown)),
     Key(("home",), "", "", lambda view: view.move(-TO_THE_END)),
     Key(("end",), "", "", lambda view: view.move(TO_THE_END)),
-    Key(("enter", "right"), "Enter", "open the episode or phase: its cost, PCs, history and rules", _open),
+    Key(("enter", "right"), "Enter", "open the episode, cause, function or phase", _open),
     Key(("escape", "left", "backspace"), "Esc", "go back, or clear the filter", _back),
     Key(("c",), "c", f"counter: {', '.join(COUNTS)}", _next_counter),
     Key(("k",), "k", f"kind: {', '.join(KINDS)}", _next_kind),
@@ -128,7 +128,14 @@ KEYS = (
         f"time range: {', '.join(wording.SPANS.values())}",
         lambda view: view.ask(span=_after(view.query.span, SPANS)),
     ),
-    Key(("s",), "s", f"sort by {', '.join(SORTS)}", lambda view: view.ask(sort=_after(view.query.sort, SORTS))),
+    Key(
+        ("s",),
+        "s",
+        f"sort by {', '.join(SORTS)}",
+        lambda view: view.ask(
+            sort=_after(view.mined.order if view.query.sort == "default" else view.query.sort, SORTS)
+        ),
+    ),
     Key(("o",), "o", "order: largest or smallest first", lambda view: view.ask(ascending=not view.query.ascending)),
     Key(("f",), "f", f"fold: {', '.join(SHOWS)}", lambda view: view.ask(show=_after(view.query.show, SHOWS))),
     Key(("d",), "d", "only episodes in which no type repeats", lambda view: view.ask(distinct=not view.query.distinct)),

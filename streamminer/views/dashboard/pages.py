@@ -14,11 +14,12 @@ from streamminer.views.dashboard.keys import KEYS
 from streamminer.views.dashboard.lines import heading, share_bar, titled_table, visible, wrapped
 from streamminer.views.dashboard.overview import over_time, pattern_table, rule_table, scope
 from streamminer.views.dashboard.view import PANELS, View, panel
+from streamminer.views.text.cycles import diagram_lines
 
 PLACES_SHOWN = 3
 
 
-@panel("episode", "Esc back", "c count", "t time", "Space pause")
+@panel("episode", "Esc back", "c count", "t time", "Space pause", asks=lambda episode: {"opened": episode})
 def episode(view: View, width: int, height: int) -> list[Text]:
     run = view.opened or view.listed
     mined = view.result(run)
@@ -38,23 +39,31 @@ def episode(view: View, width: int, height: int) -> list[Text]:
 
 def _counts(row: EpisodeRow) -> str:
     lift = "" if row.lift is None else f" · {wording.times(row.lift)} what its parts predict"
-    return f"count {wording.count(row)} · {wording.frequency(row)} of windows{lift}"
+    occurrences = wording.occurrences(row.detail)
+    return (
+        f"{occurrences} occurrences · " * bool(occurrences)
+        + f"count {wording.count(row)} · {wording.frequency(row)} of windows{lift}"
+    )
 
 
 def _detail(detail: Detail, run: Snapshot, width: int, height: int) -> list[Text]:
     lines = []
     sample = "" if detail.sampled_share >= 1 else f"from {wording.percent(detail.sampled_share)} of the run"
     if detail.cost:
+        stake = f"{wording.stake(detail, run.cycles.total if run.cycles else None)} cycles at stake"
         lines += [
-            heading("Cost", width, "(association, not cause)", sample),
-            *wrapped(wording.cost(detail.cost), width),
+            heading("Cost", width, right=sample),
+            *wrapped(f"{stake}  {wording.shared_place(detail.place)}", width),
         ]
+    for example in detail.examples[: 1 if height < 40 else None]:
+        title, *rows = diagram_lines(example, run.origins, width - 2)
+        lines += [heading("Costliest", width, title), *(Text(" " + row) for row in rows)]
     if detail.history:
         lines += [heading("History", width, "occurrences per 1,000 cycles", sample)]
         lines += timeline.chart(detail.history, run, width, max(2, min(height // 10, 6)), "cyan")
         lines += [timeline.phase_strip(run.phases, run, width) if run.phases else timeline.cycle_axis(run, width)]
     shown = max(PLACES_SHOWN, height // 7)
-    for title, places in (("Functions", detail.functions), ("PCs where it ends", detail.pcs)):
+    for title, places in (("Functions", detail.functions), ("Instructions", detail.pcs)):
         lines += _shares(title, [(wording.place(place), place.share) for place in places[:shown]], width)
     return lines
 
@@ -103,20 +112,26 @@ def phases(view: View, width: int, height: int) -> list[Text]:
             "--model. Without one, browse and --phases find them once the run ends, if it is long enough."
         )
         return [heading("Phases", width), Text(), *wrapped(advice, width)]
-    lines = over_time(view, width, min(height // 6, 6)) if height >= 12 else []
+    lines = over_time(view, width, min(height // 6, 6), by_cause=False) if height >= 12 else []
     lines += wrapped(" · ".join(timeline.outlook(run.phases)), width)
     cursor = view.cursor()
     part = visible(view.page, len(run.phases.phases), height - len(lines) - 1, cursor)
     rows = [
         (
             f"{wording.phase(phase.number)}  {', '.join(printable(name) for name, _ in phase.functions[:2])}",
-            wording.percent(phase.share),
+            wording.percent(phase.share if phase.cycle_share is None else phase.cycle_share),
+            wording.causes(phase.cycles, run.origins, 1) if phase.cycles else "",
             "" if phase.ipc is None else wording.decimal(phase.ipc),
             "" if phase.mean_intervals is None else wording.decimal(phase.mean_intervals, 1),
         )
         for phase in run.phases.phases[part]
     ]
-    return lines + titled_table(("Phases", "share", "IPC", "mean intervals"), rows, width, cursor - part.start)
+    return lines + titled_table(
+        ("Phases", "cycles" if run.cycles else "share", "main cause", "IPC", "mean intervals"),
+        rows,
+        width,
+        cursor - part.start,
+    )
 
 
 @panel("phase")

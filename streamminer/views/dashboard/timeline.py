@@ -1,11 +1,13 @@
 """Charts over the cycles of a run. They share one axis, so a phase stands under its IPC."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from rich.text import Text
 
+from streamminer.results.cycles import Cycles
 from streamminer.results.phases import UNKNOWN, Phases
 from streamminer.results.run import Snapshot
 from streamminer.safe_text import printable
@@ -14,6 +16,16 @@ from streamminer.views.dashboard.lines import apart
 
 MARGIN = 7
 COLOURS = ("cyan", "yellow", "magenta", "green", "blue", "red")
+_LOOKS = {
+    "retiring": ("░", "green"),
+    "execution": ("▒", "blue"),
+    "idle": ("·", "dim"),
+    "mispredict": ("▓", "magenta"),
+    "l2_miss": ("█", "red"),
+    "l1d_miss": ("▚", "yellow"),
+    "l1i_miss": ("▞", "cyan"),
+}
+_OTHER_LOOKS = tuple(zip("#+x=%o", COLOURS, strict=True))
 
 
 def chart(history: Sequence[tuple[int, float]], run: Snapshot, width: int, height: int, style: str) -> list[Text]:
@@ -34,6 +46,30 @@ def chart(history: Sequence[tuple[int, float]], run: Snapshot, width: int, heigh
         )
         for row in reversed(range(height))
     ]
+
+
+def stack_chart(cycles: Cycles, run: Snapshot, width: int, height: int) -> list[Text]:
+    """A stacked bar of the causes for each column of cycles, and their key. Each has a mark, to read without colour."""
+    ends = [cycle for cycle, _ in cycles.history[1:]] + [(run.last_cycle or 0) + 1]
+    stretches = [(own[0], end, index) for index, (own, end) in enumerate(zip(cycles.history, ends, strict=True))]
+    others = iter(_OTHER_LOOKS)
+    looks = {name: _LOOKS.get(name) or next(others, ("?", "dim")) for name in sorted(cycles.causes)}
+    order = sorted(looks, key=lambda name: (name != "retiring", name != "execution", name == "idle"))
+    lines = [Text(" " * MARGIN) for _ in range(height)]
+    for column in _columns(stretches, run, width):
+        parts = [sum(cycles.history[int(own)][1].get(name, 0) * time for own, time in column.items()) for name in order]
+        tops = list(accumulate(parts))
+        for row, line in enumerate(reversed(lines)):
+            line.append(*looks[order[bisect_left(tops, tops[-1] * (row + 0.5) / height)]] if tops[-1] else (" ",))
+    key = Text(" " * (MARGIN - 2))
+    for name, own in cycles.causes.items():
+        entry = Text.assemble(
+            "  ", looks[name], f" {wording.type_name(name, run.origins)} {wording.percent(own / cycles.total)}"
+        )
+        if key.cell_len + entry.cell_len >= width or own < 0.005 * cycles.total:
+            break
+        key.append_text(entry)
+    return [*lines, key]
 
 
 def phase_strip(phases: Phases, run: Snapshot, width: int, only: int | None = None) -> Text:

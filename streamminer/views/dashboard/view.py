@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from rich.text import Text
 
 from streamminer.options import Measure, Query
-from streamminer.results.episodes import Episode, Mined
+from streamminer.results.episodes import Mined
 from streamminer.results.run import Feed, Snapshot
 
 Drawing = TypeVar("Drawing", bound=Callable[..., list[Text]])
@@ -41,6 +41,7 @@ class Panel:
         key, meaning: the key that goes to it from anywhere, and its line in the help.
         rows: gives what tells its rows apart, if it has a cursor.
         opens: gives the page and the subject that Enter opens on such a row.
+        asks: gives what the page adds to the question, for its subject. The answer is `View.opened`.
     """
 
     draw: Callable[["View", int, int], list[Text]]
@@ -49,7 +50,8 @@ class Panel:
     meaning: str = ""
     scrolls: bool = False
     rows: Callable[["View"], Sequence[Any]] = lambda view: ()
-    opens: Callable[[Any], tuple[str, Any]] = lambda row: ("episode", row)
+    opens: Callable[[Any], tuple[str, Any]] | None = lambda row: ("episode", row)
+    asks: Callable[[Any], dict[str, Any]] = lambda subject: {}
 
 
 PANELS: dict[str, Panel] = {}
@@ -71,7 +73,7 @@ class View:
     Attributes:
         live: the newest snapshot, even while paused.
         listed: the snapshot that the lists show.
-        opened: the snapshot that describes the opened episode, once it has come.
+        opened: the snapshot that describes the page's subject, once it has come.
         pending: the last question has not been answered yet.
         typing: the filter being typed, if one is.
     """
@@ -162,8 +164,7 @@ class View:
             self.page.scroll = max(0, self.page.scroll + rows)
 
     def _question(self) -> Query:
-        episode: Episode | None = self.page.subject if self.page.name == "episode" else None
-        return replace(self.query, opened=episode)
+        return replace(self.query, **self.panel.asks(self.page.subject))
 
     def _send(self) -> None:
         if self._question() != self._feed.query:
@@ -175,7 +176,7 @@ class View:
         question = self._question()
         if self.live.query != question:
             return
-        if question.opened is not None:
+        if self.panel.asks(self.page.subject):
             if self.opened is None or not self.paused:
                 self.opened = self.live
         elif self.pending or not self.paused:

@@ -15,7 +15,18 @@ from streamminer.results.phases import UNKNOWN
 from streamminer.results.run import Snapshot
 from streamminer.safe_text import printable
 from streamminer.views import wording
-from streamminer.views.report.drawing import ACCENT, GREY, INK, WIDTH, axes, chart, colour, figure, shortened
+from streamminer.views.report.drawing import (
+    ACCENT,
+    GREY,
+    INK,
+    WIDTH,
+    axes,
+    cause_colour,
+    chart,
+    colour,
+    figure,
+    shortened,
+)
 
 LEFT, RIGHT = 52, 24
 PLOT = WIDTH - LEFT - RIGHT
@@ -82,6 +93,30 @@ def over_time(run: Snapshot, rates: Sequence[tuple[str, Steps]]) -> Figure:
         plots.append(axes(sheet, LEFT, 74 * len(rows) + 22, PLOT, 20))
         _phase_strip(plots[-1], [(start, last + 1, phase) for start, last, phase in timeline])
     _time_axis(plots, first, end, "cycle")
+    return sheet
+
+
+@chart
+def stack_over_time(run: Snapshot) -> Figure:
+    """The shares of the leading causes, stacked."""
+    assert run.cycles is not None
+    history, end = run.cycles.history, (run.last_cycle or 0) + 1
+    names = sorted(
+        list(run.cycles.causes)[:12], key=lambda name: (name != "retiring", name != "execution", name == "idle")
+    )
+    sheet = figure(190)
+    plot = axes(sheet, LEFT, 8, PLOT, 140)
+    shares = [[own.get(name, 0) for _, own in (*history, history[-1])] for name in names]
+    plot.stackplot(
+        [float(cycle) for cycle, _ in history] + [float(end)],
+        shares,
+        colors=list(map(cause_colour, names)),
+        step="post",
+        linewidth=0,
+    )
+    plot.set_yticks([0, 0.5, 1], ["0", "50%", "100%"], size=8.5)
+    plot.set_ylim(0, 1)
+    _time_axis([plot], run.first_cycle or 0, end, "cycle")
     return sheet
 
 

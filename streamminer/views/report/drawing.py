@@ -4,6 +4,7 @@ import functools
 import io
 import re
 import warnings
+import zlib
 from collections.abc import Callable
 from typing import ParamSpec
 
@@ -23,6 +24,13 @@ INK, FAINT, GREY, ACCENT = "#1f2933", "#e1e5ea", "#8793a1", "#2f6db5"
 COLOURS = (
     *("#6f9fd8", "#f2a65a", "#7cbf84", "#e5807d", "#b196d1", "#74c4c4", "#e3c85b", "#e9a3c9", "#b8977e", "#a9b4c0"),
     *("#bcd4f0", "#fad7b0", "#bfe3c3", "#f5c0be", "#dccdec", "#bce5e5", "#f3e7ae", "#f7d6e8", "#dfcdbf", "#d5dbe1"),
+)
+_CAUSE_COLOURS = {"idle": FAINT} | dict(
+    zip(
+        ("execution", "l1d_miss", "retiring", "l2_miss", "mispredict", "l1i_miss", "load_misspeculation"),
+        COLOURS,
+        strict=False,
+    )
 )
 STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, in any script, and it can be searched and copied
@@ -78,3 +86,8 @@ def shortened(label: str, cells: int) -> str:
 def colour(number: int) -> str:
     """Of a phase, or of a rank from 0."""
     return FAINT if number == UNKNOWN else COLOURS[number % len(COLOURS)]
+
+
+def cause_colour(name: str) -> str:
+    """The same in every chart and every report."""
+    return _CAUSE_COLOURS.get(name) or COLOURS[10 + zlib.crc32(name.encode(errors="replace")) % 10]

@@ -16,10 +16,11 @@ from streamminer.results.run import Snapshot
 from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.report import charts, summary
-from streamminer.views.report.drawing import colour
+from streamminer.views.report.drawing import cause_colour, colour
 from streamminer.views.report.grouping import Group, group_runs
 from streamminer.views.report.selection import Run
 from streamminer.views.report.states import state_diagram
+from streamminer.views.text.cycles import diagram_lines
 
 CHARTED = 12
 """Runs, and pairs, after this many get no charts, which take long to draw."""
@@ -76,6 +77,8 @@ def render(runs: Sequence[Run], comparisons: Sequence[Comparison], size: int, bo
         charts=charts,
         state_diagram=state_diagram,
         colour=colour,
+        cause_colour=cause_colour,
+        diagram_lines=diagram_lines,
         episode_chart=_episode_chart,
         rule_chart=_rule_chart,
         time_chart=_time_chart,

@@ -43,13 +43,18 @@ class Run:
 
 def select(snapshot: Snapshot, size: int, bottom: bool = False, file: str = "") -> Run:
     """The `size` episodes that stand out, and the top or bottom `size` of each length. The rest are let go."""
-    order = snapshot.query.sort if snapshot.query else "surprise"
-    selections = tuple(_select(mined, order, size, 1 if bottom else -1) for mined in snapshot.results)
-    return Run(replace(snapshot, results=()), selections, file)
+    cycles = snapshot.cycles
+    cycles = cycles and replace(
+        cycles, functions=cycles.functions[: size + 2], lines=cycles.lines[: size + 2], instructions=()
+    )
+    selections = tuple(_select(mined, size, 1 if bottom else -1) for mined in snapshot.results)
+    return Run(replace(snapshot, results=(), cycles=cycles), selections, file)
 
 
-def _select(mined: Mined, order: str, size: int, sign: int) -> Selection:
-    leading = list(mined.episodes[:size])
+def _select(mined: Mined, size: int, sign: int) -> Selection:
+    leading, order = list(mined.episodes[:size]), mined.order
+    if order == "cost":
+        leading = leading[: mined.costed]
     if order in ("surprise", "confidence"):
         standing_out = (row for row in mined.episodes if row.stands_out)
         leading, order = nsmallest(size, standing_out, key=lambda row: -(row.surprise or 0)), "surprise"

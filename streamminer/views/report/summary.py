@@ -6,14 +6,13 @@ from markupsafe import Markup
 
 from streamminer.options import Measure
 from streamminer.results.comparison import Pair
+from streamminer.results.cycles import Cycles
 from streamminer.results.episodes import EpisodeRow
 from streamminer.results.phases import Phase, Phases
 from streamminer.results.run import Snapshot
 from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.report.selection import Run, Selection
-
-TELLING_SHARE = 0.2
 
 
 def of_run(run: Run) -> Iterator[Markup]:
@@ -28,6 +27,8 @@ def of_run(run: Run) -> Iterator[Markup]:
         yield _say("The run retired {}, an IPC of {}, and has {}.", work, wording.decimal(snapshot.ipc), size)
     else:
         yield _say("The trace has {} over {}.", size, wording.plural(cycles, "cycle"))
+    if snapshot.cycles:
+        yield from _of_cycles(snapshot.cycles, snapshot)
     if run.selections:
         yield from _of_episodes(run.selections[0], snapshot)
     if snapshot.phases:
@@ -52,25 +53,19 @@ def _of_episodes(selection: Selection, snapshot: Snapshot) -> Iterator[Markup]:
         )
     elif selection.order == "nothing":
         yield _say("No episode stands out from its parts. The most frequent is {}.", spelled(first))
+    elif selection.order == "cost":
+        for row in [row for row in selection.leading if len(row.episode) > 1][:1]:
+            stake = wording.stake(row.detail, snapshot.cycles.total if snapshot.cycles else None)
+            yield _say("Of the causes that come together, {} costs most: {} cycles.", spelled(row), stake)
     else:
         yield _say("The first episode by {} is {}.", selection.order, spelled(first))
-    costed = [(row.detail.cost, row.detail, row) for row in selection.leading if row.detail and row.detail.cost]
-    if costed and (worst := max(costed, key=lambda entry: entry[0].cycles_at_stake))[0].cycles_at_stake >= 1:
-        cost, detail, row = worst
-        cycles = (snapshot.last_cycle or 0) - (snapshot.first_cycle or 0) + 1
-        sentence = _say(
-            "Of the episodes below, {} has the most cycles at stake: {}, or {} of the run. "
-            "IPC is {} in windows with it and {} in the rest, which is association, not cause.",
-            spelled(row),
-            wording.cycles(cost.cycles_at_stake),
-            wording.percent(cost.cycles_at_stake / cycles),
-            wording.decimal(cost.ipc_with),
-            wording.decimal(cost.ipc_without),
-        )
-        if (places := detail.functions or detail.pcs) and (place := places[0]).share >= TELLING_SHARE:
-            where = ("at" if place.pc is not None else "in"), _code(wording.place(place))
-            sentence += _say(" {} of its occurrences end {} {}.", wording.percent(place.share), *where)
-        yield sentence
+
+
+def _of_cycles(cycles: Cycles, snapshot: Snapshot) -> Iterator[Markup]:
+    yield _say("The cycles go to {}.", wording.causes(cycles, snapshot.origins, 4))
+    for row in [row for row in cycles.lines if row.pc][:1]:
+        share, causes = wording.percent(row.cycles / cycles.total), wording.causes(row, snapshot.origins, 2)
+        yield _say("The costliest line is {}, with {} of them: {}.", _code(wording.place(row)), share, causes)
 
 
 def _of_phases(phases: Phases) -> Iterator[Markup]:

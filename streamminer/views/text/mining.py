@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from streamminer.options import Measure, Query
 from streamminer.results.blocks import Blocks, spell_events
-from streamminer.results.episodes import Detail, Mined, Rule
+from streamminer.results.cycles import Stack
+from streamminer.results.episodes import Mined, Rule
 from streamminer.results.run import Snapshot
 from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.text import columns
+from streamminer.views.text.cycles import cycle_lines, diagram_lines, stack_line
 
 _LISTED_BLOCKS = 8
 
@@ -17,16 +19,14 @@ _LISTED_BLOCKS = 8
 def result_lines(snapshot: Snapshot, width: int | None = None) -> Iterator[str]:
     """Everything in a snapshot. With the `width` of a terminal, the least needed columns make way."""
     yield f"{wording.title(snapshot) or 'run'}: {_extent(snapshot)}" + ("" if snapshot.complete else " (incomplete)")
-    if snapshot.totals:
-        leading = sorted(snapshot.totals.items(), key=lambda item: -item[1])
-        totals = [f"{wording.type_name(name, snapshot.origins)}: {total:,}" for name, total in leading[:16]]
-        totals += [f"and {len(leading) - 16:,} more types"] * (len(leading) > 16)
-        unbroken = "intervals with " * snapshot.series + ", ".join(total.replace(" ", "\0") for total in totals)
-        yield from (line.replace("\0", " ") for line in textwrap.wrap(unbroken, width or 110, break_long_words=False))
+    if snapshot.cycles:
+        yield from cycle_lines(snapshot.cycles, snapshot.origins, snapshot.query or Query(), width)
+        yield ""
+    yield from _total_lines(snapshot, width)
     yield from filter(None, [wording.legend(snapshot)])
     for mined in snapshot.results if snapshot.events else ():
         yield ""
-        yield from mined_lines(mined, snapshot.origins, snapshot.query or Query(), width)
+        yield from mined_lines(mined, snapshot.origins, snapshot.query or Query(), width, snapshot.cycles)
     if snapshot.phases:
         yield ""
         yield from _phase_lines(snapshot)
@@ -36,28 +36,52 @@ def result_lines(snapshot: Snapshot, width: int | None = None) -> Iterator[str]:
     yield from (f"alert: {wording.alert(alert)}" for alert in snapshot.alerts)
 
 
-def mined_lines(mined: Mined, origins: Mapping[str, str], query: Query, width: int | None = None) -> Iterator[str]:
-    measure = mined.measure
+def mined_lines(
+    mined: Mined, origins: Mapping[str, str], query: Query, width: int | None = None, run: Stack | None = None
+) -> Iterator[str]:
+    """`run` is the whole run's stack, which the caller shows."""
+    measure, total = mined.measure, run.total if run else None
     yield from _heading(mined, query)
+    if mined.cycles and (mined.span != "run" or mined.core is not None):
+        yield stack_line(mined.cycles, origins)
     rows = [
         [
-            *(wording.count(row), wording.frequency(row), wording.times(row.lift)),
+            *(
+                wording.stake(row.detail, total),
+                wording.occurrences(row.detail),
+                wording.count(row),
+                wording.frequency(row),
+            ),
+            wording.times(row.lift) if len(row.episode) > 1 else "",
             f"{row.change:+.3g}" if query.sort == "change" and row.change is not None else "",
-            *_detail_cells(row.detail, wording.episode(row.episode, measure, origins)),
+            *(wording.episode(row.episode, measure, origins), wording.shared_place(wording.leading_place(row.detail))),
         ]
         for row in mined.episodes
     ]
     rows += [
-        [f"{row.count:,}", wording.percent(row.frequency), "", "", *_detail_cells(row.detail, wording.pattern(row))]
+        [
+            *(
+                wording.stake(row.detail, total),
+                wording.occurrences(row.detail),
+                f"{row.count:,}",
+                wording.percent(row.frequency),
+            ),
+            *("", "", wording.pattern(row), wording.shared_place(wording.leading_place(row.detail))),
+        ]
         for row in mined.patterns
     ]
-    yield from _episode_table(rows, width)
+    yield from _episode_table(
+        [[cell if index != 1 or measure.count != "minepi" else "" for index, cell in enumerate(row)] for row in rows],
+        width,
+    )
     details = [row.detail for row in mined.episodes if row.detail]
     details += [row.detail for row in mined.patterns if row.detail]
     if any(detail.cost for detail in details):
         yield from textwrap.wrap(f"at stake: {wording.TERMS['at stake']}", width or 110)
-    if any(detail.sampled_share < 1 and (detail.cost or detail.pcs) for detail in details):
-        yield f"Cost and place rest on a sample of {wording.percent(details[0].sampled_share)} of the run."
+    if any(detail.sampled_share < 1 for detail in details):
+        yield "Occurrences marked ~, and their costs and places, rest on a sample. Counts and the cycle stack do not."
+    for example in (example for detail in details for example in detail.examples if query.opened):
+        yield from ("", *diagram_lines(example, origins, width or 110))
     if rules := mined.pattern_rules + mined.rules:
         yield ""
         cells = [
@@ -77,7 +101,10 @@ def status_line(snapshot: Snapshot) -> str:
     parts += [f"lag {snapshot.lag_events:,}", f"lost {snapshot.lost_events:,}"]
     if snapshot.phases and snapshot.phases.forecast:
         parts.append(wording.forecast(snapshot.phases.forecast))
-    if snapshot.episodes:
+    if snapshot.cycles:
+        parts.append(wording.causes(snapshot.cycles, snapshot.origins))
+        parts += [wording.place(row) for row in snapshot.cycles.lines if row.pc][:1]
+    elif snapshot.episodes:
         top = snapshot.episodes[0]
         parts.append(
             f"{wording.episode(top.episode, snapshot.results[0].measure, snapshot.origins)} {wording.count(top)}"
@@ -93,19 +120,21 @@ def _heading(mined: Mined, query: Query) -> Iterator[str]:
         return
     found = wording.plural(mined.found, "frequent episode") if mined.exhaustive else f"{mined.found:,} episodes kept"
     one = mined.matching == 1
-    if query.show == "surprising":
+    if query.show == "surprising" and mined.order == "cost":
+        chosen = f"{mined.matching:,} {'costs' if one else 'cost'} cycles"
+    elif query.show == "surprising":
         chosen = f"{mined.matching:,} {'stands' if one else 'stand'} out" if mined.matching else "none stands out"
     elif query.show in ("default", "all"):
         chosen = f"{mined.matching:,} {'matches' if one else 'match'}" if mined.matching < mined.found else ""
     else:
         chosen = f"{mined.matching:,} {query.show}"
     parts = [f"{found}, {chosen}" if chosen and mined.found else found]
-    if len(mined.episodes) > mined.matching:
+    if mined.episodes and not mined.matching and not query.opened:
         parts.append("the most frequent follow")
     elif len(mined.episodes) < mined.matching:
-        parts.append(f"{'bottom' if query.ascending else 'top'} {len(mined.episodes):,} by {query.sort}")
+        parts.append(f"{'bottom' if query.ascending else 'top'} {len(mined.episodes):,} by {mined.order}")
     elif mined.matching > 1:
-        parts.append(f"by {query.sort}")
+        parts.append(f"by {mined.order}")
     yield f"{title}: {'; '.join(parts)}"
     if not mined.exhaustive and query.show != "surprising" and len(mined.episodes) < (query.top or 0):
         yield "Only the most frequent episodes were kept: --min-count or --pattern reaches rarer ones."
@@ -119,8 +148,8 @@ def _extent(snapshot: Snapshot) -> str:
 
 
 def _episode_table(rows: list[list[str]], width: int | None) -> list[str]:
-    header = ["count", "windows", "lift", "change", "IPC with/else", "at stake", "episode", "where"]
-    for spare in ("windows", "IPC with/else", None):
+    header = ["at stake", "occurrences", "count", "windows", "lift", "change", "episode", "where"]
+    for spare in ("windows", "lift", None):
         lines = list(columns(header, rows, header.index("episode")))
         if width is None or max(map(len, lines), default=0) <= width:
             return lines
@@ -132,16 +161,6 @@ def _episode_table(rows: list[list[str]], width: int | None) -> list[str]:
     for *cells, place in rows:
         stacked += [cells, [""] * (len(cells) - 1) + [f"  in {place}"]] if place else [cells]
     return list(columns(header[:-1], stacked, header.index("episode")))
-
-
-def _detail_cells(detail: Detail | None, episode: str) -> list[str]:
-    cost, places = (detail.cost, detail.functions or detail.pcs) if detail else (None, ())
-    return [
-        f"{wording.decimal(cost.ipc_with)}/{wording.decimal(cost.ipc_without)}" if cost else "",
-        wording.compact(round(cost.cycles_at_stake)) if cost else "",
-        episode,
-        f"{wording.place(places[0])} {wording.percent(places[0].share)}" if places else "",
-    ]
 
 
 def _phase_lines(snapshot: Snapshot) -> Iterator[str]:
@@ -173,3 +192,12 @@ def blocks_lines(blocks: Blocks) -> list[str]:
     ]
     lines += ["", *columns(["confidence", "block", "rule"], rows, 2)] if rows else []
     return lines + [f"note: {printable(note)}" for note in blocks.notes]
+
+
+def _total_lines(snapshot: Snapshot, width: int | None) -> Iterator[str]:
+    if snapshot.totals:
+        leading = sorted(snapshot.totals.items(), key=lambda item: -item[1])
+        totals = [f"{wording.type_name(name, snapshot.origins)}: {total:,}" for name, total in leading[:16]]
+        totals += [f"and {len(leading) - 16:,} more types"] * (len(leading) > 16)
+        unbroken = "intervals with " * snapshot.series + ", ".join(total.replace(" ", "\0") for total in totals)
+        yield from (line.replace("\0", " ") for line in textwrap.wrap(unbroken, width or 110, break_long_words=False))

@@ -20,7 +20,7 @@ class Sampled:
 
     Attributes:
         prepared: pieces of the events being mined.
-        original: pieces of the same stretches before any type was dropped or renamed, for the IPC.
+        original: pieces of the same stretches before any type was dropped or renamed.
     """
 
     shift: int
@@ -38,22 +38,12 @@ class Sampled:
             [piece.between(start, end) for piece in self.prepared if start <= piece.times[-1] and piece.times[0] < end]
         )
 
-    @cached_property
-    def retirement(self) -> tuple[np.ndarray, np.ndarray]:
-        """The cycles in which instructions retired, and how many in each."""
-        original = Batch.join(self.original)
-        retired = original.retired()
-        times, retired = original.times[retired > 0], retired[retired > 0]
-        firsts = np.flatnonzero(np.diff(times, prepend=times[:1] - 1))
-        return times[firsts], np.add.reduceat(retired, firsts) if len(firsts) else retired
 
-    def holds(self, stretches: np.ndarray) -> np.ndarray:
-        """Multiples of the golden ratio spread evenly, yet follow no loop of the program."""
-        return (
-            (stretches.view(np.uint64) * _GOLDEN) >> np.uint64(64 - self.level) == 0
-            if self.level
-            else np.ones(len(stretches), bool)
-        )
+def is_sampled(stretches: np.ndarray, level: int) -> np.ndarray:
+    """A mask of the one stretch in `2 ** level`. Multiples of the golden ratio spread evenly, yet follow no loop."""
+    if not level:
+        return np.ones(len(stretches), bool)
+    return (stretches.view(np.uint64) * _GOLDEN) >> np.uint64(64 - level) == 0
 
 
 @dataclass
@@ -110,13 +100,12 @@ class Sample:
         """A copy of the events in the stretches that this level keeps."""
         if not len(batch) or self._level > 63:
             return Batch.empty(batch.names)
-        slim = Batch(batch.times, batch.types, batch.names, batch.pcs, instructions=batch.instructions)
-        holds = Sampled(self.shift, self._level).holds
+        slim = Batch(batch.times, batch.types, batch.names, batch.pcs, cores=batch.cores)
         first, last = (int(time) >> self.shift for time in batch.times[[0, -1]])
         if last - first > len(batch):
-            return slim[holds(batch.times >> self.shift)]
+            return slim[is_sampled(batch.times >> self.shift, self._level)]
         stretches = np.arange(first, last + 1)
-        starts = stretches[holds(stretches)] << self.shift
+        starts = stretches[is_sampled(stretches, self._level)] << self.shift
         lows = np.searchsorted(batch.times, starts)
         sizes = np.searchsorted(batch.times, starts + ((1 << self.shift) - 1), side="right") - lows
         return slim[np.arange(sizes.sum()) + np.repeat(lows - np.cumsum(sizes) + sizes, sizes)]
