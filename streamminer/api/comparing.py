@@ -1,4 +1,4 @@
-"""Compares one program on two machines, and predicts another program on the second."""
+"""Compares one program on two machines."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from streamminer.api.estimating import estimate as estimate
 from streamminer.api.traces import Reading, Trace
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.option_kinds import INPUT, OUTPUT, keywords_of, option, several, text
-from streamminer.options import COMMON, PHASES, READING, Comparing, KnownPhases, OneCore
+from streamminer.option_kinds import OUTPUT, keywords_of, option, several, text
+from streamminer.options import COMMON, READING, Comparing
 from streamminer.tables.writing import SUFFIXES, write_table
 
 if TYPE_CHECKING:
-    from streamminer.comparison import SpeedModel
-    from streamminer.phases import PhaseModel
-    from streamminer.results.comparison import Comparison, Estimate
+    from streamminer.results.comparison import Comparison
 
 BRIEF_ROWS = 8
 
@@ -101,26 +100,3 @@ def compare(pairs: Iterable[tuple[Trace, Trace]], options: CompareOptions) -> Co
             error.result = comparison
             raise
     return comparison
-
-
-@dataclass(frozen=True, kw_only=True)
-class EstimateOptions(Reading, KnownPhases, OneCore):
-    model: SpeedModel | str | Path | None = option(None, INPUT, COMMON, "The speed model, from `compare --output`.")
-    output: str | Path | None = option(None, OUTPUT, COMMON, "Save the table (.csv, .tsv, .jsonl, .parquet).")
-    phase_model: PhaseModel | str | Path | None = option(None, INPUT, PHASES, "Name the phases with this model.")
-
-
-@keywords_of(EstimateOptions)
-def estimate(trace: Trace, options: EstimateOptions) -> Estimate:
-    """Predict a program's IPC on the second machine of a model, from its trace on the first."""
-    from streamminer import comparison
-    from streamminer.pipeline.plan import known_phases
-
-    options.check_output(options.output, [trace], SUFFIXES)
-    model = options.given("model")
-    model = comparison.load_model(model) if isinstance(model, str | Path) else model
-    stream = options.stopping.guard(options.open(trace))
-    result = comparison.estimate(stream, model, phase_model=known_phases(options), core=options.core)
-    if options.output and not options.stopping.requested:
-        write_table(result.frame(), options.output)
-    return result

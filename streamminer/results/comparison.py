@@ -1,4 +1,4 @@
-"""One program on two machines, and the estimate for a new program, as results."""
+"""One program on two machines, as results."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,6 +6,8 @@ from typing import Any
 
 from streamminer.options import Measure
 from streamminer.results.episodes import Episode, sides
+from streamminer.results.estimate import Estimate as Estimate
+from streamminer.results.estimate import Estimated as Estimated
 from streamminer.results.result import Result, Table
 
 
@@ -126,48 +128,3 @@ class Comparison(Result):
             for row in [pair.overall] if table == "overall" else getattr(pair, table):
                 spelled = {"episode": spell(row.episode)} if isinstance(row, EpisodeChange) else {}
                 yield {"run": pair.before, **vars(row), **spelled}
-
-
-@dataclass(frozen=True)
-class Estimated:
-    """The IPC expected on the second machine for a whole run or one phase.
-
-    Attributes:
-        share: of the run's instructions.
-        low, high: the interval around `ipc`.
-        unfamiliar_share: the share of its cycles spent in behaviour unlike anything in training.
-    """
-
-    name: str
-    share: float
-    before_ipc: float
-    ipc: float
-    low: float
-    high: float
-    unfamiliar_share: float
-    where: str = ""
-
-
-@dataclass(frozen=True)
-class Estimate(Result):
-    """A new program's IPC on the second machine. Intervals aim to hold with probability `level`."""
-
-    name: str
-    overall: Estimated
-    level: float
-    before_machine: str = ""
-    after_machine: str = ""
-    trained_on: tuple[str, ...] = ()
-    phases: tuple[Estimated, ...] = ()
-    notes: tuple[str, ...] = ()
-
-    TABLES = ("estimates",)
-
-    def table(self, name: str) -> Table:
-        """The whole run, then each phase."""
-        return None, ({"run": self.name, **vars(part)} for part in (self.overall, *self.phases))
-
-    def json_fields(self) -> dict[str, Any]:
-        """The whole run's figures, such as `ipc`, stand at the top."""
-        whole = {name: value for name, value in vars(self.overall).items() if name not in ("name", "share", "where")}
-        return whole | {name: value for name, value in vars(self).items() if name != "overall"}

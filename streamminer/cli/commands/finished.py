@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from streamminer.api import comparing, mining, pages, traces
+from streamminer.cli.commands.estimating import estimate as estimate
 from streamminer.cli.flags import command, json_flag
 from streamminer.cli.terminal import print_interval, print_lines, print_snapshot, run, tell
 
@@ -78,25 +79,6 @@ def compare(paths: tuple[str, ...], as_json: bool, options: comparing.CompareOpt
             tell(f"{before}: " * (len(paths) > 2) + note for note in pair.notes)
 
     run(comparing.compare, comparing.in_pairs(paths), options, show, brief=not as_json)
-
-
-@command(comparing.EstimateOptions)
-@trace_argument
-@json_flag
-def estimate(trace: str, as_json: bool, options: comparing.EstimateOptions) -> None:
-    """Predict a program's IPC on the second machine of a model, from its trace on the first.
-
-    \b
-    Example:
-      streamminer estimate queens.narrow.smr --model wide.json
-    """
-    from streamminer.views.text.comparison import estimate_lines
-
-    def show(result: Any) -> None:
-        print_lines([result.to_json()] if as_json else estimate_lines(result))
-        tell(result.notes)
-
-    run(comparing.estimate, trace, options, show)
 
 
 @command(pages.ReportOptions)

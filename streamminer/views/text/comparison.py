@@ -1,9 +1,9 @@
-"""Comparisons and estimates as plain lines."""
+"""Comparisons as plain lines."""
 
 from collections.abc import Iterator
 
 from streamminer.options import Measure
-from streamminer.results.comparison import Change, Comparison, EpisodeChange, Estimate, Estimated, Pair
+from streamminer.results.comparison import Change, Comparison, EpisodeChange, Pair
 from streamminer.results.episodes import Rule
 from streamminer.safe_text import printable
 from streamminer.views import wording
@@ -26,32 +26,6 @@ def comparison_lines(comparison: Comparison, top: int | None = None) -> Iterator
     yield from section(
         f"Rules, and the change in their blocks' IPC{levels}", ["blocks", "confidence", "change", "rule"], rows, 3
     )
-
-
-def estimate_lines(estimate: Estimate) -> Iterator[str]:
-    """Everything but the notes."""
-    whole, machines = (
-        estimate.overall,
-        (estimate.before_machine or "the first machine", estimate.after_machine or "the second"),
-    )
-    yield printable(
-        f"{estimate.name}: IPC {wording.decimal(whole.before_ipc)} on {machines[0]}, "
-        f"about {wording.decimal(whole.ipc)} on {machines[1]} ({estimate.level:.0%} interval {_interval(whole)})"
-    )
-    rows = [
-        [
-            *(
-                wording.percent(part.share),
-                wording.decimal(part.before_ipc),
-                wording.decimal(part.ipc),
-                _interval(part),
-            ),
-            wording.percent(part.unfamiliar_share),
-            printable(f"{part.name} {part.where}"),
-        ]
-        for part in estimate.phases
-    ]
-    yield from section("By phase", ["instructions", "IPC", "estimate", "interval", "unfamiliar", "phase"], rows, 5)
 
 
 def _pair_lines(pair: Pair, measure: Measure, top: int | None) -> Iterator[str]:
@@ -99,7 +73,3 @@ def _cycles(before: float | None, after: float | None) -> str:
 
 def _ipcs(change: Change) -> str:
     return f"{wording.decimal(change.before_ipc)} → {wording.decimal(change.after_ipc)}"
-
-
-def _interval(part: Estimated) -> str:
-    return f"{wording.decimal(part.low)} to {wording.decimal(part.high)}"
