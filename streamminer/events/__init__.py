@@ -37,6 +37,7 @@ COLUMNS = {
     "cores": Column("core", np.dtype("<u2")),
     "instructions": Column("instructions", np.dtype("<f8")),
     "sequence_numbers": Column("sequence_number", np.dtype("<u8")),
+    "sequences": Column("sequence", np.dtype("<u4")),
 }
 """A new column is a line here and a field of `Batch`. It is optional, and 0 where unknown."""
 
@@ -60,6 +61,7 @@ class Batch:
         cores: the core of each event.
         instructions: the retired instructions each event accounts for. Without it, each `commit` is one.
         sequence_numbers: ties a cause event to the commit of its own dynamic instruction, which has the same number.
+        sequences: the case, device or thread of each event, numbered from 0. Without it, each core is a sequence.
     """
 
     times: np.ndarray
@@ -70,6 +72,7 @@ class Batch:
     cores: np.ndarray | None = None
     instructions: np.ndarray | None = None
     sequence_numbers: np.ndarray | None = None
+    sequences: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name, column in self.columns().items():
@@ -156,6 +159,8 @@ class Source:
         programs: the path of each ELF file that they come from, and how far it was moved when it was loaded.
         operands: the value of each `commit` holds its registers and kind, as `events.operands` lays out.
         machine_settings: the core's widths, sizes and latencies, named as in a machine file: `core.width`.
+        time_unit: the seconds that one step of time lasts, where times are dates or clock times; 0 for cycles.
+        sequence_column: the heading of the table's column that `Batch.sequences` comes from.
     """
 
     name: str = ""
@@ -169,6 +174,8 @@ class Source:
     find_stalls: bool = False
     operands: bool = False
     machine_settings: dict[str, int] = field(default_factory=dict)
+    time_unit: float = 0.0
+    sequence_column: str = ""
 
 
 State = Literal["waiting", "running", "disconnected", "finished"]
