@@ -1,5 +1,5 @@
 from .api.comparing import compare as compare
-from .api.comparing import estimate as estimate
+from .api.estimating import estimate as estimate
 from .api.mining import blocks as blocks
 from .api.mining import mine as mine
 from .api.mining import mine_each as mine_each

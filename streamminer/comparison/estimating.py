@@ -11,7 +11,7 @@ from streamminer.cycles.stack import CoreCycles, CycleStack
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source, Stream
 from streamminer.phases import PhaseModel
-from streamminer.results.comparison import Estimate, Estimated
+from streamminer.results.estimate import Estimate, Estimated
 
 MAX_INTERVALS = 2048
 FLAGGED_SHARE = 0.1
