@@ -3,7 +3,7 @@
  *     cc -O2 -I"$(streamminer include)" simulator.c -lzmq -pthread
  *
  *     static const char *const types[] = {"commit", "l1d_miss", NULL};
- *     streamminer_options options = {0};
+ *     streamminer_options options = streamminer_defaults();
  *     options.types = types;
  *     streamminer *miner = streamminer_open(&options);
  *     streamminer_emit(miner, cycle, 0, pc, 0);
@@ -50,10 +50,13 @@ typedef struct streamminer_options {
     const char *keys;         /* the folder from `streamminer keys`; default: $STREAMMINER_KEYS */
     int never_wait;           /* lose events rather than wait; the miner counts them */
     double latency_seconds;   /* how long events may be held to fill a batch; default 0.2 */
+    int operands;             /* the value of each commit holds its registers and kind: see docs/live.md */
 } streamminer_options;
 
 typedef struct streamminer streamminer;
 
+/* Options that are all zero. Unlike {0}, this draws no warning from a C++ compiler. */
+static inline streamminer_options streamminer_defaults(void);
 /* Start a run. On failure, print why and return NULL, which every other call accepts and ignores. */
 static inline streamminer *streamminer_open(const streamminer_options *options);
 /* Publish one event. Cycles must never decrease. `pc` and `value` are 0 where unknown. */
@@ -69,6 +72,10 @@ static inline int streamminer_close(streamminer *p);
 static inline int streamminer_type(streamminer *p, const char *name);
 /* Name a function of the simulated program, so that results can say where events happen. */
 static inline void streamminer_function(streamminer *p, uint64_t address, uint64_t size_bytes, const char *name);
+/* Name an ELF file of the simulated program, for source lines. `offset` is how far it was moved when it was loaded. */
+static inline void streamminer_program(streamminer *p, const char *path, uint64_t offset);
+/* Give a width, size or latency of the simulated machine, named as in a machine file: "core.width". */
+static inline void streamminer_setting(streamminer *p, const char *name, int64_t value);
 /* End the run as failed: the miner reports what it has, then this reason. Close is still needed. */
 static inline void streamminer_fail(streamminer *p, const char *reason);
 
@@ -107,10 +114,10 @@ struct streamminer {
     void *context, *socket, *authenticator;
     int wait, closing, failed, ended, done, attached, viewers, greeted, changed, has_pcs, has_values, has_cores, said;
     double latency_seconds, opened_at, sent_at, waited_seconds;
-    uint32_t sent, type_count, function_count, peer_count, oldest, kept;
+    uint32_t sent, type_count, function_count, program_count, setting_count, peer_count, oldest, kept;
     uint64_t position, ring_ends[SM_RING + 1];
     zmq_msg_t ring[SM_RING + 1];
-    sm_bytes busy, greeting, end, titles, names, functions;
+    sm_bytes busy, greeting, end, titles, names, functions, programs, settings;
     int title_count;
     char *type_names[SM_TYPES];
     uint16_t type_slots[SM_SLOTS]; /* a hash table of type number + 1 */
@@ -182,10 +189,10 @@ static inline void sm_text(sm_bytes *out, const char *text) {
     sm_put(out, text, size);
 }
 
-static inline void sm_list(sm_bytes *out, const char *key, uint32_t count, const sm_bytes *items) {
+static inline void sm_items(sm_bytes *out, const char *key, int is_map, uint32_t count, const sm_bytes *items) {
     sm_text(out, key);
-    if (count < 16) sm_tagged(out, 0x90 + count, 0, 0);
-    else sm_tagged(out, count >> 16 ? 0xdd : 0xdc, count, count >> 16 ? 4 : 2);
+    if (count < 16) sm_tagged(out, (is_map ? 0x80u : 0x90u) + count, 0, 0);
+    else sm_tagged(out, (is_map ? 0xdeu : 0xdcu) + (count >> 16 != 0), count, count >> 16 ? 4 : 2);
     sm_put(out, items->data, items->size);
     out->failed |= items->failed;
 }
@@ -275,11 +282,14 @@ static inline void sm_release(void *data, void *hint) { (void)hint, free(data); 
 static inline void sm_describe(streamminer *p) {
     if (!p->changed) return;
     sm_start(p, &p->greeting, "greeting", 2);
-    sm_list(&p->greeting, "names", p->type_count, &p->names);
+    sm_items(&p->greeting, "names", 0, p->type_count, &p->names);
     sm_text(&p->greeting, "source");
-    sm_tagged(&p->greeting, 0x80 + (unsigned)p->title_count + (p->function_count > 0), 0, 0);
+    int lists = (p->function_count > 0) + (p->program_count > 0) + (p->setting_count > 0);
+    sm_tagged(&p->greeting, 0x80 + (unsigned)(p->title_count + lists), 0, 0);
     sm_put(&p->greeting, p->titles.data, p->titles.size);
-    if (p->function_count) sm_list(&p->greeting, "functions", p->function_count, &p->functions);
+    if (p->function_count) sm_items(&p->greeting, "functions", 0, p->function_count, &p->functions);
+    if (p->program_count) sm_items(&p->greeting, "programs", 0, p->program_count, &p->programs);
+    if (p->setting_count) sm_items(&p->greeting, "machine_settings", 1, p->setting_count, &p->settings);
     p->changed = p->greeted = 0;
     sm_to_viewers(p, &p->greeting);
 }
@@ -374,7 +384,8 @@ static inline void sm_flush(streamminer *p, int last) {
     uint64_t span = p->times[from + count - 1] - first;
     p->has_pcs |= pc_bits != 0, p->has_values |= value_bits != 0, p->has_cores |= core_bits != 0;
     int numbered = __atomic_load_n(&p->numbered, __ATOMIC_RELAXED);
-    size_t row_bytes = 8u * (unsigned)numbered + (1u << sm_order(span)) + 4 + (1u << sm_order(pc_bits)) + (1u << sm_order(value_bits));
+    size_t row_bytes =
+        8u * (unsigned)numbered + (1u << sm_order(span)) + 4 + (1u << sm_order(pc_bits)) + (1u << sm_order(value_bits));
     sm_bytes frame = {NULL, 0, 0, 0}, *out = &frame;
     zmq_msg_t batch;
     sm_grow(out, 256 + count * row_bytes); /* room for all of it at once */
@@ -565,7 +576,8 @@ static inline void sm_free(streamminer *p) {
     if (p->authenticator) zmq_close(p->authenticator);
     while (p->context && zmq_ctx_term(p->context) && errno == EINTR) {
     }
-    sm_bytes *buffers[] = {&p->busy, &p->greeting, &p->end, &p->titles, &p->names, &p->functions};
+    sm_bytes *buffers[] = {&p->busy,  &p->greeting,  &p->end,      &p->titles,
+                           &p->names, &p->functions, &p->programs, &p->settings};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) free(buffers[i]->data);
     while (p->kept) sm_drop_oldest(p);
     for (uint32_t i = 0; i < p->type_count; i++) free(p->type_names[i]);
@@ -575,8 +587,14 @@ static inline void sm_free(streamminer *p) {
 
 /* ---- The interface ---- */
 
+static inline streamminer_options streamminer_defaults(void) {
+    streamminer_options options;
+    memset(&options, 0, sizeof options);
+    return options;
+}
+
 static inline streamminer *streamminer_open(const streamminer_options *options) {
-    static streamminer_options defaults;
+    const streamminer_options defaults = streamminer_defaults();
     streamminer *p = (streamminer *)calloc(1, sizeof *p);
     if (!p) return sm_error("open", "out of memory"), (streamminer *)NULL;
     if (!options) options = &defaults;
@@ -589,6 +607,7 @@ static inline streamminer *streamminer_open(const streamminer_options *options) 
         if (titles[i + 1] && *titles[i + 1])
             sm_text(&p->titles, titles[i]), sm_text(&p->titles, titles[i + 1]), p->title_count++;
     sm_text(&p->titles, "find_stalls"), sm_tagged(&p->titles, 0xc3, 0, 0), p->title_count++;
+    if (options->operands) sm_text(&p->titles, "operands"), sm_tagged(&p->titles, 0xc3, 0, 0), p->title_count++;
     int failed = sm_name_run(p) || sm_bind(p, options);
     for (int i = 0; !failed && options->types && options->types[i]; i++)
         if (streamminer_type(p, options->types[i]) != i)
@@ -632,6 +651,22 @@ static inline void streamminer_function(streamminer *p, uint64_t address, uint64
     sm_tagged(&p->functions, 0x93, 0, 0);
     sm_unsigned(&p->functions, address), sm_unsigned(&p->functions, size_bytes), sm_text(&p->functions, name);
     p->function_count++, p->changed = 1;
+    pthread_mutex_unlock(&p->lock);
+}
+
+static inline void streamminer_program(streamminer *p, const char *path, uint64_t offset) {
+    char folder[4096], whole[8200]; /* the miner may run in another folder */
+    if (!sm_enter(p)) return;
+    if (*path != '/' && getcwd(folder, sizeof folder)) snprintf(whole, sizeof whole, "%s/%s", folder, path), path = whole;
+    sm_tagged(&p->programs, 0x92, 0, 0), sm_text(&p->programs, path), sm_unsigned(&p->programs, offset);
+    p->program_count++, p->changed = 1;
+    pthread_mutex_unlock(&p->lock);
+}
+
+static inline void streamminer_setting(streamminer *p, const char *name, int64_t value) {
+    if (!sm_enter(p)) return;
+    sm_text(&p->settings, name), sm_signed(&p->settings, value);
+    p->setting_count++, p->changed = 1;
     pthread_mutex_unlock(&p->lock);
 }
 

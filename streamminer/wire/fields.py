@@ -107,8 +107,10 @@ def source_fields(source: Source) -> dict[str, Any]:
         "modelled_time": source.modelled_time,
         "series": source.series,
         "find_stalls": source.find_stalls,
+        "operands": source.operands,
         "functions": list(source.functions),
         "programs": list(source.programs),
+        "machine_settings": {name: int(value) for name, value in source.machine_settings.items()},
     }
     return {key: value for key, value in fields.items() if value}
 
@@ -124,12 +126,17 @@ def update_source(source: Source, fields: dict[str, Any]) -> None:
     programs = field(fields, "programs", list, [])
     if any(type(own) is not list or list(map(type, own)) != [str, int] or own[1] < 0 for own in programs):
         raise MalformedError("a program must be [path, offset]")
+    settings = field(fields, "machine_settings", dict, {})
+    if any(type(name) is not str or type(value) is not int for name, value in settings.items()):
+        raise MalformedError("a machine setting must be a name and a whole number")
+    source.machine_settings = {**source.machine_settings, **settings}
     source.programs = [tuple(own) for own in programs] or source.programs
     source.name = field(fields, "name", str, "") or source.name
     source.machine = field(fields, "machine", str, "") or source.machine
     source.modelled_time = field(fields, "modelled_time", bool, False)
     source.series = field(fields, "series", bool, False)
     source.find_stalls = field(fields, "find_stalls", bool, False)
+    source.operands = field(fields, "operands", bool, False)
     source.origins = {**source.origins, **origins}
     source.functions = [tuple(entry) for entry in functions] or source.functions
 

@@ -5,7 +5,7 @@ import secrets
 import struct
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -36,7 +36,10 @@ class Publisher:
         endpoint: where to listen; by default `STREAMMINER_ENDPOINT`, else this user's default ipc socket.
         types: type names to number from 0. Others are added as they appear.
         name, machine: titles for the run.
-        source: all that is known of the run, in place of `name` and `machine`. Later changes to it are sent too.
+        programs: the path of each ELF file of the simulated program, and how far it was moved when it was loaded.
+        operands: the value of each `commit` holds its registers and kind, as `streamminer.events.operands` lays out.
+        machine_settings: the machine's widths, sizes and latencies, named as in a machine file: `core.width`.
+        source: all that is known of the run, in place of the five above. Later changes to it are sent too.
         wait: False never waits for the miner, which then counts the events it lost.
         keys: the folder from `streamminer keys`; by default `STREAMMINER_KEYS`.
         latency_seconds: how long events may be held to fill a batch.
@@ -49,6 +52,9 @@ class Publisher:
         types: Iterable[str] = (),
         name: str = "",
         machine: str = "",
+        programs: Iterable[tuple[str | Path, int]] = (),
+        operands: bool = False,
+        machine_settings: Mapping[str, int] | None = None,
         source: Source | None = None,
         wait: bool = True,
         keys: str | Path | None = None,
@@ -57,7 +63,14 @@ class Publisher:
         reuse_large_blocks()
         secret = load_keys(keys, "publisher")
         self.endpoint = resolve_endpoint(endpoint, encrypted=bool(secret))
-        self.source = source or Source(name=name, machine=machine, find_stalls=True)
+        self.source = source or Source(
+            name=name,
+            machine=machine,
+            programs=[(str(Path(path).absolute()), int(offset)) for path, offset in programs],
+            find_stalls=True,
+            operands=bool(operands),
+            machine_settings=dict(machine_settings or {}),
+        )
         self.run_id = secrets.token_hex(16)
         self._wait, self._latency_seconds = wait, latency_seconds
         self._names: list[str] = []

@@ -29,8 +29,8 @@ def looping_run(events, seed=0, types=6):
 
 
 def write_rows(batch, path):
-    rows = np.zeros((len(batch), 5), np.uint64)
-    for number, name in enumerate(("times", "types", "pcs", "values", "cores")):
+    rows = np.zeros((len(batch), 6), np.uint64)
+    for number, name in enumerate(("times", "types", "pcs", "values", "cores", "sequence_numbers")):
         rows[:, number] = batch.columns().get(name, np.zeros(1)).astype(np.uint64)
     rows.tofile(path)
     return path

@@ -6,16 +6,16 @@ import time
 from pathlib import Path
 
 from streamminer.errors import StreamMinerError
-from streamminer.events import Source
 from streamminer.wire.publisher import Publisher
 
 
 def main(path, pause, never_wait, latency, hold):
     names = ["commit", "load"]
-    source = Source(name="rows", machine="test bench")
-    with Publisher(types=names, source=source, wait=never_wait == "0", latency_seconds=float(latency)) as miner:
-        source.functions = [(0x1000, 0x100, "inner")]
-        for number, (cycle, kind, *rest) in enumerate(struct.iter_unpack("<qQQQQ", Path(path).read_bytes()), 1):
+    source = {"name": "rows", "machine": "test bench", "operands": True, "machine_settings": {"core.width": 4}}
+    source["programs"] = [("rows.elf", 0x400)]
+    with Publisher(types=names, wait=never_wait == "0", latency_seconds=float(latency), **source) as miner:
+        miner.source.functions = [(0x1000, 0x100, "inner")]
+        for number, (cycle, kind, *rest) in enumerate(struct.iter_unpack("<qQQQQQ", Path(path).read_bytes()), 1):
             if kind == len(names):
                 names.append(f"type {kind}")
                 kind = names[-1]

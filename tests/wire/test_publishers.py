@@ -6,6 +6,7 @@ import socket
 import stat
 import subprocess
 import time
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -45,7 +46,9 @@ def awkward_run(first_cycle, events):
     types = np.minimum(row // 400, rng.integers(0, 1000, events) * (row % 400 > 0) + 9999 * (row % 400 == 0))
     names = ("commit", "load", *(f"type {number}" for number in range(2, types.max() + 1)))
     cores = np.where(row > 140_000, row // 300, 0)
-    return Batch(first_cycle + np.cumsum(steps), types, names, numbers[0], numbers[1] * (row > 70_000), cores)
+    numbered = np.where((row > 80_000) & (row % 3 > 0), row << 14, 0)
+    columns = numbers[0], numbers[1] * (row > 70_000), cores
+    return Batch(first_cycle + np.cumsum(steps), types, names, *columns, sequence_numbers=numbered)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +73,8 @@ def test_every_width_and_late_types_arrive(program, simulate, endpoint):
         assert_same(miner.stream, run)
     source = miner.stream.source
     assert (source.name, source.machine, source.functions) == ("rows", "test bench", [(0x1000, 0x100, "inner")])
+    assert (source.operands, source.machine_settings) == (True, {"core.width": 4})
+    assert source.programs == [(str(Path.cwd() / "rows.elf"), 0x400)]
 
 
 def test_header_builds_as_cpp(need, folder):
