@@ -27,7 +27,7 @@ COMMANDS = {
     "phases": ("phases", "Train phase models, and forecast with them."),
     "blocks": ("finished", "Split a run into program blocks and mine each."),
     "compare": ("finished", "Compare one program on two machines."),
-    "estimate": ("finished", "Predict IPC on a second machine."),
+    "estimate": ("estimating", "Predict IPC on a second machine."),
     "report": ("finished", "Write one self-contained HTML page."),
     "export": ("finished", "Write a timeline that Perfetto opens."),
     "include": ("publishing", "Print the folder of the C header."),
