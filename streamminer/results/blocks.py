@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 from streamminer.options import Measure
@@ -27,12 +27,17 @@ class Block:
 
 @dataclass(frozen=True, slots=True)
 class BlockRule:
-    """`before => episode` holds in `blocks`, and points to each with `confidence` 1 / len(blocks)."""
+    """`before => episode` holds in `blocks`, and points to each with `confidence` 1 / len(blocks).
+
+    Within each of those blocks, the episode has one of `counts` and the rule one of `confidences`.
+    """
 
     before: Episode
     episode: Episode
     blocks: tuple[int, ...]
     confidence: float
+    counts: tuple[int, ...] = ()
+    confidences: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,10 +64,11 @@ class Blocks(Result):
             rows = ((block.number, block.runs, block.ipc, " ".join(block.events)) for block in self.blocks)
             return {"block": int, "runs": int, "ipc": float, "events": str}, rows
         spell = Measure(kind=self.kind).spell
-        return {"if": str, "then": str, "block": int, "confidence": float}, (
-            (spell(rule.before), spell(rule.episode), number, rule.confidence)
+        schema = {"if": str, "then": str, "block": int, "confidence": float}
+        return schema | {"count_in_block": int, "confidence_in_block": float}, (
+            (spell(rule.before), spell(rule.episode), number, rule.confidence, *within)
             for rule in self.rules
-            for number in rule.blocks
+            for number, *within in zip_longest(rule.blocks, rule.counts, rule.confidences)
         )
 
     def json_fields(self) -> dict[str, Any]:

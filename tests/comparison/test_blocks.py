@@ -123,8 +123,8 @@ def test_the_command_saves_names_as_text(tmp_path, capsys):
     assert main(["blocks", str(trace), "--boundary", "end", "--output", str(tmp_path / "rules.csv")]) == 0
     assert "\x1b" not in capsys.readouterr().out
     rows = list(csv.reader((tmp_path / "rules.csv").open()))
-    assert rows[0] == ["if", "then", "block", "confidence"]
-    assert rows[-2:] == [["'=a", "'=a -> end", "1", "0.5"], ["'=a", "'=a -> end", "2", "0.5"]]
+    assert rows[0] == ["if", "then", "block", "confidence", "count_in_block", "confidence_in_block"]
+    assert [row[:4] for row in rows[-2:]] == [["'=a", "'=a -> end", "1", "0.5"], ["'=a", "'=a -> end", "2", "0.5"]]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Sequence
+from operator import truediv
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class BlockTable:
     ) -> None:
         self._splitter = BlockSplitter(boundaries, gap_cycles)
         self._rules = BlockRules(mining or BlockMining())
-        self._runs = np.zeros(MAX_BLOCKS + 1, np.int64)
+        self._runs = self._splitter.runs
         self._instructions, self._cycles = np.zeros((2, MAX_BLOCKS + 1))
         self._last_cycle: int | None = None
         self._cut_runs = 0
@@ -80,7 +81,6 @@ class BlockTable:
         previous = int(runs.events.times[0]) - 1 if self._last_cycle is None else self._last_cycle
         self._last_cycle = int(end_cycles[-1])
         self._cut_runs += int(np.count_nonzero(runs.ends - starts == MAX_BLOCK_EVENTS))
-        np.add.at(self._runs, runs.numbers, 1)
         np.add.at(self._cycles, runs.numbers, np.diff(end_cycles, prepend=previous).astype(float))
         np.add.at(self._instructions, runs.numbers, np.add.reduceat(runs.events.retired(), starts))
 
@@ -119,4 +119,8 @@ def _surest(rules: BlockRules, runs: np.ndarray, top: int | None) -> tuple[Block
     most = max(heapq.nsmallest(top or len(counts), counts.values()), default=0)
     holders = {rule: rules.holders(rule) for rule, count in counts.items() if count <= most}
     ranked = sorted(holders, key=lambda rule: (counts[rule], -runs[holders[rule]].sum(), len(rule[1]), rule))
-    return tuple(BlockRule(*rule, tuple(holders[rule].tolist()), 1 / counts[rule]) for rule in ranked[:top])
+    return tuple(
+        BlockRule(*rule, blocks, 1 / counts[rule], within, tuple(map(truediv, within, conditions)))
+        for rule in ranked[:top]
+        for blocks, within, conditions in [map(tuple, rules.holdings(rule).tolist())]
+    )

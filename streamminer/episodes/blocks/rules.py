@@ -13,7 +13,7 @@ from streamminer.episodes.table import EpisodeTable, row_keys
 from streamminer.options import Measure
 from streamminer.results.episodes import Episode
 
-MAX_HOLDINGS = 20_000_000
+MAX_HOLDINGS = 20_000_000  # of 12 bytes each
 MAX_RULES = 500_000
 _BLOCKS_AT_ONCE = 256
 
@@ -59,15 +59,20 @@ class BlockRules:
         known: dict[bytes, Counts] = {}
         while not self._is_full() and (some := list(islice(remaining, _BLOCKS_AT_ONCE))):
             counted = [self._count(types[is_mined[types]], known) for types in some]
-            for rule, holders in self._rules(counted, names):
-                self._holders.setdefault(rule, []).append(holders + (self.mined + 1))
-                self.block_counts[rule] += len(holders)
-                self._holdings += len(holders)
+            for rule, held in self._rules(counted, names):
+                held[0] += self.mined + 1
+                self._holders.setdefault(rule, []).append(held)
+                self.block_counts[rule] += held.shape[1]
+                self._holdings += held.shape[1]
             self.mined += len(some)
 
     def holders(self, rule: RuleKey) -> np.ndarray:
         """The numbers of the blocks that hold a rule, in order."""
-        return np.concatenate(self._holders[rule])
+        return np.concatenate([held[0] for held in self._holders[rule]])
+
+    def holdings(self, rule: RuleKey) -> np.ndarray:
+        """Three rows: those numbers, and the count in each block of the rule's episode and of its condition."""
+        return np.hstack(self._holders[rule])
 
     def _is_full(self) -> bool:
         return self._holdings > MAX_HOLDINGS or len(self._holders) > MAX_RULES
@@ -81,21 +86,22 @@ class BlockRules:
         return known[key]
 
     def _rules(self, counted: Sequence[Counts], names: tuple[str, ...]) -> Iterator[tuple[RuleKey, np.ndarray]]:
-        """Each rule with the indexes into `counted` that hold it. Rules are formed once, for all the blocks."""
+        """Each rule with its `holdings`, by index into `counted`. Rules are formed once, for all the blocks."""
         episodes = np.concatenate([found.episodes for found in counted])
         _, firsts, rows = np.unique(row_keys(episodes, len(names)), return_index=True, return_inverse=True)
         order = np.argsort(rows, kind="stable")
         edges = np.searchsorted(rows[order], np.arange(len(firsts) + 1))
         blocks = np.repeat(np.arange(len(counted), dtype=np.int32), [len(found) for found in counted])[order]
         counts = np.concatenate([found.counts for found in counted])[order]
+        width = np.int32 if counts.max(initial=0) < 2**31 else np.int64
         table = EpisodeTable(names, self.mining.measure.kind, episodes[firsts], np.diff(edges), np.diff(edges))
         rules = find_rules(table, np.arange(len(table)))
         spelled = table.spell(np.arange(len(table)))
         for before, whole in zip(rules.befores.tolist(), rules.wholes.tolist(), strict=True):
             own, conditions = slice(edges[whole], edges[whole + 1]), slice(edges[before], edges[before + 1])
-            holders = blocks[own]
+            given = counts[conditions][np.searchsorted(blocks[conditions], blocks[own])]
+            held = np.array([blocks[own], counts[own], given], width)
             if self.mining.min_count > 1 or self.mining.min_confidence:
-                confidences = counts[own] / counts[conditions][np.searchsorted(blocks[conditions], holders)]
-                holders = holders[(counts[own] >= self.mining.min_count) & (confidences >= self.mining.min_confidence)]
-            if len(holders):
-                yield (spelled[before], spelled[whole]), holders
+                held = held[:, (held[1] >= self.mining.min_count) & (held[1] / given >= self.mining.min_confidence)]
+            if held.size:
+                yield (spelled[before], spelled[whole]), held

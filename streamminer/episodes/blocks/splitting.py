@@ -39,6 +39,7 @@ class BlockSplitter:
     def __init__(self, boundaries: Iterable[str] = BOUNDARIES, gap_cycles: int | None = None) -> None:
         self.boundaries = tuple(boundaries)
         self.found = 0
+        self.runs = np.zeros(MAX_BLOCKS + 1, np.int64)  # by block number
         self._gap_cycles = gap_cycles or _DEFAULT_GAP_CYCLES
         self._program_gap_cycles = gap_cycles or _NEVER
         self._open = Batch.empty()
@@ -71,6 +72,7 @@ class BlockSplitter:
         gaps = (self._gap_cycles, self._program_gap_cycles)
         ends, self._gap_cycles = _find_ends(batch.times, batch.types, is_boundary, is_program, *gaps, final)
         numbers, self.found = _number(batch.types, ends, self._slots, self._offsets, self._pool, self.found)
+        np.add.at(self.runs, numbers, 1)
         done = int(ends[-1]) if len(ends) else 0
         if len(batch.names) >= len(self._open.names):  # an idle live source sends batches without names
             self._open = batch[np.arange(done, len(batch))]
