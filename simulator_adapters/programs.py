@@ -13,7 +13,7 @@ from streamminer.cycles.symbols import Names, Program, moved, read_program
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Stream
 
-_PAGE_BYTES = 4096
+_PAGE_BYTES, _FAR_BYTES = 4096, 1 << 20
 _FEWEST_CALLS = 3
 _MOST_TARGETS, _MOST_TRIED = 20_000, 16
 _SAMPLE_STEP, _MOST_SAMPLED = 61, 50_000
@@ -27,18 +27,25 @@ def with_programs(stream: Stream, elves: Sequence[str | Path] | str | Path) -> S
     """
     placer = _Placer([elves] if isinstance(elves, str | Path) else elves, stream.source) if elves else None
 
+    checked: list[list[tuple[str, int]]] = []
+
+    def check() -> None:
+        """A source may name its programs again, at any time."""
+        if stream.source.programs not in checked:
+            checked[:] = stream.source.programs, _still_valid(stream)
+        stream.source.programs = checked[1]
+
     def batches() -> Iterator[Batch]:
-        checked = None
         for batch in stream:
             if placer:
                 placer.update(batch)
             elif len(batch):
-                if checked is None or stream.source.programs not in checked:
-                    checked = stream.source.programs, _still_valid(stream)
-                stream.source.programs = checked[1]
+                check()
             yield batch
         if placer:
             stream.status.notes += placer.finish()
+        else:
+            check()
 
     return replace(stream, batches=batches())
 
@@ -74,7 +81,12 @@ class _Placer:
 
     def update(self, batch: Batch) -> None:
         if batch.values is not None and "call" in batch.names and len(self._targets) < _MOST_TARGETS:
-            self._targets = np.union1d(self._targets, batch.values[batch.types == batch.names.index("call")])
+            targets = batch.values[batch.types == batch.names.index("call")]
+            if batch.pcs is not None and any(program.is_movable for program, _ in self._programs):
+                jumps = batch[batch.has_type("branch_forward", "branch_backward")]  # a stub's, into a library
+                is_far = np.abs((jumps.column("values") - jumps.column("pcs")).view(np.int64)) > _FAR_BYTES
+                targets = np.append(targets, jumps.column("values")[is_far])
+            self._targets = np.union1d(self._targets, targets)
         if batch.pcs is not None:
             self._pcs.append(batch.pcs[-self._events % self._step :: self._step].copy())
             if sum(map(len, self._pcs)) + len(self._pcs) > _MOST_SAMPLED:
@@ -123,17 +135,15 @@ class _Placer:
 
 def _offset(program: Program, targets: np.ndarray) -> int | None:
     """Where the calls put a program: 0 unless they show otherwise, and None if they show that it is another."""
-    names = Names(program.functions)
+    names, starts = Names(program.functions), program.entries
 
     def fit(offset: int) -> tuple[int, int]:
         """The calls that land on a start, and those that land inside a function."""
-        slots = names.slots(addresses := targets - np.uint64(offset))
-        hits = int(np.count_nonzero(addresses[slots >= 0] == names.starts[slots[slots >= 0]]))
-        return hits, int(np.count_nonzero(slots >= 0)) - hits
+        is_hit = np.isin(addresses := targets - np.uint64(offset), starts)
+        return int(is_hit.sum()), int(np.count_nonzero(names.slots(addresses[~is_hit]) >= 0))
 
     offsets = [0]
     if program.is_movable:  # by whole pages
-        starts = np.unique(names.starts)
         votes = [
             target - starts[(starts % _PAGE_BYTES == target % _PAGE_BYTES) & (starts <= target)]
             for target in targets[-2048:]

@@ -222,6 +222,7 @@ def _learn_latency(events: np.ndarray, latencies: np.ndarray, index: int, end: i
 @allocation_free_kernel
 def _unclaimed(
     state: np.ndarray,
+    sites: np.ndarray,
     events: np.ndarray,
     latencies: np.ndarray,
     start: int,
@@ -240,7 +241,9 @@ def _unclaimed(
         distance = abs(finish - end)
         if event.role == OWN:
             distance = 0
-            fits = event.time >= start and (not event.pc or event.pc == core.pc) and core.flushed < start
+            fits = event.time >= start and core.flushed < start
+            if fits and event.pc and event.pc != core.pc:  # unless that PC never commits, it waits for its own
+                fits = not sites[_find(sites, state, event.pc, EXECUTION)].count
         elif event.role == FETCH_MISS:
             fits = (
                 event.commit == NEVER and finish > start and (_same_line(event.value, pc) or not event.value or not pc)
@@ -279,7 +282,7 @@ def _explain(
         if own == core.events:
             if found or end - start - usual < _SHORT_GAP:
                 break
-            own = _unclaimed(state, events, latencies, start, end, site.pc, address, accesses)
+            own = _unclaimed(state, sites, events, latencies, start, end, site.pc, address, accesses)
             if own < 0:
                 break
             event = events[own]
@@ -434,7 +437,7 @@ def account(
             slot, explained = _find(sites, state, pc, EXECUTION), -1
             if time - start > _SHORT_GAP or waiting[_key(pc, zero)] or waiting[_key(pc, sequence)]:
                 asleep = max(min(core.asleep_until, time) - max(core.asleep_from, start + 1), 0)
-                accesses = row + 1 < len(times) and roles[types[row + 1]] == ACCESS
+                accesses = row + 1 < len(times) and times[row + 1] == time and roles[types[row + 1]] == ACCESS
                 address = values[row + 1] if accesses and len(values) else zero
                 own = (state, sites, events, waiting, latencies, totals)
                 explained = _explain(*own, slot, start + asleep, time, sequence, address, accesses)

@@ -22,6 +22,7 @@ MOST_INSTRUCTIONS, INSTRUCTIONS_WHILE_RUNNING = 20_000, 1_000
 REAL_SHARE = 0.3
 """A place is named only if it holds this share of something."""
 HISTORY_POINTS = 128
+_LOOKED_UP_PCS = 32
 _EXAMINED_LINES, _TELLING_MISSES = 40, 0.1
 
 
@@ -214,7 +215,14 @@ def places(pcs: np.ndarray, weights: np.ndarray, symbols: Symbols, most: int) ->
 
 def leading_place(pcs: np.ndarray, weights: np.ndarray, symbols: Symbols) -> Place | None:
     """The line, or else the function, that holds a real share of `weights`."""
-    by_pc, by_function = places(pcs, weights, symbols, 32)
+    by_pc, by_function = places(pcs, weights, symbols, _LOOKED_UP_PCS)
+    rest = weights * ((pcs > 0) & ~np.isin(pcs, np.array([place.pc for place in by_pc], np.uint64)))
+    if rest.sum() > 0.1 * weights.sum():  # one line may be thousands of instructions: an even sample stands for them
+        order, share = np.argsort(pcs), float(rest.sum() / weights.sum()) / _LOOKED_UP_PCS
+        points = (np.arange(_LOOKED_UP_PCS) + 0.5) * rest.sum() / _LOOKED_UP_PCS
+        drawn = pcs[order[np.searchsorted(np.cumsum(rest[order]), points)]]
+        for pc, name in zip(drawn.tolist(), symbols.functions.of(drawn), strict=True):
+            by_pc += [Place(pc, name, share, line)] if (line := symbols.location(pc).line) else []
     lines: dict[object, Place] = {}
     for place in by_pc:
         first = lines.setdefault(key := (place.function, place.line or place.pc), replace(place, share=0.0))

@@ -29,7 +29,9 @@ class Names:
     """Finds the symbol that holds each address."""
 
     def __init__(self, symbols: Functions) -> None:
-        self.symbols = sorted(symbols)
+        self.symbols = sorted(
+            symbols, key=lambda own: (own[0], own[1], -len(own[2]), own[2])
+        )  # of aliases, the shortest
         self.starts = np.array([start for start, _, _ in self.symbols], np.uint64)
         self._sizes = np.array([*(size for _, size, _ in self.symbols), 0], np.uint64)
 
@@ -71,6 +73,7 @@ class Program:
 
     Attributes:
         is_movable: it is a position-independent program or a shared library.
+        entries: where its functions start, also those that state no size.
         code: the address, file offset and size of each executable segment.
     """
 
@@ -84,14 +87,16 @@ class Program:
             with path.open("rb") as file:
                 elf = ELFFile(file)
                 tables = [section for section in elf.iter_sections() if isinstance(section, SymbolTableSection)]
-                symbols = [symbol for table in tables for symbol in table.iter_symbols() if symbol["st_size"]]
+                symbols = [symbol for table in tables for symbol in table.iter_symbols()]
                 loaded = [segment.header for segment in elf.iter_segments("PT_LOAD")]
         except ELFError as error:
             raise StreamMinerError(f"{path}: not a readable ELF file ({error})") from error
-        self.functions, self.data = (
+        functions, data = (
             sorted({(own["st_value"], own["st_size"], own.name) for own in symbols if own["st_info"]["type"] == kind})
             for kind in ("STT_FUNC", "STT_OBJECT")
         )
+        self.functions, self.data = ([own for own in kind if own[1]] for kind in (functions, data))
+        self.entries = np.unique(np.array([start for start, _, _ in functions if start], np.uint64))
         self.is_movable = elf["e_type"] == "ET_DYN"
         self.code = [(own.p_vaddr, own.p_offset, own.p_filesz) for own in loaded if own.p_flags & 1]
         self._base = min((own.p_vaddr for own in loaded), default=0)

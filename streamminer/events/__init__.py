@@ -36,7 +36,7 @@ COLUMNS = {
     "values": Column("value", np.dtype("<u8"), strided=True),
     "cores": Column("core", np.dtype("<u2")),
     "instructions": Column("instructions", np.dtype("<f8")),
-    "sequence_numbers": Column("sequence_number", np.dtype("<u8")),
+    "sequence_numbers": Column("sequence_number", np.dtype("<u8"), strided=True),
     "sequences": Column("sequence", np.dtype("<u4")),
 }
 """A new column is a line here and a field of `Batch`. It is optional, and 0 where unknown."""

@@ -21,7 +21,7 @@ CAUSES = {
 
 
 def build(compiler, name, folder):
-    flags = ["-march=rv32im", "-mabi=ilp32", "-O1", "-g", "-nostdlib", "-ffreestanding", "-Wl,--entry=main"]
+    flags = ["-march=rv32im", "-mabi=ilp32", "-O1", "-g", "-nostdlib", "-ffreestanding", "-Wl,-e,main,--no-relax"]
     subprocess.run([compiler, *flags, PLANTED / f"{name}.c", "-o", folder / f"{name}.elf"], check=True)
     return folder / f"{name}.elf"
 

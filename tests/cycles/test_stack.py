@@ -206,6 +206,9 @@ def test_the_json_and_frames_have_the_stack():
 
 def test_the_kernels_run_as_plain_python(monkeypatch):
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
-    program = "from tests.cycles.test_stack import *; print(mined(random_run(1, 1), max_length=1).cycles.causes)"
+    program = (
+        "from tests.cycles.test_stack import *; print(json.dumps(mined(random_run(1, 1), max_length=1).cycles.causes))"
+    )
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert printed.strip() == str(mined(random_run(1, 1), max_length=1).cycles.causes)
+    compiled = mined(random_run(1, 1), max_length=1).cycles
+    assert json.loads(printed) == pytest.approx(compiled.causes, abs=compiled.total / 1000)  # Python rounds otherwise

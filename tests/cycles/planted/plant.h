@@ -25,5 +25,6 @@ void plant(uint32_t round);
 
 int main(void) {
     for (uint32_t round = 0; round < 30; round++) sink = busy(1000) + recurse(6), write_log(round), plant(round);
+    __asm__ volatile("li a0, 0; li a7, 93; ecall");
     return 0;
 }
