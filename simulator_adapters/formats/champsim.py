@@ -67,7 +67,7 @@ def _sound_records(records: np.ndarray) -> int:
 
 def _described(records: np.ndarray, count: int) -> Executed:
     written = WRITTEN_BY_RECORD_BYTES[records.shape[1]]
-    instructions, accesses = np.empty(count, executed.INSTRUCTION), np.empty(count * (4 + written), executed.ACCESS)
+    instructions, accesses = Executed.blank(count, count * (4 + written))
     return Executed(instructions, accesses[: _describe(records, records.view("<i8"), written, instructions, accesses)])
 
 

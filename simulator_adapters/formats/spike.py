@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from simulator_adapters.builtin import executed, riscv
+from simulator_adapters.builtin import riscv
 from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.riscv import expand
 from simulator_adapters.builtin.timing import CoreModels
@@ -72,7 +72,7 @@ class _CommitLog:
 
     def _described(self, rows: np.ndarray, wanted: np.ndarray | np.bool_) -> Executed:
         rows = rows.compress(wanted & (rows[:, FORM] == self._retired_form), axis=0)
-        instructions, accesses = np.empty(len(rows), executed.INSTRUCTION), np.empty(2 * len(rows), executed.ACCESS)
+        instructions, accesses = Executed.blank(len(rows), 2 * len(rows))
         return Executed(instructions, accesses[: riscv.describe(rows, instructions, accesses)])
 
 
