@@ -6,10 +6,10 @@ from typing import BinaryIO
 import numpy as np
 from numba import int64
 
-from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.program import LoadedProgram
 from simulator_adapters.builtin.riscv import describe
 from streamminer.errors import StreamMinerError
+from streamminer.events.operands import Executed
 from streamminer.jit import allocation_free_kernel
 
 CHUNK_INSTRUCTIONS = 32_768

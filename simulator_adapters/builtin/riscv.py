@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simulator_adapters.builtin import executed
+from streamminer.events import operands
 from streamminer.jit import allocation_free_kernel
 
 # Major opcodes: bits 2 to 6 of an instruction.
@@ -26,11 +26,11 @@ def describe(rows: np.ndarray, instructions: np.ndarray, accesses: np.ndarray) -
         pc, bits, address, following = rows[index, 0], rows[index, 1], rows[index, 2], rows[index, 3]
         opcode, function, upper = bits >> 2 & 31, bits >> 12 & 7, bits >> 25 & 127
         writes, first, second = bits >> 7 & 31, bits >> 15 & 31, bits >> 20 & 31
-        kind, reads, loads, stores = executed.PLAIN, first, False, False
+        kind, reads, loads, stores = operands.PLAIN, first, False, False
         if opcode in (REGISTER, REGISTER_WORD):
             reads |= second << 8
             if upper == 1:
-                kind = executed.MULTIPLY if function < 4 else executed.DIVIDE
+                kind = operands.MULTIPLY if function < 4 else operands.DIVIDE
         elif opcode <= LOAD_FLOAT:
             loads = True
             writes += FLOAT_REGISTERS * opcode
@@ -38,17 +38,17 @@ def describe(rows: np.ndarray, instructions: np.ndarray, accesses: np.ndarray) -
             stores, writes = True, 0
             reads |= second + FLOAT_REGISTERS * (opcode - STORE) << 8
         elif opcode == BRANCH:
-            kind = executed.NOT_TAKEN if following == pc + (4 if bits & 3 else 2) else executed.TAKEN
+            kind = operands.NOT_TAKEN if following == pc + (4 if bits & 3 else 2) else operands.TAKEN
             reads, writes = first | second << 8, 0
         elif opcode == JAL:
-            kind, reads = executed.CALL if writes | 4 == 5 else executed.JUMP, 0
+            kind, reads = operands.CALL if writes | 4 == 5 else operands.JUMP, 0
         elif opcode == JALR:
             kind = (
-                executed.INDIRECT_CALL
+                operands.INDIRECT_CALL
                 if writes | 4 == 5
-                else executed.RETURN
+                else operands.RETURN
                 if first | 4 == 5
-                else executed.INDIRECT_JUMP
+                else operands.INDIRECT_JUMP
             )
         elif opcode in (LUI, AUIPC):
             reads = 0
@@ -57,7 +57,7 @@ def describe(rows: np.ndarray, instructions: np.ndarray, accesses: np.ndarray) -
             reads |= second << 8
         elif FUSED <= opcode <= FLOAT:  # timed as integer multiplications and divisions
             operation = upper >> 2 if opcode == FLOAT else 0
-            kind = executed.DIVIDE if operation & ~8 == 3 else executed.MULTIPLY
+            kind = operands.DIVIDE if operation & ~8 == 3 else operands.MULTIPLY
             reads += FLOAT_REGISTERS * (operation & ~4 != 26)
             reads |= (second + FLOAT_REGISTERS << 8) * (operation < 8 or operation == 20)
             reads |= ((upper >> 2) + FLOAT_REGISTERS << 16) * (opcode != FLOAT)

@@ -4,23 +4,20 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from simulator_adapters.builtin import scheduling
-from simulator_adapters.builtin.catalogue import CACHES, Machine, load_machine
-from simulator_adapters.builtin.executed import Executed
-from simulator_adapters.builtin.scheduling import NAMES
+from simulator_adapters.builtin import listing
+from simulator_adapters.builtin.catalogue import load_machine
+from simulator_adapters.builtin.listing import NAMES
 from simulator_adapters.io.trace import Trace
-from streamminer.events import COLUMNS, Batch, then_flush
+from streamminer.cycles.retiming.outcomes import OutcomeModel
+from streamminer.cycles.retiming.scheduling import EVENT, MOST_EVENTS_EACH, Scheduler
+from streamminer.events import COLUMNS, Batch, Source, then_flush
+from streamminer.events.operands import Executed
 from streamminer.events.vocabulary import is_program
-from streamminer.jit import record_type
 
 EVENT_COLUMNS = ("times", "types", "pcs", "values", "sequence_numbers")
-NO_LINE = 1 << 62
-MOST_EVENTS_EACH = 4
-"""What one instruction or one access can add to either list of events."""
 MAX_SKEW_CYCLES = 100_000
 """A core that falls this far behind the others idles to catch up, so that merging needs bounded memory."""
 
@@ -29,46 +26,40 @@ class TimingModel:
     """One core with its caches and predictors. How the instructions are split into pieces changes no event."""
 
     def __init__(self, machine: str | Path) -> None:
-        settings = load_machine(machine)
-        values = {name.replace(".", "_"): value for name, value in settings.items()} | dict.fromkeys(
-            scheduling.CLOCKS, 0
-        )
-        values |= {"line_shift": settings["memory.line_bytes"].bit_length() - 1, "fetch_line": NO_LINE}
-        self._state = np.array([tuple(values.values())], record_type([(name, "i8") for name in values]))
-        tables = (
-            np.zeros(256, np.int64),  # the cycle each register is ready
-            np.zeros(settings["core.reorder_buffer"], np.int64),  # the cycle each entry is free
-            np.zeros(settings["l1d.misses_in_flight"], np.int64),  # likewise
-            np.ones(3 * settings["predictor.counters"], np.int64),  # bimodal, gshare and chooser, interleaved
-            np.zeros(settings["predictor.targets"], np.int64),
-            np.zeros(settings["predictor.return_stack"], np.int64),
-            np.zeros(scheduling.WAIT_ENTRIES, np.int64),
-        )
-        self._parts: tuple[Any, ...] = (
-            *(_empty_cache(settings, cache) for cache in CACHES),
-            np.zeros(scheduling.ISSUE_SLOTS, scheduling.SLOT),
-            np.zeros(scheduling.STORE_ENTRIES, scheduling.STORE_ENTRY),
-            tables,
-        )
-        self._events = self._early = np.empty(0, scheduling.EVENT)
+        self._machine = load_machine(machine)
+        self._outcomes, self._scheduler = OutcomeModel(self._machine), Scheduler(self._machine)
+        self._state = self._scheduler.state
+        self._events, self._early, self._listed = np.empty(0, EVENT), np.empty(0, EVENT), 0
+
+    def describe(self, source: Source) -> None:
+        """Tell a source of these events what re-timing needs."""
+        source.operands, source.machine_settings = True, {name: int(own) for name, own in self._machine.items()}
+
+    def warm(self, executed: Executed) -> None:
+        """Update the caches and predictors alone. No time passes, and there are no events."""
+        self._outcomes.update(executed)
 
     def update(self, executed: Executed) -> Batch:
         """The events that no later instruction can precede."""
-        most = MOST_EVENTS_EACH * (len(executed.instructions) + len(executed.accesses))
-        self._events = _with_room(self._events, self._state["events"][0], most)
-        self._early = _with_room(self._early, self._state["early_events"][0], most)
-        scheduling.schedule(*executed, self._events, self._early, self._state, *self._parts)
+        most, state = MOST_EVENTS_EACH * (len(executed.instructions) + len(executed.accesses) + 1), self._state
+        early, before = int(state["events"]), (int(state["instructions"]), int(state["commit"]))
+        self._events, self._early = _with_room(self._events, self._listed, most), _with_room(self._early, early, most)
+        commits = self._scheduler.update(executed, self._outcomes.update(executed), self._early)
+        scheduled = executed.values(), commits, self._early[early : state["events"]]
+        self._listed = listing.list_commits(
+            *executed, *scheduled, *before, self._machine["core.stall_cycles"], self._events, self._listed
+        )
         return self.release(self.cycle)
 
     @property
     def cycle(self) -> int:
         """The cycle of the latest fetch. All earlier events have been given."""
-        return int(self._state["fetch"][0])
+        return int(self._state["fetch"])
 
     def idle_until(self, cycle: int) -> None:
         """Fetch nothing more before `cycle`. The wait is no stall."""
         if cycle > self.cycle:
-            self._state["fetch"], self._state["commit"] = cycle, max(cycle, self._state["commit"][0])
+            self._state["fetch"], self._state["commit"] = cycle, max(cycle, self._state["commit"])
 
     def finish(self) -> Batch:
         """The events of the instructions still in flight."""
@@ -80,30 +71,23 @@ class TimingModel:
 
     def release(self, end_cycle: int) -> Batch:
         """The events before `end_cycle`, in order. The caller promises to fetch nothing more before it."""
-        state = self._state[0]
-        events, early = self._events[: state["events"]], self._early[: state["early_events"]]
+        events, early = self._events[: self._listed], self._early[: self._state["events"]]
         early = early.take(np.argsort(early["time"], kind="stable"))
         settled, early_settled = (bisect_left(part["time"], end_cycle) for part in (events, early))
         columns = {name: np.empty(settled + early_settled, COLUMNS[name].dtype) for name in EVENT_COLUMNS}
-        scheduling.merge(events[:settled], early[:early_settled], *columns.values())
-        state["events"], state["early_events"] = len(events) - settled, len(early) - early_settled
-        self._events[: state["events"]] = events[settled:]
-        self._early[: state["early_events"]] = early[early_settled:]
+        listing.merge(events[:settled], early[:early_settled], *columns.values())
+        self._listed, self._state["events"] = len(events) - settled, len(early) - early_settled
+        self._events[: self._listed] = events[settled:]
+        self._early[: self._state["events"]] = early[early_settled:]
         return Batch(names=NAMES, **columns)
 
 
 def _with_room(events: np.ndarray, used: int, wanted: int) -> np.ndarray:
     if used + wanted <= len(events):
         return events
-    larger = np.empty(2 * (used + wanted), scheduling.EVENT)
+    larger = np.empty(2 * (used + wanted), EVENT)
     larger[:used] = events[:used]
     return larger
-
-
-def _empty_cache(settings: Machine, cache: str) -> np.ndarray:
-    lines = np.zeros(settings[f"{cache}.bytes"] // settings["memory.line_bytes"], scheduling.LINE)
-    lines["number"] = NO_LINE
-    return lines.reshape(-1, settings[f"{cache}.ways"])
 
 
 def model_for(trace: Trace, inferred: Iterable[str] = ()) -> TimingModel:
@@ -113,7 +97,8 @@ def model_for(trace: Trace, inferred: Iterable[str] = ()) -> TimingModel:
     trace.source.origins |= {name: "modelled" for name in NAMES if not is_program(name)} | dict.fromkeys(
         inferred, "inferred"
     )
-    return TimingModel(machine)
+    (model := TimingModel(machine)).describe(trace.source)
+    return model
 
 
 class CoreModels:

@@ -3,11 +3,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from simulator_adapters.builtin import MACHINES, executed
+from simulator_adapters.builtin import MACHINES
 from simulator_adapters.builtin.catalogue import load_machine
-from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.timing import TimingModel
 from streamminer.errors import StreamMinerError
+from streamminer.events import operands
+from streamminer.events.operands import Executed
 from tests.builtin.building import assert_same, count, listed, only, whole
 
 
@@ -16,7 +17,7 @@ def code(length, accesses=0, **fields):
     piece = Executed.blank(length, accesses)
     piece.accesses["bytes"] = 4
     for name, values in ({"pc": 0x1000, "accesses": accesses // length} | fields).items():
-        (piece.instructions if name in executed.INSTRUCTION.names else piece.accesses)[name] = values
+        (piece.instructions if name in operands.INSTRUCTION.names else piece.accesses)[name] = values
     return piece
 
 
@@ -40,13 +41,13 @@ def test_independent_instructions_run_at_the_width(machine, width):
     assert cycles_each(code(1600), machine) == 1 / width
 
 
-@pytest.mark.parametrize(("kind", "cycles"), [(executed.PLAIN, 1), (executed.MULTIPLY, 3), (executed.DIVIDE, 12)])
+@pytest.mark.parametrize(("kind", "cycles"), [(operands.PLAIN, 1), (operands.MULTIPLY, 3), (operands.DIVIDE, 12)])
 def test_a_chain_runs_at_its_latency(kind, cycles):
     assert cycles_each(code(1000, kind=kind, reads=5, writes=5), "wide") == cycles
 
 
 def test_the_divider_and_the_memory_ports_are_shared():
-    assert cycles_each(code(1000, kind=executed.DIVIDE), "wide") == 12
+    assert cycles_each(code(1000, kind=operands.DIVIDE), "wide") == 12
     assert cycles_each(code(3000, 3000, address=64), "wide") == 1 / 3
 
 
@@ -86,31 +87,31 @@ def test_misses_equal_those_of_a_plain_lru_hierarchy():
 
 
 def test_history_learns_a_pattern_that_a_bimodal_table_cannot_and_nothing_learns_noise():
-    pattern = code(3000, kind=np.tile([executed.TAKEN, executed.TAKEN, executed.NOT_TAKEN], 1000))
+    pattern = code(3000, kind=np.tile([operands.TAKEN, operands.TAKEN, operands.NOT_TAKEN], 1000))
     assert count(run(pattern), "mispredict") < 20
     assert count(run(pattern, "inorder"), "mispredict") >= 1000
-    events = run(code(3000, kind=executed.NOT_TAKEN + np.random.default_rng(3).integers(0, 2, 3000)))
+    events = run(code(3000, kind=np.random.default_rng(3).choice([operands.NOT_TAKEN, operands.TAKEN], 3000)))
     assert 1400 < count(events, "mispredict") < 1600
     assert (only(events, "squash").times == only(events, "mispredict").times + 1).all()
 
 
 def test_returns_are_predicted_as_deep_as_the_return_stack():
     sites = 0x1000 + 32 * np.arange(20)
-    nest = code(40, kind=np.repeat([executed.CALL, executed.RETURN], 20), pc=np.r_[sites, sites])
+    nest = code(40, kind=np.repeat([operands.CALL, operands.RETURN], 20), pc=np.r_[sites, sites])
     nest.instructions["target"][20:] = sites[::-1] + 4
     assert count(run(nest), "mispredict") == 20 - 8
     assert count(run(nest, "wide"), "mispredict") == 0
 
 
 def test_an_indirect_jump_is_mispredicted_when_its_target_changes():
-    assert count(run(code(6, kind=executed.INDIRECT_JUMP, target=[8, 8, 8, 16, 16, 8])), "mispredict") == 3
+    assert count(run(code(6, kind=operands.INDIRECT_JUMP, target=[8, 8, 8, 16, 16, 8])), "mispredict") == 3
 
 
 @pytest.mark.parametrize(("loaded", "speculation", "expected"), [(66, "true", 1), (68, "true", 0), (66, "false", 0)])
 def test_a_load_that_overtakes_an_overlapping_store_is_caught_once(tmp_path, loaded, speculation, expected):
     piece = Executed.blank(30, 20)
     piece.instructions["pc"] = [4, 8, 12] * 10
-    piece.instructions[0::3][["kind", "writes"]] = executed.DIVIDE, 5
+    piece.instructions[0::3][["kind", "writes"]] = operands.DIVIDE, 5
     piece.instructions[1::3][["reads", "address_reads", "accesses"]] = 5, 5, 1
     piece.instructions[2::3]["accesses"] = 1
     piece.accesses[:] = [(64, 4, True), (loaded, 2, False)] * 10
@@ -128,7 +129,7 @@ def random_code(length, seed):
         "reads": 8,
         "address_reads": 8,
         "writes": 8,
-        "kind": 10,
+        "kind": 16,
     }.items():
         piece.instructions[name] = random.integers(0, high, length)
     piece.instructions["accesses"], piece.accesses["bytes"] = accesses, 4

@@ -1,0 +1,311 @@
+"""Gives each instruction its cycles of fetch, dispatch, issue, completion and commit.
+
+Instructions are scheduled one by one in program order, each against what the older ones left behind, as in Fields's
+dependence graph. Which of them miss or are mispredicted is given: by a model when simulating, and as observed when
+re-timing. The wrong path after a squash takes time and room, but is not executed.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import int64
+
+from streamminer.cycles.retiming.machines import RANGES, Machine
+from streamminer.cycles.retiming.outcomes import (
+    FORESEEN,
+    IN_MEMORY,
+    INSTANT,
+    LEVEL,
+    MERGED,
+    MISPREDICTED,
+    NO_LINE,
+    REPLAYED,
+    Outcomes,
+)
+from streamminer.events import operands
+from streamminer.events.operands import Executed
+from streamminer.jit import allocation_free_kernel, inlined_kernel, record_type
+
+EVENT = record_type([("time", "i8"), ("type", "i8"), ("pc", "i8"), ("value", "i8"), ("number", "i8")])
+EVENT_TYPES = ("mispredict", "squash", "load_misspeculation", "l1i_miss", "l1d_miss", "l2_miss")
+"""What happens to an instruction before it commits. `number` counts instructions from 1."""
+MOST_EVENTS_EACH = 4
+"""What one instruction or one access can add to the list of events."""
+NO_EVENTS = np.empty(0, EVENT)
+# As numpy scalars: for each plain constant numba would compile `_put` again.
+_MISPREDICT, _SQUASH, _MISSPECULATION, _L1I_MISS, _L1D_MISS, _L2_MISS = np.arange(len(EVENT_TYPES))
+_NO_VALUE = np.int64(0)
+
+_CLOCKS = (
+    *("fetch", "fetched", "fetch_line", "dispatch", "dispatched", "issue", "commit", "committed", "stores_known"),
+    *("written", "oldest", "oldest_load", "oldest_store", "queued", "queue_cycle", "events", "instructions"),
+    "line_shift",
+)
+_STATE = record_type([(name.replace(".", "_"), "i8") for name in (*RANGES, *_CLOCKS)])
+_SLOT = record_type(
+    [("cycle", "i8"), ("ports", "i4"), *((name, "u1") for name in ("issued", "multiplies", "divides", "float_divides"))]
+)
+_STORE = record_type([("start", "i8"), ("end", "i8"), ("address_known", "i8"), ("data_known", "i8")])
+_LINE = record_type([("number", "i8"), ("arrival", "i8")])
+_SLOTS, _QUEUE_CYCLES, _STORES, _LINES, _WAITERS, _DISPATCHES = 1 << 12, 1 << 14, 1 << 10, 1 << 12, 1 << 10, 1 << 11
+_WAITS_AFTER_CONFLICT = 2
+"""After a conflict with a store, a load waits for all earlier stores until it has run this often without one."""
+
+
+class Scheduler:
+    """One core. How the instructions are split into pieces changes no cycle.
+
+    Attributes:
+        state: the machine's settings and the core's clocks, such as the latest `fetch` and `commit`.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self._state = np.array([(*(machine[name] for name in RANGES), *(0 for _ in _CLOCKS))], _STATE)
+        self.state = self._state[0]
+        self.state["line_shift"], self.state["fetch_line"] = machine["memory.line_bytes"].bit_length() - 1, NO_LINE
+        latencies = np.ones(operands.TAKEN + 1, np.int64)
+        for name in ("multiply", "divide", "float", "float_multiply", "float_divide", "float_root"):
+            latencies[getattr(operands, name.upper())] = machine[f"core.{name}_cycles"]
+        latencies[operands.FLOAT_MULTIPLY_ADD] = latencies[operands.FLOAT_MULTIPLY] + 1
+        freed = ("core.reorder_buffer", "core.load_queue", "core.store_queue", "l1d.misses_in_flight")
+        sizes = (256, *(machine[name] for name in freed), _QUEUE_CYCLES, _DISPATCHES, _WAITERS)
+        tables = (latencies, *(np.zeros(size, np.int64) for size in sizes))
+        self._parts: Any = np.zeros(_SLOTS, _SLOT), np.zeros(_STORES, _STORE), np.zeros(_LINES, _LINE), tables
+
+    def update(self, executed: Executed, outcomes: Outcomes, events: np.ndarray = NO_EVENTS) -> np.ndarray:
+        """The cycle of each commit. If there is a list of `events`, it is added to from row `state["events"]` on."""
+        commits = np.empty(len(executed.instructions), np.int64)
+        _schedule(*executed, *outcomes, commits, events, self._state, *self._parts)
+        return commits
+
+
+@inlined_kernel
+def _put(events: np.ndarray, state: np.ndarray, time: int, kind: np.int64, pc: int, value: np.int64) -> None:
+    if len(events):
+        event = events[state[0].events]
+        event.time, event.type, event.pc, event.value, event.number = time, kind, pc, value, state[0].instructions
+        state[0].events += 1
+
+
+@inlined_kernel
+def _slot(slots: np.ndarray, cycle: int) -> np.record:
+    slot = slots[np.uint64(cycle & _SLOTS - 1)]
+    if slot.cycle != cycle:
+        slot.cycle, slot.ports, slot.issued, slot.multiplies, slot.divides, slot.float_divides = cycle, 0, 0, 0, 0, 0
+    return slot
+
+
+@inlined_kernel
+def _book_divider(slots: np.ndarray, issue: int, cycles: int, dividers: int, is_float: bool) -> int:
+    """The first stretch of `cycles` in which one is free. It may be before an older division's, which is not ready."""
+    cycle = issue
+    while cycle < issue + cycles:
+        slot = _slot(slots, cycle)
+        cycle += 1
+        if (slot.float_divides if is_float else slot.divides) >= dividers:
+            issue = cycle
+    for cycle in range(issue, issue + cycles):
+        slot = _slot(slots, cycle)
+        slot.float_divides, slot.divides = slot.float_divides + is_float, slot.divides + (not is_float)
+    return issue
+
+
+@inlined_kernel
+def _arrival(
+    state: np.ndarray,
+    events: np.ndarray,
+    lines: np.ndarray,
+    registers: np.ndarray,
+    outcome: int,
+    start: int,
+    pc: int,
+    address: np.int64,
+) -> int:
+    """When the line of an access that starts now is there, or 0 if it long has been."""
+    core = state[0]
+    number = address >> core.line_shift
+    line = lines[np.uint64((number ^ number >> 12) & _LINES - 1)]
+    coming = line.arrival if line.number == number else 0
+    if not outcome & LEVEL or (outcome & MERGED and coming):
+        return coming
+    own = 0  # of the miss registers, the one that was freed last before now, or else the one that is freed first
+    for other in range(1, len(registers)):
+        free, best = registers[other], registers[own]
+        own = other if (best < free <= start) or (best > start and free < best) else own
+    start = max(start, registers[own]) + core.l1d_cycles
+    _put(events, state, start - 1, _L1D_MISS, pc, address)
+    arrival = max(start + core.l2_cycles, coming)
+    if outcome & LEVEL == IN_MEMORY:
+        _put(events, state, start + core.l2_cycles, _L2_MISS, pc, address)
+        arrival = start + core.l2_cycles + core.memory_cycles
+    line.number, line.arrival, registers[own] = number, arrival, arrival
+    return arrival
+
+
+@allocation_free_kernel
+def _schedule(
+    instructions: np.ndarray,
+    accesses: np.ndarray,
+    outcomes: np.ndarray,
+    levels: np.ndarray,
+    commits: np.ndarray,
+    events: np.ndarray,
+    state: np.ndarray,
+    slots: np.ndarray,
+    stores: np.ndarray,
+    lines: np.ndarray,
+    tables: tuple[np.ndarray, ...],
+) -> None:
+    """`ready` is the cycle of each register; `entries`, `loads`, `writes` and `registers` that in which each place of
+    the reorder buffer, load queue, store queue and miss registers is free; `leaving` counts the instructions that
+    leave the issue queue in each cycle."""
+    core = state[0]
+    latencies, ready, entries, loads, writes, registers, leaving, dispatches, waits = tables
+    width, front_end, accessed = core.core_width, core.core_front_end_cycles, 0
+    has_queue = core.core_issue_queue < len(entries)
+    fetch, fetched, dispatch, dispatched = core.fetch, core.fetched, core.dispatch, core.dispatched
+    commit, committed, oldest = core.commit, core.committed, np.uint64(core.oldest)
+    for index in range(len(instructions)):
+        instruction, outcome = instructions[index], outcomes[index]
+        pc, kind = instruction.pc, instruction.kind
+        first_access, accessed = accessed, accessed + int64(instruction.accesses)
+        core.instructions += 1
+
+        # The cycle from which every queue has room for it.
+        room = entries[oldest]
+        for position in range(first_access, accessed):
+            room = max(room, writes[core.oldest_store] if accesses[position].is_store else loads[core.oldest_load])
+        if has_queue:
+            while core.queued >= core.core_issue_queue:
+                core.queue_cycle += 1
+                core.queued -= leaving[core.queue_cycle & _QUEUE_CYCLES - 1]
+                leaving[core.queue_cycle & _QUEUE_CYCLES - 1] = 0
+            room = max(room, core.queue_cycle)
+
+        # Fetch, as far ahead of dispatch as its queue allows.
+        ahead = dispatches[core.instructions - core.core_fetch_queue & _DISPATCHES - 1]
+        earliest = max(fetch + (fetched >= width), (ahead if core.core_fetch_queue else room) - front_end)
+        if pc >> core.line_shift != core.fetch_line:
+            core.fetch_line = pc >> core.line_shift
+            if core.l1i_cycles:
+                earliest = max(earliest, fetch + (fetched > 0) + core.l1i_cycles)
+        if outcome & LEVEL:
+            _put(events, state, earliest, _L1I_MISS, pc, pc)
+            earliest += core.l2_cycles
+            if outcome & LEVEL == IN_MEMORY:
+                _put(events, state, earliest, _L2_MISS, pc, pc)
+                earliest += core.memory_cycles
+        fetch, fetched = earliest, 1 if earliest > fetch else fetched + 1
+        earliest = max(fetch + front_end, room, dispatch + (dispatched >= width))
+        if kind == operands.SERIALIZING:
+            earliest = max(earliest, commit)
+        dispatch, dispatched = earliest, 1 if earliest > dispatch else dispatched + 1
+
+        # Issue, once the operands that it needs first are ready and a slot is free.
+        reads = instruction.reads
+        known = max(ready[reads & 255], ready[reads >> 8 & 255], ready[reads >> 16 & 255], ready[reads >> 24])
+        issue = known = max(known, dispatch + 1)
+        if instruction.accesses and not core.core_in_order and not core.core_late_stores:
+            issue = dispatch + 1
+            for shift in range(0, 32, 8):
+                issue = max(issue, ready[instruction.address_reads >> shift & 255])
+        issue = max(issue, core.issue * core.core_in_order)
+        for position in range(first_access, accessed):
+            access = accesses[position]
+            if access.is_store:
+                continue
+            store, waiter = stores[access.address >> 2 & _STORES - 1], (pc >> 2 ^ (pc & 3) << 7) & _WAITERS - 1
+            overlaps = store.start < access.address + access.bytes and access.address < store.end
+            conflicts = overlaps and store.address_known > issue
+            if not core.core_load_speculation:
+                issue = max(issue, core.stores_known)
+            elif outcome & FORESEEN or (core.core_store_sets and not outcome & REPLAYED):
+                issue = max(issue, store.address_known * overlaps)
+            elif waits[waiter] and not core.core_store_sets:
+                issue = max(issue, core.stores_known)
+            elif conflicts or core.core_store_sets:  # the store finds that it has already read, and it is fetched again
+                found = max(store.address_known * overlaps, issue)
+                _put(events, state, found, _MISSPECULATION, pc, access.address)
+                _put(events, state, found + 1, _SQUASH, pc, _NO_VALUE)
+                fetch, fetched, dispatch, dispatched = found + 1, 1, found + 1 + front_end, 1
+                issue = dispatch + 1
+            waits[waiter] = _WAITS_AFTER_CONFLICT if conflicts else max(waits[waiter] - 1, 0)
+            known = max(known, (store.data_known + core.l1d_cycles - 1) * overlaps)
+        cycles, multiplies = 1 if outcome & INSTANT else latencies[kind], kind == operands.MULTIPLY
+        if kind == operands.DIVIDE or operands.FLOAT_DIVIDE <= kind <= operands.FLOAT_ROOT:
+            issue = _book_divider(slots, issue, cycles, core.core_dividers, kind != operands.DIVIDE)
+        slot = _slot(slots, issue)
+        while (
+            slot.issued >= width
+            or (instruction.accesses and slot.ports >= core.core_memory_ports)
+            or (multiplies and slot.multiplies + slot.divides >= core.core_multipliers)
+        ):
+            issue += 1
+            slot = _slot(slots, issue)
+        slot.issued += 1
+        slot.ports += instruction.accesses
+        slot.multiplies += multiplies
+        core.issue = issue
+
+        # Execute. Only a load waits for its line.
+        done = max(issue, known) + 1
+        for position in range(first_access, accessed):
+            access = accesses[position]
+            if not (access.is_store and core.core_late_stores):
+                arrival = _arrival(state, events, lines, registers, levels[position], issue, pc, access.address)
+                if not access.is_store:
+                    done = max(done, issue + core.l1d_cycles, arrival)
+                elif levels[position] & LEVEL:
+                    done = max(done, arrival - core.l2_cycles - core.memory_cycles * (levels[position] & IN_MEMORY > 0))
+            if access.is_store:
+                store = stores[access.address >> 2 & _STORES - 1]
+                store.start, store.end = access.address, access.address + access.bytes
+                store.address_known, store.data_known = issue, max(issue, known)
+                core.stores_known = max(core.stores_known, issue)
+        done += cycles - 1
+        written = instruction.writes
+        ready[written & 255] = ready[written >> 8 & 255] = ready[written >> 16 & 255] = ready[written >> 24] = done
+        ready[0] = 0
+        if has_queue:
+            left = max(done if instruction.accesses else issue, core.queue_cycle) + core.core_commit_cycles + 1
+            leaving[left & _QUEUE_CYCLES - 1] += 1
+            core.queued += 1
+
+        # Commit, in order.
+        earliest = max(done + 1, commit + (committed >= width))
+        commit, committed = earliest, 1 if earliest > commit else committed + 1
+        commits[index], dispatches[core.instructions & _DISPATCHES - 1] = commit, dispatch
+        freed, held = commit + core.core_commit_cycles, 1 + int64(instruction.more_micro_ops)
+        dispatched, committed = dispatched + held - 1, committed + held - 1
+        for position in range(first_access, accessed):
+            if not accesses[position].is_store:
+                loads[core.oldest_load] = freed
+                core.oldest_load = core.oldest_load + 1 if core.oldest_load + 1 < len(loads) else 0
+                continue
+            core.written = max(core.written, freed)
+            if core.core_late_stores:
+                address = accesses[position].address
+                arrival = _arrival(state, events, lines, registers, levels[position], commit, pc, address)
+                core.written = max(core.written, max(arrival, commit + core.l1d_cycles) + core.core_commit_cycles)
+            writes[core.oldest_store] = core.written
+            core.oldest_store = core.oldest_store + 1 if core.oldest_store + 1 < len(writes) else 0
+        if outcome & MISPREDICTED:
+            _put(events, state, done, _MISPREDICT, pc, _NO_VALUE)
+            _put(events, state, done + 1, _SQUASH, pc, _NO_VALUE)
+            if core.core_squash_width:  # the wrong path holds entries until the branch commits, and is squashed slowly
+                most, dead = min((done - dispatch + 2) * width * 3 // 4, len(entries) - held), 0
+                while dead < most and entries[(int64(oldest) + held + dead) % len(entries)] <= done:
+                    dead += 1
+                held += dead
+                dispatch = max(dispatch, done + 2 + dead // core.core_squash_width)
+                core.fetch_line = NO_LINE
+            fetch, fetched = max(done + 1, fetch), 0
+        elif kind > operands.NOT_TAKEN:
+            fetched = width
+        elif kind == operands.SERIALIZING:
+            dispatch = commit
+        for _ in range(held):
+            entries[oldest] = freed
+            oldest = oldest + np.uint64(1) if oldest + np.uint64(1) < len(entries) else np.uint64(0)
+    core.fetch, core.fetched, core.dispatch, core.dispatched = fetch, fetched, dispatch, dispatched
+    core.commit, core.committed, core.oldest = commit, committed, oldest
