@@ -53,6 +53,15 @@ typedef struct streamminer_options {
     int operands;             /* the value of each commit holds its registers and kind: see docs/live.md */
 } streamminer_options;
 
+/* What the miner says of the next interval. Phases are numbered from 0, and -1 is unknown. */
+typedef struct streamminer_advice {
+    uint64_t instructions;      /* about how many to run before asking again */
+    uint64_t wait_instructions; /* until the phase is expected to change */
+    double probability;         /* that the next interval is in `next_phase` */
+    int32_t phase, next_phase;  /* of the last interval, and of the next */
+    int32_t detail;             /* 1: run it in detail and emit its events; 0: run it fast and call streamminer_skip */
+} streamminer_advice;
+
 typedef struct streamminer streamminer;
 
 /* Options that are all zero. Unlike {0}, this draws no warning from a C++ compiler. */
@@ -76,6 +85,11 @@ static inline void streamminer_function(streamminer *p, uint64_t address, uint64
 static inline void streamminer_program(streamminer *p, const char *path, uint64_t offset);
 /* Give a width, size or latency of the simulated machine, named as in a machine file: "core.width". */
 static inline void streamminer_setting(streamminer *p, const char *name, int64_t value);
+/* End an interval, and wait for the miner's advice on the next. With no miner the answer is "detail", unless one
+ * has advised before or $STREAMMINER_STEERED is set, as `watch --sample` does: then it waits for one. */
+static inline streamminer_advice streamminer_advise(streamminer *p);
+/* Count one instruction that retired in the fast mode, in place of all its events. */
+static inline void streamminer_skip(streamminer *p, uint64_t pc);
 /* End the run as failed: the miner reports what it has, then this reason. Close is still needed. */
 static inline void streamminer_fail(streamminer *p, const char *reason);
 
@@ -90,7 +104,10 @@ enum {
     SM_SLOTS = 1 << 17,
     SM_PEERS = 1024,
     SM_TOPIC_BYTES = 22,
-    SM_RUN_BYTES = 32
+    SM_RUN_BYTES = 32,
+    SM_REPLY_BYTES = 9 + SM_TOPIC_BYTES + SM_RUN_BYTES,
+    SM_ADVICE_BYTES = 36,
+    SM_SKIPS = 4096
 };
 
 typedef struct {
@@ -107,7 +124,11 @@ struct streamminer {
     uint64_t sequence_numbers[SM_BATCH + 8];                                /* 0 but where one was given */
     int numbered;
     uint16_t types[SM_BATCH + 32], cores[SM_BATCH + 32];
+    struct { uint64_t pc, count; } skips[SM_SKIPS]; /* by the 16 bytes of code that they fall in */
+    uint16_t used_skips[SM_SKIPS], used_skip_count;
     /* The rest is guarded by the lock. */
+    streamminer_advice advice;
+    int asking, steered, advises; /* `advises`: this miner has (1), or has passed over a question (-1) */
     pthread_mutex_t lock;
     pthread_t thread;
     pid_t process;
@@ -300,7 +321,7 @@ static inline void sm_drop_oldest(streamminer *p) {
 }
 
 static inline void sm_hear(streamminer *p, const char *message, int size) {
-    if (size < 8 || size > 64) return;
+    if (size < 8) return;
     int mark = message[0], names_miner = size == 1 + SM_TOPIC_BYTES && !memcmp(message + 1, "miner:", 6);
     int ours = names_miner && p->attached && !memcmp(message + 1, p->miner, SM_TOPIC_BYTES);
     if ((mark == 0 || mark == 1) && size == 8 && !memcmp(message + 1, "viewers", 7)) {
@@ -310,6 +331,7 @@ static inline void sm_hear(streamminer *p, const char *message, int size) {
         sm_start(p, &p->busy, "busy", 0);
         sm_send(p, message + 1, SM_TOPIC_BYTES, &p->busy);
     } else if (mark == 1 && names_miner) {
+        if (memcmp(p->miner, message + 1, SM_TOPIC_BYTES)) p->advises = 0;
         memcpy(p->miner, message + 1, SM_TOPIC_BYTES);
         p->attached = 1, p->greeted = 0, p->waited_seconds = 0;
         sm_greet_miner(p);
@@ -318,12 +340,17 @@ static inline void sm_hear(streamminer *p, const char *message, int size) {
         sm_send(p, p->miner, SM_TOPIC_BYTES, &p->end);
     } else if (mark == 0 && ours) {
         p->attached = 0, p->waited_seconds = 0;
-    } else if ((mark == 'H' || mark == 'D') && p->attached && size == 9 + SM_TOPIC_BYTES + SM_RUN_BYTES &&
+    } else if ((mark == 'H' || mark == 'D' || mark == 'A') && p->attached &&
+               size == SM_REPLY_BYTES + (mark == 'A' ? SM_ADVICE_BYTES : 0) &&
                !memcmp(message + 9, p->miner, SM_TOPIC_BYTES) &&
                !memcmp(message + 9 + SM_TOPIC_BYTES, p->run, SM_RUN_BYTES)) {
         uint64_t position;
         memcpy(&position, message + 1, 8);
-        while (p->kept && p->ring_ends[p->oldest] <= position) sm_drop_oldest(p);
+        if (p->asking && position == p->position) {
+            if (mark == 'A') memcpy(&p->advice, message + SM_REPLY_BYTES, SM_ADVICE_BYTES), p->asking = 0;
+            p->advises = mark == 'A' || p->advises > 0 ? 1 : -1;
+        }
+        while (mark != 'A' && p->kept && p->ring_ends[p->oldest] <= position) sm_drop_oldest(p);
         p->done |= mark == 'D' && p->ended && !p->kept;
     }
 }
@@ -351,7 +378,7 @@ static inline void sm_authenticate(streamminer *p) {
 
 static inline void sm_serve(streamminer *p, long milliseconds) {
     zmq_pollitem_t items[2] = {{p->socket, 0, ZMQ_POLLIN, 0}, {p->authenticator, 0, ZMQ_POLLIN, 0}};
-    char message[64];
+    char message[128];
     /* Bounded, since a chatty peer must not hold up the simulator. */
     for (int i = 0; i < 256 && zmq_poll(items, p->authenticator ? 2 : 1, i ? 0 : milliseconds) > 0; i++) {
         if (items[0].revents) sm_hear(p, message, zmq_recv(p->socket, message, sizeof message, ZMQ_DONTWAIT));
@@ -601,7 +628,7 @@ static inline streamminer *streamminer_open(const streamminer_options *options) 
     pthread_mutex_init(&p->lock, NULL);
     p->process = getpid(), p->last_cycle = INT64_MIN, p->wait = !options->never_wait, p->changed = 1;
     p->latency_seconds = options->latency_seconds > 0 ? options->latency_seconds : 0.2;
-    p->opened_at = p->sent_at = sm_now();
+    p->opened_at = p->sent_at = sm_now(), p->steered = sm_setting(NULL, "STREAMMINER_STEERED") != NULL;
     const char *titles[] = {"name", options->name, "machine", options->machine};
     for (int i = 0; i < 4; i += 2)
         if (titles[i + 1] && *titles[i + 1])
@@ -715,7 +742,50 @@ static inline void streamminer_emit_numbered(streamminer *p, int64_t cycle, int 
     streamminer_emit_core(p, cycle, type, pc, value, core);
 }
 
+/* Skips and questions travel as events, so that a recording holds all that the advice depends on. */
+static inline void sm_mark(streamminer *p, int type, uint64_t pc, uint64_t value) {
+    streamminer_emit(p, p->last_cycle == INT64_MIN ? 0 : p->last_cycle, type, pc, value);
+}
+
+static __attribute__((noinline, unused)) void sm_send_skips(streamminer *p) {
+    int type = p->used_skip_count ? streamminer_type(p, "streamminer.skip") : 0;
+    while (p->used_skip_count) {
+        uint16_t slot = p->used_skips[--p->used_skip_count];
+        sm_mark(p, type, p->skips[slot].pc, p->skips[slot].count), p->skips[slot].count = 0;
+    }
+}
+
+static inline void streamminer_skip(streamminer *p, uint64_t pc) {
+    uint16_t slot = (uint16_t)((pc >> 4 ^ pc >> 16) % SM_SKIPS);
+    if (!p) return;
+    while (p->skips[slot].count && p->skips[slot].pc != pc >> 4 << 4) slot = (uint16_t)((slot + 67) % SM_SKIPS);
+    if (p->skips[slot].count++) return;
+    p->skips[slot].pc = pc >> 4 << 4, p->used_skips[p->used_skip_count++] = slot;
+    if (p->used_skip_count == SM_SKIPS / 2) sm_send_skips(p);
+}
+
+/* A miner that was there first needs a moment to connect. An answer that is missed comes again. */
+static inline int sm_awaits_advice(streamminer *p) {
+    if (!p->wait || p->ended || p->failed) return 0;
+    return p->attached ? p->advises >= 0 : p->steered || sm_now() - p->opened_at < 1;
+}
+
+static inline streamminer_advice streamminer_advise(streamminer *p) {
+    streamminer_advice advice = {10000, 0, 0, -1, -1, 1};
+    if (p) sm_send_skips(p);
+    if (p) sm_mark(p, streamminer_type(p, "streamminer.ask"), 0, 0);
+    if (!sm_enter(p)) return advice;
+    sm_serve(p, 0), p->waited_seconds = 0;
+    if (sm_awaits_advice(p)) sm_flush(p, 0);
+    for (p->asking = 1; p->asking && sm_awaits_advice(p);) sm_wait(p);
+    if (!p->asking) advice = p->advice, p->steered = 1;
+    p->asking = 0;
+    pthread_mutex_unlock(&p->lock);
+    return advice;
+}
+
 static inline int streamminer_close(streamminer *p) {
+    if (p) sm_send_skips(p);
     if (!sm_enter(p)) return -1;
     sm_end(p, NULL), sm_serve(p, 0);
     for (double ended_at = sm_now(); !p->done;) {

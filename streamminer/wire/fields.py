@@ -111,6 +111,8 @@ def source_fields(source: Source) -> dict[str, Any]:
         "functions": list(source.functions),
         "programs": list(source.programs),
         "machine_settings": {name: int(value) for name, value in source.machine_settings.items()},
+        "time_unit": float(source.time_unit),
+        "sequence_column": source.sequence_column,
     }
     return {key: value for key, value in fields.items() if value}
 
@@ -129,6 +131,10 @@ def update_source(source: Source, fields: dict[str, Any]) -> None:
     settings = field(fields, "machine_settings", dict, {})
     if any(type(name) is not str or type(value) is not int for name, value in settings.items()):
         raise MalformedError("a machine setting must be a name and a whole number")
+    if not 0 <= (time_unit := field(fields, "time_unit", float, 0.0)) < float("inf"):
+        raise MalformedError('"time_unit" is out of range')
+    source.time_unit = time_unit or source.time_unit
+    source.sequence_column = field(fields, "sequence_column", str, "") or source.sequence_column
     source.machine_settings = {**source.machine_settings, **settings}
     source.programs = [tuple(own) for own in programs] or source.programs
     source.name = field(fields, "name", str, "") or source.name

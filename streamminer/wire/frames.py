@@ -19,7 +19,7 @@ MAX_BATCH_EVENTS = 1 << 20
 
 MINER_TOPIC = b"miner:"
 VIEWER_TOPIC = b"viewers"
-HAVE, DONE = b"H", b"D"
+HAVE, DONE, ADVICE = b"H", b"D", b"A"
 
 
 def encode(kind: str, run_id: str, **fields: object) -> bytes:

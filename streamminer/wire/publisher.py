@@ -5,6 +5,7 @@ import secrets
 import struct
 import threading
 import time
+from array import array
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import TracebackType
@@ -15,6 +16,7 @@ import numpy as np
 from streamminer.errors import StreamMinerError
 from streamminer.events import COLUMNS, MAX_TYPES, Batch, Source, Status, Stream, reuse_large_blocks
 from streamminer.wire import frames
+from streamminer.wire.advice import ASK, SKIP, SKIP_BYTES, STEERED_VARIABLE, Advice
 from streamminer.wire.endpoints import load_keys, resolve_endpoint
 from streamminer.wire.fields import checked_names, source_fields, status_fields
 from streamminer.wire.sockets import PublisherSocket
@@ -25,6 +27,7 @@ _ROW = np.dtype([(name, COLUMNS[name].dtype) for name in _EMITTED])
 _pack_row = struct.Struct("<qHQQHQ").pack
 _FULL_BYTES = frames.BATCH_EVENTS * _ROW.itemsize
 _PARTING_SECONDS = 1.0
+_MOST_SKIPS = 1 << 20
 
 
 class Publisher:
@@ -86,6 +89,7 @@ class Publisher:
         self._opened_at = self._sent_at = time.monotonic()
         self._described: object = None
         self._table: tuple[str, ...] = ()
+        self._skipped, self._steered = array("Q"), bool(os.environ.get(STEERED_VARIABLE))
         self._process = os.getpid()
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._socket = PublisherSocket(self.endpoint, self.run_id, secret)
@@ -141,6 +145,46 @@ class Publisher:
             self._hold_rows()
             self._hold(columns)
 
+    def skip(self, pcs: int | np.ndarray) -> None:
+        """Count one instruction that retired in the fast mode, or an array of them, in place of all their events."""
+        if isinstance(pcs, np.ndarray):
+            self._skipped.frombytes(pcs.astype(np.uint64).tobytes())
+        else:
+            self._skipped.append(pcs)
+        if len(self._skipped) >= _MOST_SKIPS:
+            self._mark()
+
+    def advise(self) -> Advice:
+        """End an interval, and wait for the miner's advice on the next.
+
+        With no miner the answer is "detail", unless one has advised before or `STREAMMINER_STEERED` is set, as
+        `watch --sample` does: then it waits for one.
+        """
+        self._check_usable()
+        self._mark(ask=True)
+        with self._lock:
+            if self._awaits_advice():
+                self._send_held()
+            else:
+                self._socket.serve()
+            advice = self._socket.ask(self._position, self._awaits_advice) if not self._held else None
+        self._steered |= advice is not None
+        return advice or Advice()
+
+    def _awaits_advice(self) -> bool:
+        """A miner that was there first needs a moment to connect. An answer that is missed comes again."""
+        if self._socket.miner:
+            return self._wait and self._socket.advises is not False
+        return self._wait and (self._steered or time.monotonic() - self._opened_at < _PARTING_SECONDS)
+
+    def _mark(self, ask: bool = False) -> None:
+        places, counts = np.unique(np.frombuffer(self._skipped, np.uint64) // SKIP_BYTES, return_counts=True)
+        self._skipped = array("Q")
+        types, pcs, values = np.zeros((3, len(places) + ask), np.uint64)
+        types[len(places) :], pcs[: len(places)], values[: len(places)] = 1, places * SKIP_BYTES, counts
+        cycle = 0 if self._last_cycle == -(1 << 63) else self._last_cycle
+        self.publish(Batch(np.full(len(types), cycle), types, (SKIP, ASK), pcs, values))
+
     def close(self, status: Status | None = None, failure: str = "") -> None:
         """Send the end mark, and wait until the miner has everything.
 
@@ -163,6 +207,8 @@ class Publisher:
         if self._closing.is_set():
             return
         self._check_usable()
+        if patient and not failure:
+            self._mark()
         self._closing.set()
         self._last_cycle = float("inf")
         self._thread.join()

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from streamminer.errors import StreamMinerError
 from streamminer.wire import frames
+from streamminer.wire.advice import LAYOUT, Advice
 from streamminer.wire.endpoints import Keys, ipc_path, listen_privately, load_keys, resolve_endpoint, to_connect
 from streamminer.wire.fields import MalformedError
 
@@ -31,11 +33,15 @@ class PublisherSocket:
     Attributes:
         miner: the topic of the attached miner; empty when there is none.
         done: the miner has confirmed the end mark.
+        advises: whether this miner answers questions; None until it has met one.
     """
 
     def __init__(self, endpoint: str, run_id: str, keys: Keys | None) -> None:
         self.miner = b""
         self.done = False
+        self.advises: bool | None = None
+        self._question, self._last_miner = -1, b""
+        self._advice: Advice | None = None
         self._endpoint, self._run_id = endpoint, run_id
         self._greeting = self._end = b""
         self._greeted = self._viewers = False
@@ -118,6 +124,13 @@ class PublisherSocket:
             print(f"streamminer: the simulator is waiting for {reason}", file=sys.stderr, flush=True)
             self._said = reason
 
+    def ask(self, position: int, awaited: Callable[[], bool]) -> Advice | None:
+        """The answer to the question that was sent last before `position`, if it comes while it is `awaited`."""
+        self._question, self._advice, self._waited_seconds = position, None, 0.0
+        while self._advice is None and awaited():
+            self.wait()
+        return self._advice
+
     def close(self) -> None:
         if self._path:
             self._path.unlink(missing_ok=True)
@@ -133,18 +146,27 @@ class PublisherSocket:
             self._attach(topic)
         elif mark == b"\0" and self.miner and topic == self.miner:
             self.miner, self._waited_seconds = b"", 0.0
+        elif message[: -LAYOUT.size] == self._about_question(frames.ADVICE):
+            self._advice, self.advises = Advice(*LAYOUT.unpack(message[-LAYOUT.size :])), True
         elif mark in (frames.HAVE, frames.DONE) and self.miner:
+            if message == self._about_question(frames.HAVE):
+                self.advises = bool(self.advises)
             position = int.from_bytes(message[1:9], "little")
             if message == frames.acknowledgement(mark, position, self.miner, self._run_id):
                 while self._ring and self._ring[0][0] <= position:
                     self._ring.popleft()
                 self.done |= mark == frames.DONE and bool(self._end) and not self._ring
 
+    def _about_question(self, mark: bytes) -> bytes | None:
+        is_open = self._question >= 0 and self._advice is None
+        return frames.acknowledgement(mark, self._question, self.miner, self._run_id) if is_open else None
+
     def _attach(self, topic: bytes) -> None:
         if self.miner not in (b"", topic):
             self._socket.send_multipart([topic, frames.encode("busy", self._run_id)])
             return
-        self.miner, self._greeted, self._waited_seconds = topic, True, 0.0
+        self.advises = self.advises if topic == self._last_miner else None
+        self.miner, self._last_miner, self._greeted, self._waited_seconds = topic, topic, True, 0.0
         for frame in filter(None, (self._greeting, *(frame for _, frame in self._ring), self._end)):
             self._to_miner(frame)
 

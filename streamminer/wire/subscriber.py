@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Status, Stream, reuse_large_blocks
 from streamminer.wire import frames
+from streamminer.wire.advice import ASK, LAYOUT, Advice
 from streamminer.wire.fields import Coverage, MalformedError, checked_names, count, field, update_source, update_status
 from streamminer.wire.sockets import SubscriberSocket
 
@@ -78,6 +79,7 @@ class Subscriber:
         self._busy_since: float | None = None
         self._error: StreamMinerError | None = None
         self._unacknowledged = 0
+        self._answer: tuple[int, Advice] = -1, Advice()
         self._acknowledged_at = self._heard_at = time.monotonic()
         self._lock, self._closed = threading.Lock(), threading.Event()
         self.stream = Stream(self._until_closed(self._batches()), self._source, self._status)
@@ -93,6 +95,13 @@ class Subscriber:
         self._closed.set()
         with self._lock:
             self._socket.close()
+
+    def advise(self, advice: Advice) -> None:
+        """Answer the question that ends the latest batch, before taking another."""
+        with self._lock:
+            self._answer = self._coverage.position, advice
+            if not self._closed.is_set():
+                self._send(frames.ADVICE)
 
     def _until_closed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         while True:
@@ -152,9 +161,13 @@ class Subscriber:
                 batch = Batch.empty(self._names)
                 self._check_silence()
             overdue = time.monotonic() - self._acknowledged_at >= _ACKNOWLEDGE_SECONDS
+            asks = len(batch) and batch.names[batch.types[-1]] == ASK
+            if asks:  # an acknowledgement ahead of the answer would say that none is coming
+                yield batch
             if overdue or self._unacknowledged >= frames.RING_BATCHES // 2:
                 self._acknowledge()
-            yield batch
+            if not asks:
+                yield batch
 
     def _down_seconds(self) -> float:
         try:
@@ -278,13 +291,16 @@ class Subscriber:
     def _acknowledge(self) -> None:
         if self._unacknowledged and self._journal:
             self._journal.commit()
+        if self._answer[0] == self._coverage.position:
+            self._send(frames.ADVICE)
         self._send(frames.HAVE)
         self._unacknowledged, self._acknowledged_at = 0, time.monotonic()
 
     def _send(self, mark: bytes) -> None:
         if self._greeted and not self._viewer:
             position = self._coverage.position
-            self._socket.send(frames.acknowledgement(mark, position, self._topic, self._source.run_id))
+            advice = LAYOUT.pack(*self._answer[1]) if mark == frames.ADVICE else b""
+            self._socket.send(frames.acknowledgement(mark, position, self._topic, self._source.run_id) + advice)
             if mark == frames.DONE:
                 self._socket.part()
 

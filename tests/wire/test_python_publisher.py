@@ -41,7 +41,9 @@ def test_batch_boundaries_and_mixing_with_emit_change_nothing(endpoint, seed):
 
 def test_source_status_and_extreme_values_travel(endpoint):
     run = Batch([-(1 << 63), (1 << 63) - 1], [0, 1], ("é", ""), values=[0, (1 << 64) - 1], instructions=[0.5, 1e12])
-    source = Source("n", "", "m", {"é": "modelled"}, True, True, [(1, 2, "f")])
+    source = Source("n", "", "m", {"é": "modelled"}, True, True, [(1, 2, "f")], [("p", 3)], True, True, {"a.b": 1})
+    source.time_unit, source.sequence_column = 1e-3, "case"
+    assert [name for name, value in vars(source).items() if not value] == ["run_id"]
     status = Status(lost_events=3, complete=False, notes=["cut off"])
     batches, stream = received(endpoint, lambda: publish(Stream([run], source, status), endpoint))
     assert_same(batches, run)
