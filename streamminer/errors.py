@@ -21,5 +21,9 @@ class UsageError(StreamMinerError, ValueError):
     """Options that are impossible whatever the input. The command exits with status 2."""
 
 
+class GateError(StreamMinerError):
+    """A condition of `fail_if` held, or could not be tested. The command exits with status 3."""
+
+
 def system_failure(error: OSError) -> str:
     return f"{error.filename}: {error.strerror}" if error.filename else str(error)

@@ -39,5 +39,6 @@ def simulate(
     run_id = program.run_id(load_machine(machine))
     source = Source(Path(workload).name, run_id, Path(machine).stem, functions=program.functions)
     source.programs = [(str(workload_path(workload).resolve()), 0)]
-    stream = Stream(TimingModel(machine).run(Interpreter(program, console).run()), source)
+    (model := TimingModel(machine)).describe(source)
+    stream = Stream(model.run(Interpreter(program, console).run()), source)
     return paced(stream, rate, instructions=True) if rate else stream

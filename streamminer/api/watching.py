@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from simulator_adapters.adapter import ReadOptions
 from streamminer.api.mining import Mining
 from streamminer.api.traces import Trace, is_file
+from streamminer.comparison.gate import Gated
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.option_kinds import OUTPUT, SWITCH, choice, keywords_of, option
 from streamminer.options import COMMON, CONNECTION, Connection
@@ -25,7 +26,7 @@ SECONDS_BETWEEN_UPDATES = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Watching(Connection, Mining):
+class Watching(Gated, Connection, Mining):
     """
     Attributes:
         on_update: is given a snapshot about twice a second, while there is news.
@@ -66,12 +67,15 @@ def watch(simulator: Trace | Sequence[str | Path] | None, options: Watching) -> 
     options = replace(options, progress=False, phase_model=known_phases(options))
     query = options.query()
     options.miner(Source())  # bad options are refused before any simulator starts
-    with _live_stream(simulator, options) as stream:
+    with live_stream(simulator, options) as stream:
         reports = options.on_interval if isinstance(options.interval, int) else None
         miner = options.miner(stream.source, interval=options.interval or "auto", on_interval=reports)  # for trends
         interim = replace(query, or_frequent=False, details=query.details if options.dashboard else 0)
         reopen = (lambda: options.open(str(simulator))) if is_file(simulator) and not options.follow else None
-        with Session(stream, miner, interim, reopen, options.stopping) as session:
+        with (
+            Session(stream, miner, interim, reopen, options.stopping) as session,
+            options.gate.watching(session.latest, options.stopping),
+        ):
             if options.dashboard:
                 dashboard.show(session)
             else:
@@ -84,6 +88,7 @@ def watch(simulator: Trace | Sequence[str | Path] | None, options: Watching) -> 
         if failure:
             failure.result = snapshot
             raise failure
+    options.gate.check_run(snapshot)
     return snapshot
 
 
@@ -99,7 +104,7 @@ def _attend(session: Session, options: Watching) -> None:
 
 
 @contextmanager
-def _live_stream(simulator: Trace | Sequence[str | Path] | None, options: Watching) -> Iterator[Stream]:
+def live_stream(simulator: Trace | Sequence[str | Path] | None, options: Watching) -> Iterator[Stream]:
     from replay_tools.journal import Journal, recorded
     from simulator_adapters.programs import with_programs
     from streamminer.events import Stream
@@ -138,7 +143,8 @@ def _launched(command: Sequence[str | Path], options: Watching) -> Iterator[Stre
         simulator, journal = Simulator(list(map(str, command)), options.record, options.endpoint), None
 
         def leave() -> None:
-            simulator.leave("keep" if spared or (journal and journal.failed) else options.on_quit, options.show_output)
+            on_quit = "stop" if options.gate.stopped_by and options.on_quit == "auto" else options.on_quit
+            simulator.leave("keep" if spared or (journal and journal.failed) else on_quit, options.show_output)
 
         spared = simulator.running()  # a mistake in this command must not end a run that an earlier one kept
         stack.callback(leave)

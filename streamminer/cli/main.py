@@ -12,7 +12,7 @@ import click
 
 from streamminer.cli.flags import with_flags
 from streamminer.cli.terminal import on_signals
-from streamminer.errors import StreamMinerError, UsageError, system_failure
+from streamminer.errors import GateError, StreamMinerError, UsageError, system_failure
 from streamminer.safe_text import printable
 
 # Each command's module, and its summary.
@@ -26,7 +26,8 @@ COMMANDS = {
     "convert": ("finished", "Turn any trace into a recording or a table."),
     "phases": ("phases", "Train phase models, and forecast with them."),
     "blocks": ("finished", "Split a run into program blocks and mine each."),
-    "compare": ("finished", "Compare one program on two machines."),
+    "compare": ("finished", "Say why two runs of a program differ."),
+    "study": ("finished", "Set many programs against many machines."),
     "estimate": ("estimating", "Predict IPC on a second machine."),
     "report": ("finished", "Write one self-contained HTML page."),
     "export": ("finished", "Write a timeline that Perfetto opens."),
@@ -63,7 +64,7 @@ def program() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command. The result is 0 when done, 1 for bad input or failure, 2 for bad usage."""
+    """Run one command. The result is 0 when done, 1 for bad input or failure, 2 for bad usage, 3 for a gate."""
     log = logging.getLogger("streamminer")
     log.setLevel(logging.INFO)
     log.addHandler(notices := _Notices())
@@ -78,7 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except click.Abort:
         return _fail("interrupted", 1)
     except StreamMinerError as error:
-        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+        return _fail(str(error), 3 if isinstance(error, GateError) else 2 if isinstance(error, UsageError) else 1)
     except OSError as error:
         return _fail(system_failure(error), 1)
     except MemoryError:
