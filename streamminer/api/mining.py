@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamminer.api.traces import Reading, Trace, expanded, is_file, log, recorded_apart
+from streamminer.comparison.gate import Gated, subject_of
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.executors import open_executor
 from streamminer.option_kinds import OUTPUT, TYPES, keywords_of, option, whole
@@ -86,7 +87,7 @@ class Mining(Reading, Callbacks, Query, Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MineOptions(Scale, Mining):
+class MineOptions(Gated, Scale, Mining):
     """`time`, `type`, `pc` and `value` pick the columns of a data frame."""
 
     output: str | Path | None = option(
@@ -150,6 +151,7 @@ def mine(events: Trace | Any, options: MineOptions) -> Snapshot:
     if failure:
         failure.result = snapshot
         raise failure
+    options.gate.check_run(snapshot)
     return snapshot
 
 
@@ -158,17 +160,19 @@ def mine_each(traces: Iterable[Trace], options: MineOptions) -> Iterator[Snapsho
     """Mine several traces, or each in a folder, `jobs` at a time. Those that fail are named after the others."""
     if options.outputs:
         raise UsageError("an output file holds one run: for several, print JSON, which has a line for each")
-    alone = options.keywords(jobs=1, scheduler=None, progress=False, stop=None)
+    alone = options.keywords(jobs=1, scheduler=None, progress=False, stop=None, fail_if=())
     paths = [Path(str(own)).resolve() if options.scheduler else own for own in expanded(traces)]
-    failures = []
+    failures, subjects = [], []
     with open_executor(options.jobs, options.scheduler) as executor:
-        for job in [executor.submit(mine, path, **alone) for path in paths]:
+        for path, job in [(path, executor.submit(mine, path, **alone)) for path in paths]:
             try:
+                subjects.append(subject_of(job.result(), str(path) if is_file(path) else ""))
                 yield job.result()
             except (StreamMinerError, OSError) as error:
                 failures.append(str(error))
     if failures:
         raise StreamMinerError("\n".join(failures))
+    options.gate.check(None, subjects)
 
 
 def _as_trace(events: Any, options: MineOptions) -> Trace:
@@ -218,6 +222,7 @@ def _mined_in_shards(trace: Any, stream: Stream, miner: Miner, scale: MineOption
     """Finish `miner` in shards if it can be. Inside the block it can be asked; gives the stream still to be mined."""
     from replay_tools.recording import Recording, read_recording
     from streamminer.events import Batch, Stream
+    from streamminer.events.regions import MARKS
     from streamminer.pipeline.sharded import mine_shards, obstacle
 
     if name := obstacle(miner.settings):
@@ -235,8 +240,9 @@ def _mined_in_shards(trace: Any, stream: Stream, miner: Miner, scale: MineOption
             path = stack.enter_context(recorded_apart(stream))
         recording = Recording(path)
         names = next(iter(read_recording(path, ())), Batch.empty()).names
-        if recording.source.find_stalls and "commit" in names and "stall" not in names:
-            log.warning("mining on one core here, since this run's stalls are found as it is read")
+        finds_stalls = recording.source.find_stalls and "commit" in names and "stall" not in names
+        if finds_stalls or set(MARKS) & set(recording.names):
+            log.warning("mining on one core here, since this run's stalls or regions are found as it is read")
             yield scale.open_for_mining(path)
             return
         if path == Path(str(trace)).resolve():

@@ -209,7 +209,7 @@ class Counted:
             if query.details and count
             else None
         )
-        return PatternRow(named.name, named.pattern.text, count, count / max(self.windows, 1), detail)
+        return PatternRow(named.name, named.pattern.text, count, count / max(self.windows, 1), detail, tally.minepi)
 
     def _rules(self, rows: np.ndarray, opened: np.ndarray, query: Query) -> tuple[Rule, ...]:
         """The rules of `rows`, in the order of their episodes unless the query sorts by confidence."""

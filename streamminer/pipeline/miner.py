@@ -14,6 +14,7 @@ from streamminer.cycles.summary import Summary
 from streamminer.cycles.symbols import demangled
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, Source, Status, TypeTable
+from streamminer.events.regions import Regions
 from streamminer.events.selection import by_core, cores_of, no_such_core, on_core
 from streamminer.events.stalls import StallFinder
 from streamminer.events.vocabulary import STANDARD_TYPES, is_cause
@@ -50,18 +51,22 @@ class Miner:
         self.settings = options.part(Plan, phase_model=known_phases(options))
         self.source = options.source or Source()
         self.finished = False
-        self._phases: PhaseFollower | None = None
-        self._blocks: BlockTable | None = None
         self._on_interval, self._on_occurrences = options.on_interval, options.on_occurrences
         self._interval_query = replace(options.interval_query or Query(), span="interval")
-        self._sequences: dict[int | None, SequenceMiner] = {}
         self._table, self._waiting, self._waiting_events = TypeTable(), list[Batch](), 0
         self._names: tuple[str, ...] = ()
-        self._events = 0
         self._rows, self._last_cycle = 0, -(2**63)
         self._cores: set[int] = set()
-        self._stalls: StallFinder | None = None
+        self._regions = Regions()
         self._range = RangeCutter(self.settings.start, self.settings.end, self.source)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._sequences: dict[int | None, SequenceMiner] = {}
+        self._phases: PhaseFollower | None = None
+        self._blocks: BlockTable | None = None
+        self._stalls: StallFinder | None = None
+        self._events = 0
 
     def update(self, events: Any, types: Any = None, **columns: Any) -> None:
         """Take in the next events: a `Batch`, a data frame, arrays of times and types, or one of each.
@@ -145,7 +150,7 @@ class Miner:
             phases=phases,
             blocks=self._blocks.snapshot(top=query.top) if self._blocks else None,
             alerts=tuple(alert for sequence in sequences for alert in sequence.named.alerts),
-            notes=tuple(status.notes),
+            notes=(*status.notes, *self._regions.notes),
             query=query,
             series=source.series,
         )
@@ -252,6 +257,10 @@ class Miner:
         if batch.types.max() >= len(batch.names) or batch.names[: len(self._names)] != self._names:
             raise StreamMinerError("a batch's types must index its names, and later batches may only add names")
         self._rows, self._last_cycle, self._names = self._rows + len(batch), int(batch.times[-1]), batch.names
+        if (self.settings.start, self.settings.end) == (None, None):
+            was_warm_up, batch = self._regions.update(batch)
+            if was_warm_up:
+                self._start_afresh()
         wanted = self.settings.core
         if isinstance(wanted, int):
             self._cores.update(cores_of(batch))

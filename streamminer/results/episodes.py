@@ -90,13 +90,14 @@ class Rule:
 
 @dataclass(frozen=True)
 class PatternRow:
-    """The exact count of a pattern that the user named."""
+    """The exact count of a pattern that the user named, and of its minimal `occurrences`."""
 
     name: str
     pattern: str
     count: int
     frequency: float
     detail: Detail | None = None
+    occurrences: int | None = None
 
 
 @dataclass(frozen=True)
