@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from streamminer.cycles.charging import NEVER
+from streamminer.cycles.retiming.questions import Question
+from streamminer.cycles.retiming.retimer import Retimer, removable
 from streamminer.events.sampling import is_sampled
 
 MOST_EVENTS = 1 << 16
 """Of each type. Beyond that, it keeps those in an evenly spread sample of the run's stretches."""
-_ROOMY_TYPES, _FEW_EVENTS = 24, 1 << 11
+_ROOMY_TYPES, _FEWER_EVENTS = 24, 32
 NO_TYPE = -1
 
 COSTED = np.dtype(
@@ -27,6 +29,20 @@ COSTED = np.dtype(
 )
 """`commit` is the cycle in which its instruction retired, and `address` the one that it used, where they are known.
 `inner_time` and `inner_type` are those of the first-level miss behind an outer one."""
+
+
+Slots = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From the times and cores of events, the occurrence that holds each, or -1."""
+
+
+def slots_in(starts: np.ndarray, ends: np.ndarray) -> Slots:
+    """For occurrences across all cores."""
+
+    def slots_of(times: np.ndarray, cores: np.ndarray) -> np.ndarray:
+        slots = np.searchsorted(starts, times, side="right") - 1
+        return np.where(times <= ends[slots], slots, -1)
+
+    return slots_of
 
 
 def costed(events: np.ndarray, core: int) -> np.ndarray:
@@ -46,6 +62,7 @@ class CauseLog:
         names: the stream's type table.
         levels: a type keeps one stretch in `2 ** level`.
         costs, counts: exact totals, for each (type, inner type).
+        retimer: where the run can be re-timed. `questions` are those that the user has for it.
     """
 
     shift: int
@@ -53,6 +70,9 @@ class CauseLog:
     levels: Counter[int] = field(default_factory=Counter)
     costs: Counter[tuple[int, int]] = field(default_factory=Counter)
     counts: Counter[tuple[int, int]] = field(default_factory=Counter)
+    most_events: int = MOST_EVENTS
+    retimer: Retimer | None = None
+    questions: Sequence[Question] = ()
     _pieces: dict[int, list[np.ndarray]] = field(default_factory=dict)
     _sorted: dict[tuple[int, int], np.ndarray] = field(default_factory=dict)
 
@@ -65,7 +85,8 @@ class CauseLog:
             pieces = self._pieces.setdefault(kind, [])
             pieces.append(events[np.flatnonzero(own & is_sampled(events["time"] >> self.shift, self.levels[kind]))])
             while (
-                sum(map(len, pieces)) > (MOST_EVENTS if kind < _ROOMY_TYPES else _FEW_EVENTS) and self.levels[kind] < 63
+                sum(map(len, pieces)) > self.most_events // (1 if kind < _ROOMY_TYPES else _FEWER_EVENTS)
+                and self.levels[kind] < 63
             ):
                 self.levels[kind] += 1
                 pieces[:] = [self._thinned(np.concatenate(pieces), self.levels[kind])]
@@ -74,7 +95,8 @@ class CauseLog:
     def including(self, recent: Iterable[np.ndarray]) -> CauseLog:
         """A copy, which later updates leave alone, with these events too."""
         pieces = {kind: list(own) for kind, own in self._pieces.items()}
-        copy = CauseLog(self.shift, self.names, self.levels.copy(), self.costs.copy(), self.counts.copy(), pieces)
+        copy = replace(self, levels=self.levels.copy(), costs=self.costs.copy(), counts=self.counts.copy())
+        copy._pieces, copy._sorted = pieces, {}
         for events in recent:
             copy.update(events)
         return copy
@@ -95,7 +117,12 @@ class CauseLog:
         return max((self.levels[own] for own, inner in self.counts if own in kinds or inner in kinds), default=0)
 
     def at_stake(
-        self, members: Mapping[int, Sequence[int] | None], starts: np.ndarray, ends: np.ndarray, level: int
+        self,
+        members: Mapping[int, Sequence[int] | None],
+        starts: np.ndarray,
+        ends: np.ndarray,
+        level: int,
+        slots_of: Slots | None = None,
     ) -> tuple[float, np.ndarray]:
         """The cycles of the events that lie in some occurrences, each counted once; and those events.
 
@@ -112,15 +139,23 @@ class CauseLog:
             events, inside = events[events["inner_type"] == inner], np.zeros(1)
             for own, times in ((kind, events["time"]), (inner, events["inner_time"])):
                 if own in members:
-                    slots = np.searchsorted(starts, times, side="right") - 1
+                    slots = (slots_of or slots_in(starts, ends))(times, events["core"])
                     chosen = True if (pcs := members[own]) is None else np.isin(events["pc"], np.array(pcs, np.uint64))
-                    inside = np.maximum(inside, weights[slots] * ((slots >= 0) & (times <= ends[slots]) & chosen))
+                    inside = np.maximum(inside, weights[slots] * ((slots >= 0) & chosen))
             if sampled := int(events["cost"].sum()):
                 cycles += total * min(float(events["cost"] @ inside) / sampled, 1)
             elif len(events):
                 cycles += total * min(float(inside.mean()), 1)
             held.append(events[inside > 0] if len(events) else events)
         return cycles, np.concatenate(held)
+
+    def retimed(self, cycles: float, held: np.ndarray, level: int) -> float | None:
+        """What `at_stake` gave, by re-timing; None where it cannot. Events unknown to it keep their charge."""
+        is_known = np.array([bool(removable(name)) for name in self.names], bool)[held["type"]]
+        if not (is_known.any() and self.retimer and self.retimer.fits):
+            return None
+        rest = held["cost"][~is_known & (held["inner_type"] == NO_TYPE)].sum() / max(held["cost"].sum(), 1)
+        return self.retimer.at_stake(held, level) + cycles * rest
 
     def _thinned(self, events: np.ndarray, level: int) -> np.ndarray:
         return events[np.flatnonzero(is_sampled(events["time"] >> self.shift, level))] if level else events

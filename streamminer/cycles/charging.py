@@ -29,10 +29,11 @@ SITE = record_type(
 )
 CAUSE = record_type(
     [
-        *((name, "i8") for name in ("time", "commit", "inner_time", "cost", "born", "slot")),
+        *((name, "i8") for name in ("time", "commit", "inner_time", "outer_time", "cost", "born", "slot")),
+        ("instruction", "i8"),  # how many retired before its own; -1 until it is tied
         *((name, "u8") for name in ("pc", "value", "address", "sequence")),
         ("outer", "i8"),  # how far on in the list the miss at its next level is; 0 for none
-        *((name, "u2") for name in ("type", "inner_type", "column")),
+        *((name, "u2") for name in ("type", "inner_type", "outer_type", "column")),
         ("role", "u1"),
         ("waits", "u1"),  # for its instruction to commit
     ]
@@ -135,7 +136,7 @@ def _join_inner(events: np.ndarray, index: int) -> bool:
             is_same = event.pc == other.pc and event.inner_time == NEVER and not (event.value and other.value)
         if is_same:
             is_first = other.inner_time == NEVER
-            other.outer = index - earlier
+            other.outer, other.outer_time, other.outer_type = index - earlier, event.time, event.type
             event.inner_time = other.time if is_first else other.inner_time
             event.inner_type = other.type if is_first else other.inner_type
     return event.inner_time != NEVER
@@ -168,7 +169,11 @@ def _arrive(state: np.ndarray, events: np.ndarray, waiting: np.ndarray, latencie
                     and event.time - events[outer].time < 2 * latency
                     and outer > index - LIVE_EVENTS // 2
                 ):
-                    event.outer = outer - index
+                    event.outer, event.outer_time, event.outer_type = (
+                        outer - index,
+                        events[outer].time,
+                        events[outer].type,
+                    )
                 break
     if event.role == FLUSH:
         core.owner, core.shadow, core.flushed = index, _SHADOW, event.time
@@ -302,7 +307,7 @@ def _explain(
             tied_roles |= 1 << event.role
         if is_tied:
             _release(event, waiting)
-            event.commit, event.address = end, address
+            event.commit, event.address, event.instruction = end, address, core.commits
         if event.time > reached + 1:  # until then, the instruction was held up by what came before
             cycles = min(event.time, end) - 1 - reached
             if core.shadow > 0 and core.owner > core.events - LIVE_EVENTS:
@@ -466,8 +471,9 @@ def account(
                     core.commits,
                 )
                 event.pc, event.value, event.sequence = pc, values[row] if len(values) else zero, sequence
-                event.commit = event.inner_time = NEVER
-                event.cost = event.outer = event.inner_type = event.waits = event.address = 0
+                event.commit = event.inner_time = event.outer_time = NEVER
+                event.instruction = -1
+                event.cost = event.outer = event.inner_type = event.outer_type = event.waits = event.address = 0
                 event.slot = _find(sites, state, pc, column)
                 sites[event.slot].count += 1
                 _arrive(state, events, waiting, latencies)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamminer.cycles.causes import Slots, slots_in
 from streamminer.cycles.charging import NEVER
 from streamminer.cycles.symbols import Symbols
 from streamminer.events import Batch
@@ -16,15 +17,19 @@ _REACH_CYCLES = 256
 
 
 def costliest_examples(
-    starts: np.ndarray, ends: np.ndarray, events: np.ndarray, names: tuple[str, ...], sample: Sampled, symbols: Symbols
+    starts: np.ndarray,
+    ends: np.ndarray,
+    events: np.ndarray,
+    names: tuple[str, ...],
+    sample: Sampled,
+    symbols: Symbols,
+    slots_of: Slots | None = None,
 ) -> tuple[Example, ...]:
     """`events` are the cause events in these occurrences. Only those that the sample holds can be shown."""
     times = np.where(events["inner_time"] == NEVER, events["time"], events["inner_time"])
     # An outer miss counts if the occurrence holds it, or the miss that led to it.
-    slots = np.searchsorted(starts, times, side="right") - 1
-    slots = np.where(
-        (slots >= 0) & (times <= ends[slots]), slots, np.searchsorted(starts, events["time"], side="right") - 1
-    )
+    slots_of = slots_of or slots_in(starts, ends)
+    slots = np.where((slots := slots_of(times, events["core"])) >= 0, slots, slots_of(events["time"], events["core"]))
     costs = np.bincount(slots, events["cost"], len(starts)) * is_sampled(starts >> sample.shift, sample.level)
     examples = []
     for slot in np.argsort(-costs, kind="stable")[: min(EXAMPLES, np.count_nonzero(costs))].tolist():

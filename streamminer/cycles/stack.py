@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streamminer.cycles import charging
-from streamminer.cycles.causes import CauseLog, costed
+from streamminer.cycles.causes import MOST_EVENTS, CauseLog, costed
 from streamminer.cycles.charging import CAUSE, FIRST_CAUSE, LIVE_EVENTS, NEVER, SITE
-from streamminer.events import COLUMNS, Batch
+from streamminer.cycles.retiming.machines import machine_of
+from streamminer.cycles.retiming.questions import Question, changed
+from streamminer.cycles.retiming.retimer import Retimer
+from streamminer.cycles.retiming.sample import InstructionSample
+from streamminer.events import COLUMNS, Batch, Source
 from streamminer.events.selection import by_core
 from streamminer.events.vocabulary import Role, role
 from streamminer.results.cycles import NO_CAUSE
@@ -34,6 +40,7 @@ _OPTIONAL = ("pcs", "values", "sequence_numbers", "instructions")
 _KEPT_EVENTS = 2 * LIVE_EVENTS
 _LISTED_EVENTS = 16 * LIVE_EVENTS
 _MOST_HELD_EVENTS = 65_536
+_INSTRUCTIONS_PER_EVENT = 6
 _SHORTEST_STRETCH, _MOST_MARKS = 64, 8192
 
 
@@ -104,10 +111,12 @@ class CoreStack:
 
     Attributes:
         totals, counts: the cycles and the events of each of the `causes`.
+        follower: is given whole cycles, with the instructions before them and the cycle of the last.
     """
 
     def __init__(self, causes: Causes, first_cycle: int) -> None:
         self.causes, self.first_cycle = causes, first_cycle
+        self.follower: Callable[[Batch, int, int], None] | None = None
         self.totals, self.counts, self._latencies = np.zeros((3, 0), np.int64)
         self._state = np.zeros(1, charging.STATE)
         self._state[["cycle", "stretch", "asleep_until", "stalled", "flushed"]] = (
@@ -161,6 +170,8 @@ class CoreStack:
 
     def _charge(self, batch: Batch, settled: list[np.ndarray]) -> None:
         self._widen()
+        if self.follower:
+            self.follower(batch, int(self._state["commits"][0]), int(self._state["cycle"][0]))
         optional: list[Any] = [_NONE[name] if (own := getattr(batch, name)) is None else own for name in _OPTIONAL]
         given: Any
         given, row = (batch.times, batch.types, *optional, self.causes.roles, self.causes.columns), 0
@@ -204,10 +215,22 @@ class CycleStack:
     Args:
         shift: the stretches of the sample of cause events are `2 ** shift` cycles long.
         series: each event ends an interval, and the first one began at cycle 0.
+        source: if it gives operands and its machine, instructions are kept for re-timing.
+        questions: those that re-timing will be asked.
+        most_events: bounds the samples of cause events and of instructions.
     """
 
-    def __init__(self, shift: int = 12, series: bool = False) -> None:
-        self._causes, self._log, self._series = Causes(), CauseLog(shift), series
+    def __init__(
+        self,
+        shift: int = 12,
+        series: bool = False,
+        source: Source | None = None,
+        questions: Sequence[Question] = (),
+        most_events: int = MOST_EVENTS,
+    ) -> None:
+        self._causes, self._log, self._series = Causes(), CauseLog(shift, most_events=most_events), series
+        self._source, self._questions = source or Source(), questions
+        self._sample: InstructionSample | None = None
         self._cores: dict[int, CoreStack] = {}
         self._before: dict[int, tuple[int, Batch]] = {}
         self._names: tuple[str, ...] = ()
@@ -224,6 +247,8 @@ class CycleStack:
             if core in self._cores:
                 for events in self._cores[core].update(part, ends_cycle):
                     self._log.update(costed(events, core))
+                    if self._sample:
+                        self._sample.add_events(core, events)
 
     def finish(self) -> list[CoreCycles]:
         self.update(Batch.empty(), ends_cycle=True)
@@ -241,7 +266,11 @@ class CycleStack:
 
     def log(self) -> CauseLog:
         log = self._log.including(costed(own.recent_events(), core) for core, own in self._cores.items())
-        log.names = self._names
+        log.names, log.questions = self._names, self._questions
+        if self._sample:
+            known = (own for name, own in self.totals().items() if name in NO_CAUSE[:2] or role(name) != "own")
+            recent = {core: own.recent_events() for core, own in self._cores.items()}
+            log.retimer = Retimer(self._sample, recent, self._names, sum(known) - self.totals()["idle"])
         return log
 
     def _from_first_commit(self, core: int, batch: Batch) -> Batch:
@@ -254,6 +283,13 @@ class CycleStack:
             self._before[core] = first_cycle, before[np.arange(len(before))]
             return batch
         self._cores[core] = CoreStack(self._causes, 1 if self._series else first_cycle)
+        machine = machine_of(self._source.machine_settings)
+        if machine and self._source.operands and "commit" in batch.names and batch.instructions is None:
+            others, most = [changed(machine, own) for own in self._questions], self._log.most_events
+            self._sample = self._sample or InstructionSample(
+                machine, self._log.shift, _INSTRUCTIONS_PER_EVENT * most, others
+            )
+            self._cores[core].follower = partial(self._sample.update, core)
         return Batch.join([before, batch[first:]])
 
 

@@ -12,10 +12,11 @@ import numpy as np
 from streamminer.cycles.addresses import MissAddresses
 from streamminer.cycles.causes import CauseLog
 from streamminer.cycles.charging import EXECUTION, FIRST_CAUSE, IDLE, RETIRING, SITE
+from streamminer.cycles.retiming.gains import NO_OPERANDS, what_if
 from streamminer.cycles.stack import CoreCycles
 from streamminer.cycles.symbols import Symbols
 from streamminer.events.vocabulary import ASLEEP_CYCLES, role
-from streamminer.results.cycles import IDLE_ROW, Charged, Cycles, Place, Stack
+from streamminer.results.cycles import IDLE_ROW, Charged, Cycles, Place, Stack, WhatIf
 
 MOST_INSTRUCTIONS, INSTRUCTIONS_WHILE_RUNNING = 20_000, 1_000
 """How many of the costliest instructions are listed, and summed into lines."""
@@ -106,7 +107,7 @@ class Summary:
         counts = sum(
             (Counter(dict(zip(own.causes, own.counts.tolist(), strict=True))) for own in self._cores), Counter()
         )
-        return Cycles(
+        cycles = Cycles(
             self.stack.total,
             self.stack.causes,
             events=_ranked(counts),
@@ -117,6 +118,10 @@ class Summary:
             cores=self.core_stacks if len(self._cores) > 1 else {},
             history=self._history(),
         )
+        retimers, questions = [log.retimer for log in logs if log.retimer], logs[0].questions if logs else ()
+        if retimers:
+            return replace(cycles, what_if=what_if(retimers, cycles, symbols, questions))
+        return replace(cycles, what_if=WhatIf(None, declined=NO_OPERANDS)) if questions else cycles
 
     def _history(self) -> tuple[tuple[int, dict[str, float]], ...]:
         step = -(-(self._end - self._start) // HISTORY_POINTS)

@@ -25,7 +25,16 @@ STANDARD_TYPES: dict[str, Role] = {
 }
 """A run may well have none of one. Readers number the types in this order."""
 
-_OTHER_TYPES: dict[str, Role] = {"block": "count", "idle": "idle", "l3_miss": "outer miss"}
+_OTHER_TYPES: dict[str, Role] = {
+    "block": "count",
+    "idle": "idle",
+    "l3_miss": "outer miss",
+    "atomic_miss": "data miss",
+    # These say more of a miss that has an event of its own, or of the wait behind one.
+    **dict.fromkeys(("coherence_miss", "upgrade_miss", "merged_miss", "dram_row_miss"), "effect"),
+    **dict.fromkeys(("rob_full", "iq_full", "lq_full", "sq_full", "registers_full"), "effect"),
+    **dict.fromkeys(("prefetch", "prefetch_hit", "warmup_end", "region_begin", "region_end"), "effect"),
+}
 
 PROGRAM_ROLES: tuple[Role, ...] = ("commit", "access", "branch", "count")
 """Events that the program makes on any machine."""

@@ -63,6 +63,42 @@ class Charged:
 
 
 @dataclass(frozen=True)
+class Gain:
+    """The cycles that a change would save, most likely between `low` and `high`. A loss is negative.
+
+    Attributes:
+        modelled: it rests on the built-in caches or predictor, not only on the misses and mispredictions observed.
+        alone: what each of several changes would save by itself.
+        remark: why there is no answer.
+    """
+
+    question: str
+    cycles: int
+    low: int
+    high: int
+    speedup: float
+    modelled: bool = False
+    alone: tuple[int, ...] = ()
+    remark: str | None = None
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    """What re-timing says.
+
+    Attributes:
+        misfit: the share of the observed cycles by which the model is off when it changes nothing.
+        sampled_share: of the run, that was re-timed.
+        declined: why there are no answers.
+    """
+
+    misfit: float | None
+    sampled_share: float = 0.0
+    gains: tuple[Gain, ...] = ()
+    declined: str | None = None
+
+
+@dataclass(frozen=True)
 class Cycles(Stack):
     """The cycle stack of a run. Rows are costliest first.
 
@@ -80,9 +116,13 @@ class Cycles(Stack):
     instructions: tuple[Charged, ...] = ()
     cores: dict[int, Stack] = field(default_factory=dict)
     history: tuple[tuple[int, dict[str, float]], ...] = ()
+    what_if: WhatIf | None = None
 
     def table(self, name: str) -> Table:
-        """ "causes"; or "functions", "lines" or "instructions", with a column of cycles for each cause."""
+        """ "causes" or "gains"; or "functions", "lines" or "instructions", with a column of cycles for each cause."""
+        if name == "gains":
+            types = {"question": str, "cycles": int, "low": int, "high": int, "speedup": float, "modelled": bool}
+            return types, (tuple(getattr(row, key) for key in types) for row in (self.what_if or WhatIf(None)).gains)
         if name == "causes":
             parts = ((cause, own, own / self.total, self.events.get(cause)) for cause, own in self.causes.items())
             return {"cause": str, "cycles": int, "share": float, "events": int}, parts

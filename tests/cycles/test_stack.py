@@ -12,6 +12,7 @@ import pytest
 import streamminer
 from simulator_adapters.builtin import simulate
 from streamminer import Batch, Miner, StreamMinerError
+from streamminer.cycles.stack import CycleStack
 from streamminer.events import Source, Stream
 from streamminer.events.vocabulary import STANDARD_TYPES
 
@@ -145,7 +146,7 @@ def test_a_sampled_cost_is_close_to_the_exact_one(monkeypatch):
         return [(row.detail.cost.cycles_at_stake, row.detail.sampled_share) for row in result.results[0].patterns]
 
     exact = stake()
-    monkeypatch.setattr("streamminer.cycles.causes.MOST_EVENTS", 4000)
+    monkeypatch.setattr(CycleStack.__init__, "__defaults__", (12, False, None, (), 4000))
     sampled = stake()
     assert exact[0][1] == 1 > 4 * sampled[0][1]
     assert (sampled[0][0], sampled[1][0]) == (pytest.approx(exact[0][0], rel=0.1), exact[1][0])

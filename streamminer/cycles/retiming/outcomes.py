@@ -16,8 +16,9 @@ from streamminer.jit import allocation_free_kernel, inlined_kernel
 
 HIT, IN_L2, IN_MEMORY = range(3)
 """The level that served a fetch or an access."""
-LEVEL, MERGED = 3, 4
-"""The bits of an access's outcome. A merged miss was observed while another had already asked for its line."""
+LEVEL, MERGED, PREFETCHED = 3, 4, 8
+"""The bits of an access's outcome. A merged miss was observed while another had already asked for its line.
+A prefetched one no longer misses, and neither do those that were merged with it."""
 MISPREDICTED, REPLAYED, FORESEEN, INSTANT = 4, 8, 16, 32
 """The bits of an instruction's outcome, above the level of its fetch. A replayed load overtook a store to its bytes;
 a foreseen one never does. An instant instruction takes one cycle, whatever its kind."""

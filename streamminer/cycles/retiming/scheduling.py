@@ -19,6 +19,7 @@ from streamminer.cycles.retiming.outcomes import (
     MERGED,
     MISPREDICTED,
     NO_LINE,
+    PREFETCHED,
     REPLAYED,
     Outcomes,
 )
@@ -125,6 +126,8 @@ def _arrival(
     core = state[0]
     number = address >> core.line_shift
     line = lines[np.uint64((number ^ number >> 12) & _LINES - 1)]
+    if outcome & PREFETCHED:
+        line.number, line.arrival = number, 1
     coming = line.arrival if line.number == number else 0
     if not outcome & LEVEL or (outcome & MERGED and coming):
         return coming

@@ -54,6 +54,37 @@ def cycle_lines(cycles: Cycles, origins: Mapping[str, str], query: Query, width:
         for row, text in zip(lines, table[1:], strict=True):
             yield text
             yield from (" " * table[0].index("line") + "  " + remark for remark in wording.remarks(row))
+    yield from gain_lines(cycles)
+
+
+def gain_lines(cycles: Cycles) -> Iterator[str]:
+    """What a fix would save, and how far that can be trusted."""
+    if not (answers := cycles.what_if):
+        return
+    if answers.declined:
+        yield from ("", f"No answer to what a change would save: {answers.declined}")
+        return
+
+    def share(own: int) -> str:
+        return f"{round(100 * own / cycles.total)}%"
+
+    rows = [
+        [
+            *(
+                ["-"] * 3
+                if own.remark
+                else [share(own.cycles), f"{share(own.low)} to {share(own.high)}", f"{own.speedup:.2f}x"]
+            ),
+            printable(own.question)
+            + f"; alone {' and '.join(map(share, own.alone))}" * bool(own.alone)
+            + "; by the built-in caches and predictor" * own.modelled
+            + printable(f": {own.remark}") * bool(own.remark),
+        ]
+        for own in answers.gains
+    ]
+    basis = "the run" if answers.sampled_share == 1 else f"1/{round(1 / answers.sampled_share)} of the run"
+    title = f"What a change would save, by re-timing {basis} (the model is {answers.misfit:.0%} off its cycles)"
+    yield from section(title, ["saves", "likely", "speed-up", "what if"], rows, 3)
 
 
 def stack_line(stack: Stack, origins: Mapping[str, str]) -> str:
