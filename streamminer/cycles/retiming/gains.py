@@ -76,7 +76,8 @@ def doubt(retimer: Retimer, answer: Retimed, rows: np.ndarray | slice = slice(No
     relative = (
         _LEAST_DOUBT * bool(misfit) + _MISFIT_DOUBT * misfit + _MODELLED_DOUBT * bool(misfit) * answer.is_modelled
     )
-    spread = np.square(after - before * after.sum() / total).sum() ** 0.5 / total * (1 - 0.5**retimer.level) ** 0.5
+    steps = np.diff(after - before * after.sum() / total)  # an even sample errs only by what neighbours differ in
+    spread = (steps @ steps / 2 * (1 - 0.5**retimer.level)) ** 0.5 / total
     return float(relative * moved + 2 * spread)
 
 

@@ -79,9 +79,9 @@ class InstructionSample:
         if not len(batch) or batch.pcs is None or batch.values is None:
             return
         made: Any = [np.empty(len(batch), dtype) for dtype in (INSTRUCTION, ACCESS, RETIRED)]
-        given: Any = batch.times, batch.types, batch.pcs.view(np.int64), batch.values.view(np.int64), self._parts
+        given = batch.times, batch.types, batch.pcs.view(np.int64), batch.values.view(np.int64), self._parts
         edges = _edges(batch.times, self.shift, 0 if self.modelled else self.level)
-        count, accessed = _gather(*(*given, edges, batch.names.index("commit"), commits, cycle, *made))
+        count, accessed = _gather(*given, edges, batch.names.index("commit"), commits, cycle, *made)
         if not count:
             return
         executed = Executed(made[0][:count].copy(), made[1][:accessed].copy())
