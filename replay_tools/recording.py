@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from replay_tools.frames import MAGIC, Frame, FrameDecoder, FrameEncoder, FrameKind, scan
+from replay_tools.frames import Frame, FrameDecoder, FrameEncoder, FrameKind, scan
 from replay_tools.reader import RecordingReader
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Status, Stream
-from streamminer.files import atomic_output
+from streamminer.files import RECORDING, atomic_output
 from streamminer.wire.fields import MalformedError, source_fields, status_fields
 
 FRAME_EVENTS = 1 << 17
@@ -21,27 +21,24 @@ FRAME_EVENTS = 1 << 17
 def write_recording(stream: Stream, path: str | Path) -> int:
     """Write all of `stream` atomically, with its source and status. The result is the number of events.
 
-    A recording with a run id may have taken a week to make, so it is never replaced by another run.
+    A recording may have taken a week to make, so only the same run, or the same trace converted again, replaces it.
     """
-    if _run_id(Path(path)) not in ("", stream.source.run_id):
-        raise StreamMinerError(f"{path}: holds the recording of another run: remove it, or choose another name")
-    with atomic_output(path) as file:
-        writer = RecordingWriter(file.write, stream.source)
+    with atomic_output(path, RECORDING) as file:
+        old, new = _source(Path(path)), stream.source
+        if old and (old.run_id != new.run_id if old.run_id else old.name not in ("", new.name)):
+            raise StreamMinerError(f"{path}: holds the recording of another run: remove it, or choose another name")
+        writer = RecordingWriter(file.write, new)
         for batch in stream:
             writer.write(batch)
         writer.end(stream.status)
     return writer.position
 
 
-def _run_id(path: Path) -> str:
-    if not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        is_recording = file.read(len(MAGIC)) == MAGIC
-        file.seek(0)
-        with suppress(StreamMinerError):
-            return RecordingReader(file, str(path)).source.run_id if is_recording else ""
-    return ""
+def _source(path: Path) -> Source | None:
+    if path.is_file():
+        with path.open("rb") as file, suppress(StreamMinerError):
+            return RecordingReader(file, str(path)).source
+    return None
 
 
 def read_recording(path: str | Path | BinaryIO, columns: Collection[str] | None = None, name: str = "") -> Stream:

@@ -15,6 +15,7 @@ from numbers import Integral, Real
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from streamminer.errors import UsageError
+from streamminer.files import unwinding
 
 Value = TypeVar("Value")
 First = TypeVar("First")
@@ -118,7 +119,8 @@ def keywords_of(
                 raise UsageError(f"there is no option named {min(unknown)}: choose from {', '.join(defaults)}")
             if len(given) > 1:
                 raise UsageError(f"give options by name, as in count='minepi', not {given[1]!r}")
-            return function(*given, options(**values))  # type: ignore[call-arg]
+            with unwinding():
+                return function(*given, options(**values))  # type: ignore[call-arg]
 
         named = [own.replace(default=defaults[own.name]) for own in inspect.signature(options).parameters.values()]
         call.__signature__ = inspect.signature(function).replace(  # type: ignore[attr-defined]

@@ -85,6 +85,8 @@ static inline void streamminer_function(streamminer *p, uint64_t address, uint64
 static inline void streamminer_program(streamminer *p, const char *path, uint64_t offset);
 /* Give a width, size or latency of the simulated machine, named as in a machine file: "core.width". */
 static inline void streamminer_setting(streamminer *p, const char *name, int64_t value);
+/* Add a line that the user sees with the results. */
+static inline void streamminer_note(streamminer *p, const char *text);
 /* End an interval, and wait for the miner's advice on the next. With no miner the answer is "detail", unless one
  * has advised before or $STREAMMINER_STEERED is set, as `watch --sample` does: then it waits for one. */
 static inline streamminer_advice streamminer_advise(streamminer *p);
@@ -135,10 +137,10 @@ struct streamminer {
     void *context, *socket, *authenticator;
     int wait, closing, failed, ended, done, attached, viewers, greeted, changed, has_pcs, has_values, has_cores, said;
     double latency_seconds, opened_at, sent_at, waited_seconds;
-    uint32_t sent, type_count, function_count, program_count, setting_count, peer_count, oldest, kept;
+    uint32_t sent, type_count, function_count, program_count, setting_count, note_count, peer_count, oldest, kept;
     uint64_t position, ring_ends[SM_RING + 1];
     zmq_msg_t ring[SM_RING + 1];
-    sm_bytes busy, greeting, end, titles, names, functions, programs, settings;
+    sm_bytes busy, greeting, end, titles, names, functions, programs, settings, notes;
     int title_count;
     char *type_names[SM_TYPES];
     uint16_t type_slots[SM_SLOTS]; /* a hash table of type number + 1 */
@@ -302,7 +304,7 @@ static inline void sm_release(void *data, void *hint) { (void)hint, free(data); 
 
 static inline void sm_describe(streamminer *p) {
     if (!p->changed) return;
-    sm_start(p, &p->greeting, "greeting", 2);
+    sm_start(p, &p->greeting, "greeting", 2 + (p->note_count > 0));
     sm_items(&p->greeting, "names", 0, p->type_count, &p->names);
     sm_text(&p->greeting, "source");
     int lists = (p->function_count > 0) + (p->program_count > 0) + (p->setting_count > 0);
@@ -311,6 +313,7 @@ static inline void sm_describe(streamminer *p) {
     if (p->function_count) sm_items(&p->greeting, "functions", 0, p->function_count, &p->functions);
     if (p->program_count) sm_items(&p->greeting, "programs", 0, p->program_count, &p->programs);
     if (p->setting_count) sm_items(&p->greeting, "machine_settings", 1, p->setting_count, &p->settings);
+    if (p->note_count) sm_items(&p->greeting, "notes", 0, p->note_count, &p->notes);
     p->changed = p->greeted = 0;
     sm_to_viewers(p, &p->greeting);
 }
@@ -448,8 +451,9 @@ static inline void sm_flush(streamminer *p, int last) {
 static inline void sm_end(streamminer *p, const char *failure) {
     if (p->ended) return;
     sm_flush(p, 1), sm_describe(p);
-    sm_start(p, &p->end, "end", failure ? 2 : 1);
+    sm_start(p, &p->end, "end", 1 + (failure != NULL) + (p->note_count > 0));
     sm_text(&p->end, "position"), sm_unsigned(&p->end, p->position);
+    if (p->note_count) sm_items(&p->end, "notes", 0, p->note_count, &p->notes);
     if (failure) sm_text(&p->end, "failure"), sm_text(&p->end, failure);
     p->ended = 1;
     sm_to_viewers(p, &p->end);
@@ -603,8 +607,8 @@ static inline void sm_free(streamminer *p) {
     if (p->authenticator) zmq_close(p->authenticator);
     while (p->context && zmq_ctx_term(p->context) && errno == EINTR) {
     }
-    sm_bytes *buffers[] = {&p->busy,  &p->greeting,  &p->end,      &p->titles,
-                           &p->names, &p->functions, &p->programs, &p->settings};
+    sm_bytes *buffers[] = {&p->busy,      &p->greeting, &p->end,      &p->titles, &p->names,
+                           &p->functions, &p->programs, &p->settings, &p->notes};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) free(buffers[i]->data);
     while (p->kept) sm_drop_oldest(p);
     for (uint32_t i = 0; i < p->type_count; i++) free(p->type_names[i]);
@@ -694,6 +698,12 @@ static inline void streamminer_setting(streamminer *p, const char *name, int64_t
     if (!sm_enter(p)) return;
     sm_text(&p->settings, name), sm_signed(&p->settings, value);
     p->setting_count++, p->changed = 1;
+    pthread_mutex_unlock(&p->lock);
+}
+
+static inline void streamminer_note(streamminer *p, const char *text) {
+    if (!sm_enter(p)) return;
+    sm_text(&p->notes, text), p->note_count++, p->changed = 1;
     pthread_mutex_unlock(&p->lock);
 }
 

@@ -12,22 +12,13 @@ from typing import Literal
 import zmq
 
 from streamminer.errors import StreamMinerError, UsageError
+from streamminer.files import private_folder
 
 ENDPOINT_VARIABLE = "STREAMMINER_ENDPOINT"
 MAX_IPC_PATH_BYTES = 107
 KEYS_VARIABLE = "STREAMMINER_KEYS"
 _HEADING = b"streamminer keys 1\n"
 _KEY = rb"[0-9a-zA-Z.:+=^!/*?&<>()\[\]{}@%$#-]{40}"
-
-
-def private_folder() -> Path:
-    """This user's folder for sockets, made on first use."""
-    folder = Path(os.environ.get("TMPDIR") or "/tmp").absolute() / f"streamminer-{os.getuid()}"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    found = folder.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise StreamMinerError(f"{folder}: not a folder that only you can use: remove it, or set TMPDIR")
-    return folder
 
 
 def resolve_endpoint(endpoint: str | None, encrypted: bool) -> str:

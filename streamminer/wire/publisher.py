@@ -7,6 +7,7 @@ import threading
 import time
 from array import array
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -89,6 +90,7 @@ class Publisher:
         self._opened_at = self._sent_at = time.monotonic()
         self._described: object = None
         self._table: tuple[str, ...] = ()
+        self._notes: list[str] = []
         self._skipped, self._steered = array("Q"), bool(os.environ.get(STEERED_VARIABLE))
         self._process = os.getpid()
         self._lock, self._closing = threading.Lock(), threading.Event()
@@ -144,6 +146,10 @@ class Publisher:
         with self._lock:
             self._hold_rows()
             self._hold(columns)
+
+    def note(self, text: str) -> None:
+        """Add a line that the user sees with the results."""
+        self._notes.append(str(text))
 
     def skip(self, pcs: int | np.ndarray) -> None:
         """Count one instruction that retired in the fast mode, or an array of them, in place of all their events."""
@@ -218,7 +224,9 @@ class Publisher:
             self._hold_rows()
             self._send_held(last=True)
             self._describe()
-            fields = status_fields(status or Status()) | ({"failure": failure} if failure else {})
+            status = status or Status()
+            status = replace(status, notes=[*self._notes, *status.notes])
+            fields = status_fields(status) | ({"failure": failure} if failure else {})
             socket.end(frames.encode("end", self.run_id, position=self._position, **fields))
             socket.serve()
             ended_at = time.monotonic()
@@ -310,10 +318,11 @@ class Publisher:
         self._sent_at = time.monotonic()
 
     def _describe(self) -> None:
-        description = len(self._names), source_fields(self.source)
+        description = len(self._names), source_fields(self.source), status_fields(Status(notes=self._notes))
         if description != self._described:
             self._described, self._table = description, tuple(self._names)
-            self._socket.greet(frames.encode("greeting", self.run_id, names=self._table, source=description[1]))
+            fields = {"names": self._table, "source": description[1], **description[2]}
+            self._socket.greet(frames.encode("greeting", self.run_id, **fields))
 
 
 def publish(stream: Stream, endpoint: str | None = None, *, wait: bool = True, keys: str | Path | None = None) -> None:

@@ -229,6 +229,7 @@ class Subscriber:
             if names[: len(self._names)] != self._names:
                 raise MalformedError("its type table does not continue the one before")
             update_source(self._source, field(fields, "source", dict, {}))
+            update_status(self._status, {"notes": field(fields, "notes", list, [])})
             self._source.run_id, self._names, self._greeted = fields["run"], names, True
             self._unacknowledged += 1  # so that a journal names its run at once
         elif not self._greeted and not self._viewer:

@@ -51,9 +51,10 @@ def test_formulas_stay_text_on_standard_output(tmp_path):
 
 def test_bad_trace_leaves_the_old_output(tmp_path, capsys):
     (trace := tmp_path / "trace.txt").write_text("5 a\n4 b\n")
-    (output := tmp_path / "out.smr").write_text("old")
+    write_recording(Stream([]), output := tmp_path / "out.smr")
+    old = output.read_bytes()
     assert main(["convert", str(trace), "--output", str(output)]) == 1
-    assert (output.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)
+    assert (output.read_bytes(), len(list(tmp_path.iterdir()))) == (old, 2)
     assert "trace.txt:2" in capsys.readouterr().err
 
 

@@ -6,6 +6,7 @@ int main(int count, char **arguments) {
     streamminer_options options = streamminer_defaults();
     options.types = types;
     streamminer *miner = streamminer_open(&options);
+    streamminer_note(miner, "two loops");
     int64_t cycle = 0;
     for (uint64_t done = 0, end = (uint64_t)atol(arguments[count - 1]); done < end;) {
         streamminer_advice advice = streamminer_advise(miner);

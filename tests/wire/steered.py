@@ -7,6 +7,7 @@ from streamminer.wire.publisher import Publisher
 if __name__ == "__main__":
     cycle, done, end = 0, 0, int(sys.argv[1])
     with Publisher(types=["commit", "l1d_miss"]) as miner:
+        miner.note("two loops")
         while done < end:
             advice = miner.advise()
             chance, lengths = f"{advice.probability:.3f}", (advice.wait_instructions, advice.instructions)

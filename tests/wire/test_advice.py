@@ -45,6 +45,7 @@ def test_advice_arrives_and_skips_are_counted(steered, start, endpoint):
         for batch in filter(len, miner.stream):
             batches.append(batch)
             if batch.has_type(ASK)[-1]:
+                assert miner.stream.status.notes == ["two loops"]
                 miner.advise(Advice(80_000, 7, 0.25, 2, 3, detail=False))
     assert simulator.communicate()[0].splitlines() == ["0 2 3 0.250 7 80000"] * 3
     run = Batch.join(batches)

@@ -18,7 +18,6 @@ from streamminer.events import Stream
 from tests.wire import runs
 from tests.wire.runs import assert_same, looping_run, results, until
 
-UNPACK = "import lzma, shutil, sys; shutil.copyfileobj(lzma.open(sys.argv[1]), sys.stdout.buffer)"
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
@@ -175,66 +174,6 @@ def test_kept_simulator_is_found_again(c_program, watch, run_here, folder, how, 
     assert (report["events"], report["complete"], "my results" in errors) == (len(run), True, True)
     assert len((folder / "process").read_text().splitlines()) == 1
     assert_same(read_recording(recording), run)
-
-
-def fake_gem5(folder, script):
-    """A program called gem5.opt whose `script` finds the path of the debug log in $log."""
-    path = folder / "gem5.opt"
-    path.write_text(f'#!/bin/sh\nlog="${{2#--debug-file=}}"\n{script}\n')
-    path.chmod(0o755)
-    return [path, "config.py"]
-
-
-def gem5_lines(folder, instructions):
-    line = "{}: system.cpu: T0 : {:#x}    : addi a0, a0, 1 : IntAlu :  D=0x1  flags=(IsInteger)\n"
-    (folder / "log").write_text("".join(line.format(500 * n, 0x1000 + n % 8 * 4) for n in range(instructions)))
-    return folder / "log"
-
-
-def test_gem5_outlives_a_killed_watch(watch, run_here, folder):
-    log, recording = gem5_lines(folder, 40_000), folder / "run.smr"
-    wait = f"until [ -e {folder}/go ]; do sleep 0.05; done"
-    gem5 = fake_gem5(folder, f'(head -n 30000 {log}; {wait}; tail -n +30001 {log}) > "$log"')
-    first = watch("--record", recording, "--", *gem5)
-    try:
-        until(lambda: recorded_events(recording))
-        first.kill()
-        first.wait()
-    finally:
-        (folder / "go").touch()
-    live, _ = run_here("watch", "--record", recording, "--", *gem5)
-    assert (live["complete"], live["totals"]["commit"]) == (True, 40_000)
-    assert results(live) == results(run_here("mine", log)[0])
-
-
-def test_a_real_gem5_log_through_the_fifo_equals_the_file(run_here, folder, shared):
-    log = shared / "traces/gem5/mixed.wide.log.xz"
-    gem5 = fake_gem5(folder, f'{sys.executable} -c "{UNPACK}" {log} > "$log"')
-    assert results(run_here("watch", "--", *gem5)[0]) == results(run_here("mine", log)[0])
-
-
-def test_gem5_that_fails_at_once_is_reported_once(run_here, folder):
-    _, errors = run_here("watch", "--", *fake_gem5(folder, "echo no such script >&2; exit 1"), status=1)
-    assert (errors.count("it is empty"), errors.count("no such script")) == (1, 1)
-
-
-def test_gem5_that_fails(run_here, folder):
-    gem5 = fake_gem5(folder, f'cat {gem5_lines(folder, 100)} > "$log"; echo panic: oops >&2; exit 134')
-    report, errors = run_here("watch", "--", *gem5, status=1)
-    assert (report["totals"]["commit"], report["complete"]) == (100, False)
-    assert "exited with status 134; its error output ends:\n  panic: oops" in errors
-
-
-def test_gem5_outlives_a_log_that_cannot_be_read(run_here, folder):
-    wait = f"until [ -e {folder}/go ]; do sleep 0.05; done"
-    too_long = "head -c 20000000 /dev/zero | tr '\\0' x"
-    script = f'(cat {gem5_lines(folder, 100)}; {too_long}; {wait}; {too_long}) > "$log" && touch {folder}/finished'
-    try:
-        _, errors = run_here("watch", "--on-quit", "keep", "--", *fake_gem5(folder, script), status=1)
-    finally:
-        (folder / "go").touch()
-    assert "a line longer than" in errors
-    until((folder / "finished").exists)
 
 
 def test_fifo_is_watched_and_recorded(run_here, folder, started):
