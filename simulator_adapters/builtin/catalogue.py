@@ -1,11 +1,12 @@
 """The workloads and machines that ship with the simulator, and the settings that describe a machine."""
 
+import configparser
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from streamminer.cycles.retiming.machines import Machine, check_caches, check_settings
+from streamminer.cycles.retiming.machines import Machine, check_caches, check_settings, machine_of
 from streamminer.errors import StreamMinerError
 from streamminer.option_kinds import Options, number, option, whole
 from streamminer.options import COMMON
@@ -74,13 +75,26 @@ def machine_path(machine: str | Path) -> Path:
     return Path(machine)
 
 
-def load_machine(machine: str | Path, rest: Machine | None = None) -> Machine:
-    """The settings of a shipped machine or a TOML file. Those it leaves out are `rest`, or the narrow machine's."""
-    path = machine_path(machine)
-    settings = (_read(machine_path("narrow")) if rest is None or machine in MACHINES else rest) | _read(path)
-    if rest is None:
-        check_caches(settings, path)
+def load_machine(machine: str | Path) -> Machine:
+    """Every setting. Those that a file leaves out are the narrow machine's."""
+    settings = read_settings("narrow") | read_settings(machine)
+    check_caches(settings, machine)
     return settings
+
+
+def read_settings(machine: str | Path) -> Machine:
+    """All those of a shipped machine or of gem5's config.ini, or those that a TOML file names."""
+    path = machine_path(machine)
+    if path.suffix.lower() != ".ini":
+        return (_read(machine_path("narrow")) if machine in MACHINES else {}) | _read(path)
+    from simulator_adapters.gem5.configuration import settings_of
+
+    try:
+        if settings := machine_of(settings_of(decoded(path.read_bytes()))):
+            return settings
+    except configparser.Error as error:
+        raise StreamMinerError(f"{path}: not gem5's config.ini: {str(error).splitlines()[0]}") from error
+    raise StreamMinerError(f"{path}: has no O3 or Minor core")
 
 
 def _read(path: Path) -> Machine:

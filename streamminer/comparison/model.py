@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +14,8 @@ import numpy as np
 from streamminer.comparison.alignment import Alignment
 from streamminer.comparison.regression import Regression, behaviours
 from streamminer.comparison.usage import CYCLES, INSTRUCTIONS, USAGE, cycles, even_edges, usage
+from streamminer.cycles.causes import MOST_EVENTS
+from streamminer.cycles.retiming.questions import difference
 from streamminer.cycles.stack import CoreCycles, CycleStack
 from streamminer.errors import StreamMinerError
 from streamminer.events import Source, Stream
@@ -42,14 +44,19 @@ class Lesson:
     sources: tuple[Source, Source]
     width: float
     rows: np.ndarray
+    retiming_error: float | None
 
 
 @dataclass(frozen=True)
 class TrainedProgram:
-    """One program of a model. Its `rows` are those of a `Lesson`, with intervals that behave alike summed."""
+    """One program of a model. Its `rows` are those of a `Lesson`, with intervals that behave alike summed.
+
+    `retiming_error` is the logarithm of its cycles on the second machine over those that re-timing gave.
+    """
 
     name: str
     rows: Annotated[tuple[Row, ...], msgspec.Meta(min_length=1)]
+    retiming_error: Annotated[float, msgspec.Meta(ge=-20, le=20)] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,7 @@ class SpeedModel:
     after_machine: str
     width: Annotated[float, msgspec.Meta(ge=1e-6, le=1e6)]
     programs: Annotated[tuple[TrainedProgram, ...], msgspec.Meta(min_length=1, max_length=MAX_PROGRAMS)]
+    after_settings: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def regression(self) -> Regression:
@@ -111,21 +119,34 @@ def learn(pairs: Iterable[tuple[Stream, Stream]], core: int | str | None = None)
     return model_of([read_lesson(before, after, core) for before, after in pairs])
 
 
+def retiming_stack(source: Source, other: Source) -> CycleStack:
+    """With a larger sample than mining keeps, so that each phase has its share."""
+    stack = CycleStack(series=source.series, source=source, most_events=4 * MOST_EVENTS)
+    stack.other = other
+    return stack
+
+
 def read_lesson(before: Stream, after: Stream, core: int | str | None = None) -> Lesson:
-    alignment, stacks = (
-        Alignment(before, after, core),
-        [CycleStack(series=own.source.series) for own in (before, after)],
-    )
+    alignment = Alignment(before, after, core)
+    stacks = CycleStack(series=before.source.series, source=before.source), CycleStack(series=after.source.series)
+    stacks[0].other = after.source
     for batches in alignment:
         for stack, batch in zip(stacks, batches, strict=True):
             stack.update(batch)
-    return lesson_of((before.source, after.source), [stack.finish()[0] for stack in stacks], alignment.instructions)
+    cores = [stack.finish()[0] for stack in stacks]
+    return lesson_of((before.source, after.source), cores, alignment.instructions, stacks[0])
 
 
-def lesson_of(sources: tuple[Source, Source], cores: Sequence[CoreCycles], instructions: float) -> Lesson:
-    edges = even_edges(cores[0], instructions, MAX_ROWS, SHORTEST_INTERVAL)
+def lesson_of(
+    sources: tuple[Source, Source], cores: Sequence[CoreCycles], instructions: float, stack: CycleStack | None = None
+) -> Lesson:
+    """`stack` is the first run's, with the second as its `other`."""
+    edges, error = even_edges(cores[0], instructions, MAX_ROWS, SHORTEST_INTERVAL), None
     rows = np.column_stack([usage(cores[0], edges), cycles(cores[1], edges)])
-    return Lesson(sources, cores[0].width, rows[_timed(rows)])
+    if stack and sources[1].machine_settings and (retimer := stack.log().retimer) and retimer.fits:
+        kept = 1 - retimer.ask(difference(retimer.machine, sources[1].machine_settings)).saved_share
+        error = round(float(np.log(max(rows[:, -1].sum(), 1) / max(kept * rows[:, CYCLES].sum(), 1))), 4)
+    return Lesson(sources, cores[0].width, rows[_timed(rows)], error)
 
 
 def model_of(lessons: Sequence[Lesson]) -> SpeedModel:
@@ -138,8 +159,13 @@ def model_of(lessons: Sequence[Lesson]) -> SpeedModel:
         _machine([lesson.sources[side] for lesson in lessons], role) for side, role in enumerate(("first", "second"))
     ]
     width, most = max(lesson.width for lesson in lessons), min(_ROWS_PER_PROGRAM, MAX_ROWS // len(lessons))
-    programs = tuple(TrainedProgram(lesson.sources[0].name, _condensed(lesson.rows, width, most)) for lesson in lessons)
-    return SpeedModel(machines[0], machines[1], width, programs)
+    programs = tuple(
+        TrainedProgram(own.sources[0].name, _condensed(own.rows, width, most), own.retiming_error) for own in lessons
+    )
+    settings = [lesson.sources[1].machine_settings for lesson in lessons]
+    return SpeedModel(
+        machines[0], machines[1], width, programs, settings[0] if settings.count(settings[0]) == len(settings) else {}
+    )
 
 
 def check_detail(source: Source, timed_intervals: int) -> None:

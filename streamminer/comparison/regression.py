@@ -5,7 +5,6 @@ is predicted to take as long as before, with a wide interval.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
@@ -32,19 +31,13 @@ def behaviours(usage: np.ndarray, width: float) -> np.ndarray:
     return np.sqrt(np.maximum(amounts, 0) / np.maximum(usage[:, CYCLES].sum(axis=1, keepdims=True), 1e-9))
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """Cycles on the second machine. The truth should lie within a factor of `margin` with probability `LEVEL`."""
-
-    cycles: float
-    margin: float
-    unfamiliar_share: float
-
-
 class Regression:
     """Fitted to each program's rows: usage on the first machine, then cycles on the second.
 
     Every program weighs the same. Intervals are scaled by how far off each program is when it is left out.
+
+    Attributes:
+        left_out_errors: the mean relative error of a program left out, and that of the others' mean speed-up.
     """
 
     def __init__(self, programs: Sequence[np.ndarray], width: float) -> None:
@@ -54,18 +47,27 @@ class Regression:
         self._points = behaviours(rows, width)
         self._precision = np.linalg.inv(np.exp(-_distances(self._points, self._points)) + np.diag(noise))
         self._weights = self._precision @ log_ratios
-        squared_errors, ends = [], np.cumsum([len(program) for program in programs])
+        errors, squared_errors, row_errors, ends = [], [], [], np.cumsum([len(program) for program in programs])
         for start, end in zip([0, *ends], ends, strict=False):
             own = slice(start, end)
             # What a fit without these rows would predict for them follows from their block of the inverse.
             covariance = np.linalg.inv(self._precision[own, own])
             error = np.log(shares[own] @ np.exp(-covariance @ self._weights[own]))
             variance = shares[own] @ (covariance - np.diag(noise[own])) @ shares[own]
+            errors.append(error)
+            row_variances = np.maximum(np.diag(covariance) - noise[own], 0) + _PROGRAM_VARIANCE
+            row_errors.append(np.abs(covariance @ self._weights[own]) / np.sqrt(row_variances))
             squared_errors.append(error**2 / (max(variance, 0) + _PROGRAM_VARIANCE))
         self._spread = stdtrit(len(programs), (1 + LEVEL) / 2) * np.sqrt(np.mean(squared_errors))
+        of_rows = np.quantile(np.concatenate(row_errors), LEVEL, weights=shares, method="inverted_cdf")
+        self._phase_spread = max(self._spread, float(of_rows))  # in a whole run, the errors of its phases cancel
+        ratios = np.log([program[:, -1].sum() / program[:, CYCLES].sum() for program in programs])
+        constants = (ratios.sum() - ratios) / max(len(ratios) - 1, 1) - ratios
+        self.left_out_errors = [float(np.abs(np.expm1(np.clip(own, -50, 50))).mean()) for own in (errors, constants)]
 
-    def predict(self, usage: np.ndarray) -> Prediction:
-        """For the intervals with these rows of usage, taken together."""
+    def predict(self, usage: np.ndarray, is_whole_run: bool) -> tuple[float, float, float]:
+        """The cycles of the intervals with these rows of usage; the factor within which the truth should lie with
+        probability `LEVEL`; and the share of them that is unfamiliar."""
         points, before = behaviours(usage, self._width), np.maximum(usage[:, CYCLES].sum(axis=1), 1e-9)
         distances = _distances(points, self._points)
         similarities = np.exp(-distances)
@@ -73,9 +75,14 @@ class Regression:
         shares = after / after.sum()
         explained = shares @ similarities
         variance = shares @ np.exp(-_distances(points, points)) @ shares - explained @ self._precision @ explained
-        margin = np.exp(min(self._spread * np.sqrt(max(variance, 0) + _PROGRAM_VARIANCE), 50))
+        margin = np.exp(
+            min(
+                (self._spread if is_whole_run else self._phase_spread) * np.sqrt(max(variance, 0) + _PROGRAM_VARIANCE),
+                50,
+            )
+        )
         unfamiliar = before[distances.min(axis=1) > UNFAMILIAR_DISTANCE].sum() / before.sum()
-        return Prediction(float(after.sum()), float(margin), float(unfamiliar))
+        return float(after.sum()), float(margin), float(unfamiliar)
 
 
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

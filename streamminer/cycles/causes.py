@@ -11,6 +11,7 @@ import numpy as np
 from streamminer.cycles.charging import NEVER
 from streamminer.cycles.retiming.questions import Question
 from streamminer.cycles.retiming.retimer import Retimer, removable
+from streamminer.events.operands import joined
 from streamminer.events.sampling import is_sampled
 
 MOST_EVENTS = 1 << 16
@@ -83,14 +84,14 @@ class CauseLog:
             self.costs[kind, (key & 0xFFFFFFFF) - 1] += int(events["cost"][own].sum())
             self.counts[kind, (key & 0xFFFFFFFF) - 1] += int(np.count_nonzero(own))
             pieces = self._pieces.setdefault(kind, [])
-            pieces.append(events[np.flatnonzero(own & is_sampled(events["time"] >> self.shift, self.levels[kind]))])
+            pieces.append(events.compress(own & is_sampled(events["time"] >> self.shift, self.levels[kind])))
             while (
                 sum(map(len, pieces)) > self.most_events // (1 if kind < _ROOMY_TYPES else _FEWER_EVENTS)
                 and self.levels[kind] < 63
             ):
                 self.levels[kind] += 1
-                pieces[:] = [self._thinned(np.concatenate(pieces), self.levels[kind])]
-            pieces[:] = pieces if len(pieces) < 256 else [np.concatenate(pieces)]
+                pieces[:] = [self._thinned(joined(pieces), self.levels[kind])]
+            pieces[:] = pieces if len(pieces) < 256 else [joined(pieces)]
 
     def including(self, recent: Iterable[np.ndarray]) -> CauseLog:
         """A copy, which later updates leave alone, with these events too."""
@@ -107,8 +108,8 @@ class CauseLog:
     def events(self, kind: int, level: int = 0) -> np.ndarray:
         """Those of one type in time order, in one stretch of `2 ** level` if that is fewer than it keeps."""
         if (kind, level) not in self._sorted:
-            events = self._thinned(np.concatenate([np.empty(0, COSTED), *self._pieces.get(kind, ())]), level)
-            self._sorted[kind, level] = events[np.lexsort((events["core"], events["time"]))]
+            events = self._thinned(joined([np.empty(0, COSTED), *self._pieces.get(kind, ())]), level)
+            self._sorted[kind, level] = events.take(np.lexsort((events["core"], events["time"])))
         return self._sorted[kind, level]
 
     def level(self, kinds: Iterable[int]) -> int:
@@ -136,7 +137,7 @@ class CauseLog:
             if not len(starts) or not (kind in members or inner in members):
                 continue
             events = self.events(kind, level)
-            events, inside = events[events["inner_type"] == inner], np.zeros(1)
+            events, inside = events.compress(events["inner_type"] == inner), np.zeros(1)
             for own, times in ((kind, events["time"]), (inner, events["inner_time"])):
                 if own in members:
                     slots = (slots_of or slots_in(starts, ends))(times, events["core"])
@@ -146,8 +147,8 @@ class CauseLog:
                 cycles += total * min(float(events["cost"] @ inside) / sampled, 1)
             elif len(events):
                 cycles += total * min(float(inside.mean()), 1)
-            held.append(events[inside > 0] if len(events) else events)
-        return cycles, np.concatenate(held)
+            held.append(events.compress(inside > 0) if len(events) else events)
+        return cycles, joined(held)
 
     def retimed(self, cycles: float, held: np.ndarray, level: int) -> float | None:
         """What `at_stake` gave, by re-timing; None where it cannot. Events unknown to it keep their charge."""
@@ -158,4 +159,4 @@ class CauseLog:
         return self.retimer.at_stake(held, level) + cycles * rest
 
     def _thinned(self, events: np.ndarray, level: int) -> np.ndarray:
-        return events[np.flatnonzero(is_sampled(events["time"] >> self.shift, level))] if level else events
+        return events.compress(is_sampled(events["time"] >> self.shift, level)) if level else events

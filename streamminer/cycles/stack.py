@@ -14,7 +14,7 @@ from streamminer.cycles import charging
 from streamminer.cycles.causes import MOST_EVENTS, CauseLog, costed
 from streamminer.cycles.charging import CAUSE, FIRST_CAUSE, LIVE_EVENTS, NEVER, SITE
 from streamminer.cycles.retiming.machines import machine_of
-from streamminer.cycles.retiming.questions import Question, changed
+from streamminer.cycles.retiming.questions import Question, changed, difference
 from streamminer.cycles.retiming.retimer import Retimer
 from streamminer.cycles.retiming.sample import InstructionSample
 from streamminer.events import COLUMNS, Batch, Source
@@ -218,6 +218,9 @@ class CycleStack:
         source: if it gives operands and its machine, instructions are kept for re-timing.
         questions: those that re-timing will be asked.
         most_events: bounds the samples of cause events and of instructions.
+
+    Attributes:
+        other: a run on a machine that re-timing will be asked about. It is looked at when the first commit comes.
     """
 
     def __init__(
@@ -231,6 +234,7 @@ class CycleStack:
         self._causes, self._log, self._series = Causes(), CauseLog(shift, most_events=most_events), series
         self._source, self._questions = source or Source(), questions
         self._sample: InstructionSample | None = None
+        self.other = Source()
         self._cores: dict[int, CoreStack] = {}
         self._before: dict[int, tuple[int, Batch]] = {}
         self._names: tuple[str, ...] = ()
@@ -285,10 +289,12 @@ class CycleStack:
         self._cores[core] = CoreStack(self._causes, 1 if self._series else first_cycle)
         machine = machine_of(self._source.machine_settings)
         if machine and self._source.operands and "commit" in batch.names and batch.instructions is None:
-            others, most = [changed(machine, own) for own in self._questions], self._log.most_events
+            questions = *self._questions, difference(machine, self.other.machine_settings)
+            others, most = [changed(machine, own) for own in questions], self._log.most_events
             self._sample = self._sample or InstructionSample(
                 machine, self._log.shift, _INSTRUCTIONS_PER_EVENT * most, others
             )
+            self._sample.latencies_vary = bool(self._source.machine_settings.get("latencies_vary"))
             self._cores[core].follower = partial(self._sample.update, core)
         return Batch.join([before, batch[first:]])
 

@@ -45,6 +45,11 @@ ACCESS = record_type([("address", "i8"), ("bytes", "u4"), ("is_store", "u1")])
 """An access of 0 bytes has an unknown address: it always hits, and conflicts with nothing."""
 
 
+def joined(records: Sequence[np.ndarray]) -> np.ndarray:
+    """numpy joins records field by field, and plain bytes many times as fast."""
+    return np.concatenate([own.view(np.uint8) for own in records]).view(records[0].dtype)
+
+
 class Executed(NamedTuple):
     """Consecutive instructions, and their loads and stores. Addresses are 64-bit patterns held as signed numbers."""
 
@@ -57,7 +62,7 @@ class Executed(NamedTuple):
 
     @staticmethod
     def join(pieces: Sequence[Executed]) -> Executed:
-        return Executed(*map(np.concatenate, zip(Executed.blank(0, 0), *pieces, strict=True)))
+        return Executed(*map(joined, zip(Executed.blank(0, 0), *pieces, strict=True)))
 
     def owners(self) -> np.ndarray:
         """The row of each access's instruction."""

@@ -28,7 +28,13 @@ class Estimated:
 
 @dataclass(frozen=True)
 class Estimate(Result):
-    """A new program's IPC on the second machine. Intervals aim to hold with probability `level`."""
+    """A new program's IPC on the second machine. Intervals aim to hold with probability `level`.
+
+    Attributes:
+        method: "re-timed", or "learned" from the programs of a speed model.
+        misfit: the share of the run's own cycles by which re-timing is off.
+        trusted: False for a learned model that has not shown that it works on new programs.
+    """
 
     name: str
     overall: Estimated
@@ -38,6 +44,9 @@ class Estimate(Result):
     trained_on: tuple[str, ...] = ()
     phases: tuple[Estimated, ...] = ()
     notes: tuple[str, ...] = ()
+    method: str = "learned"
+    misfit: float | None = None
+    trusted: bool = True
 
     TABLES = ("estimates",)
 

@@ -1,4 +1,4 @@
-"""Leaves one program out, and prints the errors in docs/comparing.md: `python -m tests.comparison.validation`."""
+"""Leaves one program out, and prints the errors in docs/whatif.md: `python -m tests.comparison.validation`."""
 
 from functools import partial
 from statistics import fmean, geometric_mean
@@ -16,8 +16,14 @@ def gem5_run(folder, program, machine):
     return open_trace(folder / "traces" / "gem5" / f"{program}.{machine}.log.xz")
 
 
+def without_operands(open_run, *run):
+    (stream := open_run(*run)).source.operands = False
+    return stream
+
+
 def left_out(programs, open_run, machines=("narrow", "wide")):
     """For each program: its estimate from the others, their mean speed-up, and its true IPC on the second machine."""
+    open_run = partial(without_operands, open_run)
     lessons = [read_lesson(*(open_run(program, machine) for machine in machines)) for program in programs]
     speedups = [lesson.rows[:, 1:5].sum() / lesson.rows[:, -1].sum() for lesson in lessons]
     for index, (program, own) in enumerate(zip(programs, lessons, strict=True)):

@@ -13,10 +13,12 @@ from streamminer.cli.terminal import print_lines, run, tell
 @click.argument("trace")
 @json_flag
 def estimate(trace: str, as_json: bool, options: estimating.EstimateOptions) -> None:
-    """Predict a program's IPC on the second machine of a model, from its trace on the first.
+    """Predict a program's IPC on a second machine, from its trace on the first.
 
     \b
-    Example:
+    Examples:
+      streamminer estimate queens.narrow.smr --target wide
+      streamminer estimate run.smr --target m5out.wide/config.ini
       streamminer estimate queens.narrow.smr --model wide.json
     """
     from streamminer.views.text.estimate import estimate_lines

@@ -25,7 +25,7 @@ def what_if(retimers: Sequence[Retimer], cycles: Cycles, symbols: Symbols, quest
     total = max(sum(own.cycles for own in retimers), 1)
     misfit, share = (sum(own.cycles * part(own) for own in retimers) / total for part in _FIGURES)
     if misfit > WORST_MISFIT or not all(own.misfit < 1 for own in retimers):
-        return WhatIf(misfit, share, declined=f"the model is {misfit:.0%} off this run's cycles, too far to be trusted")
+        return WhatIf(misfit, share, declined=misfit_words(misfit))
 
     def gain(question: Question, parts: bool = True) -> Gain:
         text, answers = " and ".join(map(str, question)), []
@@ -62,6 +62,10 @@ def what_if(retimers: Sequence[Retimer], cycles: Cycles, symbols: Symbols, quest
             found.append(gain((Without(cause, "at", line.line or f"{line.pc:#x}"),)))
     found = [own for own in dict.fromkeys([*found, *gains.values()]) if own.cycles >= LEAST_SHARE * total]
     return WhatIf(misfit, share, tuple(sorted(found, key=lambda own: -own.cycles)[:MOST_GAINS]))
+
+
+def misfit_words(misfit: float) -> str:
+    return f"re-timing is {misfit:.0%} off this run's own cycles, too far to be trusted"
 
 
 def doubt(retimer: Retimer, answer: Retimed, rows: np.ndarray | slice = slice(None)) -> float:

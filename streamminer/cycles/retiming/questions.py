@@ -5,7 +5,7 @@
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from streamminer.cycles.retiming.machines import RANGES, Machine, check_settings, machine_of
@@ -79,3 +79,8 @@ def changed(machine: Machine, question: Iterable[Without | Setting]) -> Machine:
                     settings[name] * change.value if isinstance(change.value, float) else change.value
                 )
     return machine_of(settings) or machine
+
+
+def difference(machine: Machine, settings: Mapping[str, int]) -> Question:
+    """The question whose answer is a machine with these settings."""
+    return tuple(Setting(name, int(own)) for name, own in sorted(settings.items()) if machine.get(name, own) != own)

@@ -26,6 +26,7 @@ from streamminer.cycles.retiming.questions import REMOVABLE, Question, Without, 
 from streamminer.cycles.retiming.sample import InstructionSample, Piece, models_of
 from streamminer.cycles.retiming.scheduling import Scheduler
 from streamminer.cycles.symbols import Symbols
+from streamminer.events.operands import joined
 from streamminer.events.sampling import is_sampled
 from streamminer.events.vocabulary import role
 
@@ -34,6 +35,7 @@ WORST_MISFIT = 0.3
 CHUNK = 1024
 """The model and the run are compared over each this many instructions."""
 _BY_ROLE = {"fetch miss": "l1i_miss", "data miss": "l1d_miss"}
+_FEWEST_MISSES = 20
 _GOLDEN = (5**0.5 - 1) / 2
 
 Removals = list[tuple[str, np.ndarray | None]]
@@ -70,6 +72,7 @@ class Retimer:
     ) -> None:
         self.machine, self.level, self.cycles, self._shift = sample.machine, sample.level, cycles, sample.shift
         self._parts, self._models, self._names = sample.parts(recent), list(sample.modelled), names
+        self._latencies_vary = sample.latencies_vary
         self._scheduled: dict[object, np.ndarray] = {}
 
     @cached_property
@@ -99,7 +102,7 @@ class Retimer:
     def fits(self) -> bool:
         return self.misfit <= WORST_MISFIT
 
-    def ask(self, question: Question, symbols: Symbols) -> Retimed:
+    def ask(self, question: Question, symbols: Symbols | None = None) -> Retimed:
         """Raises `LookupError` for a place at which no instruction of the sample lies."""
         machine = changed(self.machine, question)
         bits = [
@@ -118,14 +121,14 @@ class Retimer:
         """
         events, rows, cores = self._events
         removals: Removals = []
-        for kind in np.unique(held["type"]).tolist():
+        for kind in (kinds := np.flatnonzero(np.bincount(held["type"])).tolist()):
             if cause := removable(self._names[kind]):
                 is_outer = (events["outer_type"] == kind) & (events["outer_time"] != charging.NEVER)
                 own = np.flatnonzero(is_outer | (events["type"] == kind))
                 times = np.where(is_outer, events["outer_time"], events["time"])[own]
-                chosen = held[held["type"] == kind]
+                chosen = held.compress(held["type"] == kind)
                 if cause == "l2_miss":  # one that a held inner miss led to goes with that miss
-                    chosen = chosen[~np.isin(chosen["inner_type"], held["type"])]
+                    chosen = chosen.compress(~np.isin(chosen["inner_type"], kinds))
                 is_seen = is_sampled(times >> self._shift, level)
                 gone = np.isin(times << 16 | cores[own], chosen["time"] << 16 | chosen["core"])
                 sites = np.unique(events["pc"][own], return_inverse=True)[1]
@@ -137,16 +140,31 @@ class Retimer:
         return max(Retimed(self.reproduced, after, False).saved_share, 0) * self.cycles
 
     @cached_property
-    def _events(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _events(self) -> tuple[np.ndarray, ...]:
         """The cause events, the row of each one's instruction, and its core."""
         found, first = [], 0
         for core, (pieces, parts) in self._parts.items():
-            events, count = np.concatenate(parts), sum(len(piece.retired) for piece in pieces)
+            events, count = joined(parts), sum(len(piece.retired) for piece in pieces)
             rows = first + np.searchsorted(self.piece.retired["number"][first : first + count], events["instruction"])
             found.append((events, np.minimum(rows, first + count - 1), np.full(len(events), core)))
             first += count
-        events, rows, cores = map(np.concatenate, zip(*found, strict=True))
-        return events, rows, cores
+        return tuple(map(joined, zip(*found, strict=True)))
+
+    @cached_property
+    def _latency_factors(self) -> dict[str, float]:
+        """The usual time from a miss to its commit, where the core waited for just that, over the machine's own."""
+        (events, rows, _), factors, machine = self._events, {}, self.machine
+        waits, is_outer = events["commit"] - events["time"], events["outer_time"] != charging.NEVER
+        is_alone = (events["role"] == charging.DATA_MISS) & (2 * self.piece.retired["gap"][rows] > waits)
+        before = machine["l1d.cycles"]
+        for name, own in (("l2.cycles", waits[is_alone & ~is_outer]), ("memory.cycles", waits[is_alone & is_outer])):
+            factors[name] = max(np.mean(own) - before, 1) / max(machine[name], 1) if len(own) >= _FEWEST_MISSES else 1
+            before += factors[name] * machine[name]
+        return factors
+
+    def _measured(self, machine: Machine) -> Machine:
+        factors = self._latency_factors if self._latencies_vary else {}
+        return machine | {name: round(machine[name] * factor) for name, factor in factors.items()}
 
     @cached_property
     def _owners(self) -> np.ndarray:
@@ -155,7 +173,11 @@ class Retimer:
     @cached_property
     def _outcomes(self) -> Outcomes:
         """As observed."""
-        (events, rows, _), (instructions, accesses), machine = self._events, self.piece.executed, self.machine
+        (events, rows, _), (instructions, accesses), machine = (
+            self._events,
+            self.piece.executed,
+            self._measured(self.machine),
+        )
         outcomes, causes = Outcomes.blank(self.piece.executed), np.array([removable(own) or "" for own in self._names])
         levels = np.where(events["outer_time"] == charging.NEVER, IN_L2, IN_MEMORY).astype(np.uint8)
         own = (causes == "l1i_miss")[events["type"]]
@@ -163,7 +185,7 @@ class Retimer:
         for cause, bit in (("mispredict", MISPREDICTED), ("load_misspeculation", REPLAYED)):
             outcomes.instructions[rows[(causes == cause)[events["type"]]]] |= bit
         own = np.flatnonzero((causes == "l1d_miss")[events["type"]] & (instructions["accesses"][rows] > 0))
-        rows, levels, events = rows[own], levels[own], events[own]
+        rows, levels, events = rows[own], levels[own], events.take(own)
         places, counts = np.searchsorted(self._owners, rows), instructions["accesses"][rows]
         for later in range(1, int(counts.max(initial=0))):  # of several accesses, the one at its address
             own = np.flatnonzero(counts > later)
@@ -214,8 +236,8 @@ class Retimer:
         pcs = self.piece.executed.instructions["pc"].view(np.uint64)
         return np.unique(pcs), np.ascontiguousarray(pcs)
 
-    def _rows_at(self, change: Without, symbols: Symbols) -> np.ndarray | None:
-        if not change.place:
+    def _rows_at(self, change: Without, symbols: Symbols | None) -> np.ndarray | None:
+        if not change.place or symbols is None:
             return None
         (distinct, pcs), place = self._pcs, change.place
         names: list[Any]
@@ -236,7 +258,7 @@ class Retimer:
         if key not in self._scheduled:
             if len(self._scheduled) > 32:
                 self._scheduled = dict(list(self._scheduled.items())[:1])
-            commits = Scheduler(machine).update(self.piece.executed, outcomes)
+            commits = Scheduler(self._measured(machine)).update(self.piece.executed, outcomes)
             self._scheduled[key] = np.diff(commits, prepend=0).astype(np.int32)
         return self._scheduled[key]
 

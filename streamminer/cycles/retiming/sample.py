@@ -11,7 +11,7 @@ from streamminer.cycles.charging import CAUSE
 from streamminer.cycles.retiming.machines import CACHE_SETTINGS, PREDICTOR_SETTINGS, Machine
 from streamminer.cycles.retiming.outcomes import OutcomeModel, Outcomes
 from streamminer.events import Batch, operands
-from streamminer.events.operands import ACCESS, INSTRUCTION, Executed
+from streamminer.events.operands import ACCESS, INSTRUCTION, Executed, joined
 from streamminer.events.sampling import is_sampled
 from streamminer.events.vocabulary import ASLEEP_CYCLES
 from streamminer.jit import allocation_free_kernel, record_type
@@ -50,7 +50,7 @@ class Piece(NamedTuple):
     def join(pieces: list[Piece]) -> Piece:
         executed, retired, modelled = zip(*pieces, strict=True)
         outcomes = (Outcomes(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*modelled, strict=True))
-        return Piece(Executed.join(executed), np.concatenate(retired), tuple(outcomes))
+        return Piece(Executed.join(executed), joined(retired), tuple(outcomes))
 
 
 class InstructionSample:
@@ -65,6 +65,7 @@ class InstructionSample:
         self.machine, self.shift, self.level, self._most = machine, shift, 0, most
         machines = {models_of(own): own for own in (machine, *others)}
         self.modelled = machines if len(machines) > 1 else {}
+        self.latencies_vary = False
         self.pieces: dict[int, list[Piece]] = {}
         self.events: dict[int, list[np.ndarray]] = {}
         self._models: dict[int, list[OutcomeModel]] = {}
@@ -90,10 +91,8 @@ class InstructionSample:
         self._size += len(piece.retired)
         while self._size > self._most and self.level < 63:
             self.level += 1
-            self.pieces = {
-                own: [self._thinned(Piece.join(pieces))] if pieces else [] for own, pieces in self.pieces.items()
-            }
-            self.events = {own: [self.sampled(np.concatenate(events))] for own, events in self.events.items()}
+            self.pieces = {own: [*map(self._thinned, pieces)] for own, pieces in self.pieces.items()}
+            self.events = {own: [self.sampled(joined(events))] for own, events in self.events.items()}
             self._size = sum(len(own.retired) for pieces in self.pieces.values() for own in pieces)
         if len(self.pieces[core]) > 256:
             self.pieces[core] = [Piece.join(self.pieces[core])]

@@ -18,6 +18,12 @@ def estimate_lines(estimate: Estimate) -> Iterator[str]:
         f"{estimate.name}: IPC {wording.decimal(whole.before_ipc)} on {machines[0]}, "
         f"about {wording.decimal(whole.ipc)} on {machines[1]} ({estimate.level:.0%} interval {_interval(whole)})"
     )
+    if estimate.misfit is not None:
+        yield f"By re-timing, which is {estimate.misfit:.0%} off the run's own cycles."
+    else:
+        yield f"Learned from {wording.plural(len(estimate.trained_on), 'program')}." + " Do not rely on it." * (
+            not estimate.trusted
+        )
     rows = [
         [
             *(
@@ -26,7 +32,7 @@ def estimate_lines(estimate: Estimate) -> Iterator[str]:
                 wording.decimal(part.ipc),
                 _interval(part),
             ),
-            wording.percent(part.unfamiliar_share),
+            wording.percent(part.unfamiliar_share) if estimate.method == "learned" or part.unfamiliar_share else "",
             printable(f"{part.name} {part.where}"),
         ]
         for part in estimate.phases
