@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simulator_adapters.builtin import executed
-from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.timing import model_for
 from simulator_adapters.io.trace import Trace
 from simulator_adapters.scanning import Spans, count_before
-from streamminer.events import Batch
+from streamminer.events import Batch, operands
+from streamminer.events.operands import Executed
 
 KINDS = np.zeros(256, np.uint8)
-KINDS[list(b"1tT")], KINDS[list(b"0nN")] = executed.TAKEN, executed.NOT_TAKEN
+KINDS[list(b"1tT")], KINDS[list(b"0nN")] = operands.TAKEN, operands.NOT_TAKEN
 IS_SEPARATOR = np.isin(np.arange(256), list(b" \t,;"))
 COMPLETE_LINE = rb"#.*|\w+[ \t,;]+[01tTnN]"
 
@@ -24,7 +23,7 @@ def read(trace: Trace) -> Iterator[Batch]:
 
 
 def _instructions(trace: Trace) -> Iterator[Executed]:
-    last = np.empty(0, executed.INSTRUCTION)
+    last = np.empty(0, operands.INSTRUCTION)
     for block in trace.lines(COMPLETE_LINE):
         lines = Spans.content(block)[0]
         if not len(last):
@@ -43,7 +42,7 @@ def _instructions(trace: Trace) -> Iterator[Executed]:
             raise trace.error(cause, block.line_at(lines.starts[sound]))
     if not len(last) and trace.status.complete:
         raise trace.error("no branches: each line needs a hexadecimal PC, then 0, 1, t or n")
-    yield Executed(last, np.empty(0, executed.ACCESS))
+    yield Executed(last, np.empty(0, operands.ACCESS))
 
 
 def _without_headings(lines: Spans) -> Spans:

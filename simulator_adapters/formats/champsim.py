@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numba import int64
 
-from simulator_adapters.builtin import executed
-from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.timing import model_for
 from simulator_adapters.io.trace import Trace
 from simulator_adapters.scanning import count_before
-from streamminer.events import Batch
+from streamminer.events import Batch, operands
+from streamminer.events.operands import Executed
 from streamminer.jit import kernel
 
 WRITTEN_BY_RECORD_BYTES = {64: 2, 96: 4}
@@ -109,13 +108,13 @@ def _describe(
                 reads_other = True
         is_last = index + 1 == len(records)
         if not jumps or is_last:
-            kind = executed.PLAIN
+            kind = operands.PLAIN
         elif reads_stack and moves_stack:
-            kind = executed.RETURN if not reads_pc else executed.INDIRECT_CALL if reads_other else executed.CALL
+            kind = operands.RETURN if not reads_pc else operands.INDIRECT_CALL if reads_other else operands.CALL
         elif reads_flags or (reads_pc and reads_other):
-            kind = executed.TAKEN if records[index, 9] else executed.NOT_TAKEN
+            kind = operands.TAKEN if records[index, 9] else operands.NOT_TAKEN
         else:
-            kind = executed.INDIRECT_JUMP if reads_other or reads_stack else executed.JUMP
+            kind = operands.INDIRECT_JUMP if reads_other or reads_stack else operands.JUMP
         instruction = instructions[index]
         instruction.pc, instruction.target, instruction.kind = words[index, 0], words[index + 1 - is_last, 0], kind
         instruction.reads, instruction.address_reads, instruction.writes = reads, reads, writes

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simulator_adapters.builtin import executed
-from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.timing import model_for
 from simulator_adapters.io.trace import Lines, Trace
 from simulator_adapters.scanning import Spans
-from streamminer.events import Batch
+from streamminer.events import Batch, operands
+from streamminer.events.operands import Executed
 from streamminer.jit import allocation_free_kernel
 
 FETCH, LOAD, STORE, MODIFY = range(4)
@@ -104,22 +103,22 @@ def _describe(
         target, slot = rows[row, 1] if row < len(rows) else after, (pc ^ pc >> 18) & BRANCH_ENTRIES - 1
         is_known = branches[slot, 0] == pc
         if target == after:
-            kind = executed.NOT_TAKEN if is_known and row < len(rows) else executed.PLAIN
+            kind = operands.NOT_TAKEN if is_known and row < len(rows) else operands.PLAIN
         elif target == pc:  # a repeated string instruction
-            kind, branches[slot, 0], branches[slot, 1] = executed.TAKEN, pc, target
+            kind, branches[slot, 0], branches[slot, 1] = operands.TAKEN, pc, target
         else:
             is_indirect = loads or (is_known and branches[slot, 1] != target)
             branches[slot, 0], branches[slot, 1] = pc, INDIRECT if is_indirect else target
-            kind = executed.INDIRECT_JUMP if is_indirect else executed.TAKEN
+            kind = operands.INDIRECT_JUMP if is_indirect else operands.TAKEN
             if stores:
-                kind = executed.INDIRECT_CALL if is_indirect else executed.CALL
+                kind = operands.INDIRECT_CALL if is_indirect else operands.CALL
                 returns[CALL_ENTRIES] += 1
                 returns[returns[CALL_ENTRIES] & CALL_ENTRIES - 1] = after
             elif loads:
                 depth = returns[CALL_ENTRIES]
                 for level in range(depth, max(depth - SKIPPED_FRAMES, 0), -1):
                     if returns[level & CALL_ENTRIES - 1] == target:
-                        kind, returns[CALL_ENTRIES] = executed.RETURN, level - 1
+                        kind, returns[CALL_ENTRIES] = operands.RETURN, level - 1
                         break
         instruction = instructions[index]
         instruction.pc, instruction.target, instruction.kind = pc, target, kind

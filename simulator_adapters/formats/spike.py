@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from simulator_adapters.builtin import riscv
-from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.riscv import expand
 from simulator_adapters.builtin.timing import CoreModels
 from simulator_adapters.io.trace import Lines, Trace
 from simulator_adapters.scanning import Spans
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch
+from streamminer.events.operands import Executed
 
 # The columns of a row. Up to NEXT_PC they are those that `riscv.describe` takes.
 PC, BITS, ADDRESS, NEXT_PC, FORM, CORE = range(6)

@@ -11,11 +11,11 @@ import pytest
 
 from simulator_adapters import open_trace
 from simulator_adapters.builtin import riscv, simulate
-from simulator_adapters.builtin.executed import Executed
 from simulator_adapters.builtin.program import load_program
 from simulator_adapters.builtin.riscv import expand
 from simulator_adapters.io import chunks
 from streamminer.errors import StreamMinerError
+from streamminer.events.operands import Executed
 from tests.builtin.building import assemble, assert_same, count, listed, only, whole
 
 FLOW = "call", "return", "branch_forward", "branch_backward", "branch_not_taken"
