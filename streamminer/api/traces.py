@@ -61,9 +61,8 @@ class Reading(ReadOptions):
 
     def check_output(self, output: str | Path | None, traces: Iterable[Any], suffixes: Sequence[str] = ()) -> None:
         """The files that the options name are inputs too."""
-        check_output(
-            output, [str(own) for own in (*traces, *self.files()) if isinstance(own, str | PathLike)], suffixes
-        )
+        inputs = [str(own) for own in (*traces, *self.files()) if isinstance(own, str | PathLike)]
+        check_output(output, inputs, suffixes, of_events=isinstance(self, Converting))
 
 
 def is_file(trace: Any) -> bool:
