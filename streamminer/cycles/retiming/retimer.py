@@ -156,7 +156,7 @@ class Retimer:
         (events, rows, _), factors, machine = self._events, {}, self.machine
         waits, is_outer = events["commit"] - events["time"], events["outer_time"] != charging.NEVER
         is_alone = (events["role"] == charging.DATA_MISS) & (2 * self.piece.retired["gap"][rows] > waits)
-        before = machine["l1d.cycles"]
+        before = float(machine["l1d.cycles"])
         for name, own in (("l2.cycles", waits[is_alone & ~is_outer]), ("memory.cycles", waits[is_alone & is_outer])):
             factors[name] = max(np.mean(own) - before, 1) / max(machine[name], 1) if len(own) >= _FEWEST_MISSES else 1
             before += factors[name] * machine[name]

@@ -11,6 +11,7 @@ from streamminer.views import wording
 from streamminer.views.dashboard import timeline
 from streamminer.views.dashboard.lines import heading, share_bar, titled_table, visible, wrapped
 from streamminer.views.dashboard.view import View, panel
+from streamminer.views.text.cycles import gain_table
 
 _HINTS = ("Esc back", "↵ open", "Space pause")
 
@@ -62,6 +63,10 @@ def causes(view: View, width: int, height: int) -> list[Text]:
         for name, own in list(cycles.causes.items())[part]
     ]
     lines += titled_table(("Causes", "share", "cycles", "events", ""), rows, width, cursor - part.start)
+    title, gains = gain_table(cycles)
+    if gains:
+        lines += titled_table(("What if", "saves", "likely", "speed-up"), [(row[3], *row[:3]) for row in gains], width)
+        lines += wrapped(title, width, "dim")
     cores = [(f"core {core}", wording.causes(own, run.origins)) for core, own in cycles.cores.items()]
     return lines + (titled_table(("Cores", "causes"), cores, width) if cores else [])
 

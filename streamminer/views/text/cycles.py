@@ -58,33 +58,30 @@ def cycle_lines(cycles: Cycles, origins: Mapping[str, str], query: Query, width:
 
 
 def gain_lines(cycles: Cycles) -> Iterator[str]:
-    """What a fix would save, and how far that can be trusted."""
-    if not (answers := cycles.what_if):
-        return
-    if answers.declined:
-        yield from ("", f"No answer to what a change would save: {answers.declined}")
-        return
+    if cycles.what_if and cycles.what_if.declined:
+        yield from ("", f"No answer to what a change would save: {cycles.what_if.declined}")
+    title, rows = gain_table(cycles)
+    yield from section(title, ["saves", "likely", "speed-up", "what if"], rows, 3)
+
+
+def gain_table(cycles: Cycles) -> tuple[str, list[list[str]]]:
+    """A title that says how far the answers can be trusted, and for each its share, interval, speed-up and question."""
+    if not (answers := cycles.what_if) or not answers.gains:
+        return "", []
 
     def share(own: int) -> str:
         return f"{round(100 * own / cycles.total)}%"
 
-    rows = [
-        [
-            *(
-                ["-"] * 3
-                if own.remark
-                else [share(own.cycles), f"{share(own.low)} to {share(own.high)}", f"{own.speedup:.2f}x"]
-            ),
-            printable(own.question)
-            + f"; alone {' and '.join(map(share, own.alone))}" * bool(own.alone)
-            + "; by the built-in caches and predictor" * own.modelled
-            + printable(f": {own.remark}") * bool(own.remark),
-        ]
-        for own in answers.gains
-    ]
-    basis = "the run" if answers.sampled_share == 1 else f"1/{round(1 / answers.sampled_share)} of the run"
-    title = f"What a change would save, by re-timing {basis} (the model is {answers.misfit:.0%} off its cycles)"
-    yield from section(title, ["saves", "likely", "speed-up", "what if"], rows, 3)
+    rows = []
+    for own in answers.gains:
+        interval = f"{share(own.low)} to {share(own.high)}" if share(own.low) != share(own.high) else ""
+        words = own.question + f"; alone {' and '.join(map(share, own.alone))}" * bool(own.alone)
+        words += "; by the built-in caches and predictor" * own.modelled + f": {own.remark}" * bool(own.remark)
+        rows.append(
+            [*(["-"] * 3 if own.remark else [share(own.cycles), interval, f"{own.speedup:.2f}x"]), printable(words)]
+        )
+    basis = "the run" if answers.sampled_share == 1 else f"1/{round(1 / answers.sampled_share):,} of the run"
+    return f"What a change would save, by re-timing {basis}; the model is {answers.misfit:.0%} off", rows
 
 
 def stack_line(stack: Stack, origins: Mapping[str, str]) -> str:
