@@ -1,5 +1,6 @@
 """Reads two runs of one program side by side, aligned by retired instructions."""
 
+import filecmp
 from collections.abc import Iterator
 
 import numpy as np
@@ -112,10 +113,12 @@ class Alignment:
 
     Runs are one program if they commit the same PCs in the same order, on the same addresses, and end within
     `TOLERANCE` of each other. Without PCs they must agree that closely in their loads, stores, calls and returns.
-    A run that was stopped may end early.
+    A run that was stopped may end early. Runs of different binaries, or any with `builds`, need not agree: from
+    where they part, their batches only come side by side.
 
     Attributes:
         instructions: how many both runs have retired so far.
+        parted: they turned out not to retire the same instructions.
         notes: what the user must know of the result, once the runs have been read.
     """
 
@@ -125,11 +128,12 @@ class Alignment:
         after: Stream,
         core: int | str | None = None,
         max_instructions: int | None = None,
+        builds: bool = False,
     ) -> None:
         names = _names(before.source, after.source)
         self._sides = _Side(before, core, names[0]), _Side(after, core, names[1])
         self._core, self._limit = core, max_instructions or np.inf
-        self._matched_pcs = 0
+        self._matched_pcs, self._builds, self.parted = 0, builds, False
         self._shifts = np.zeros(_PAGE_BYTES, bool)
         self.instructions = 0.0
         self.notes: list[str] = []
@@ -143,19 +147,40 @@ class Alignment:
             reach = [self._reach(side) if limited else end for side in self._sides]
             (first, first_rows), (second, second_rows) = before.take(reach[0]), after.take(reach[1])
             one_by_one = first.instructions is None and second.instructions is None
-            if one_by_one and first.pcs is not None and second.pcs is not None:
-                self._match_pcs(first.pcs[first_rows], second.pcs[second_rows])
-                self._match_addresses(_accessed(first, first_rows), _accessed(second, second_rows))
+            if one_by_one and first.pcs is not None and second.pcs is not None and not self.parted:
+                try:
+                    self._match_pcs(first.pcs[first_rows], second.pcs[second_rows])
+                    self._match_addresses(_accessed(first, first_rows), _accessed(second, second_rows))
+                except StreamMinerError:
+                    self.parted = self._may_differ()
+                    if not self.parted:
+                        raise
             self.instructions = min(end, self._limit)
             yield first, second
             if limited:
                 break
         else:
+            to_the_end = self._may_differ()
             for index, side in enumerate(self._sides):
-                if len(side.waiting):
-                    rest = side.take(self._reach(side) if side.longest_step > 1 else self.instructions)[0]
+                while len(side.waiting):
+                    last = self._reach(side) if side.longest_step > 1 else self.instructions
+                    rest = side.take(np.inf if to_the_end else last)[0]
                     yield (Batch.empty(), rest) if index else (rest, Batch.empty())
+                    if not (to_the_end and side.refill()):
+                        break
+            self.parted |= to_the_end and before.read != after.read
         self._conclude()
+
+    def _may_differ(self) -> bool:
+        """Whether the runs are of two binaries: by their functions or, where both are still there, their files."""
+        sources = [side.stream.source for side in self._sides]
+        first, second = ({own[1:] for own in source.functions} for source in sources)
+        files = zip(*(source.programs for source in sources), strict=False)
+        return (
+            self._builds
+            or bool(first and second and first != second)
+            or not all(filecmp.cmp(one, other, shallow=False) for (one, _), (other, _) in files)
+        )
 
     def _reach(self, side: _Side) -> float:
         """Where the step ends that holds the last instruction to be compared."""
@@ -169,9 +194,9 @@ class Alignment:
             index = int(differing.argmax())
             same = int(self.instructions) + index
             way_out = f"; `max_instructions={same}` takes what comes before" if same >= 1000 else ""
-            raise self._refusal(
+            raise self.refusal(
                 f"instruction {same + 1:,} is at {first[index]:#x} in one and {second[index]:#x} in the other: "
-                f"use the same binary and input{way_out}"
+                f"use the same input, or give `builds` if they are two builds{way_out}"
             )
         self._matched_pcs += int(np.count_nonzero(known))
 
@@ -182,9 +207,10 @@ class Alignment:
         self._shifts[(first[moved] - second[moved]) % _PAGE_BYTES] = True
         if np.count_nonzero(self._shifts) > MAX_SHIFTS:
             index = int(moved[-1])
-            raise self._refusal(
+            raise self.refusal(
                 f"they run the same code on other data, as instruction {int(self.instructions) + index + 1:,} uses "
-                f"address {first[index]:#x} in one and {second[index]:#x} in the other: use the same input and seed"
+                f"address {first[index]:#x} in one and {second[index]:#x} in the other: "
+                "use the same input and seed, or give `builds` if they are two builds"
             )
 
     def _conclude(self) -> None:
@@ -192,6 +218,8 @@ class Alignment:
             if not side.goes_on(0):
                 raise no_instructions(side.name, side.stream, self._core)
             self.notes += side.stream.status.notes
+        if self.parted:
+            return
         if self._matched_pcs < self.instructions / 2:
             self._check_totals()
             self.notes.append("the runs have no PCs to match, so only their totals show that they are one program")
@@ -203,19 +231,19 @@ class Alignment:
         for name, first in before.totals.items():
             second = after.totals[name]
             if first and second and abs(first - second) > TOLERANCE * max(first, second) + 1:
-                raise self._refusal(f"the same instructions hold {first:,} and {second:,} {name} events")
+                raise self.refusal(f"the same instructions hold {first:,} and {second:,} {name} events")
 
     def _check_ends(self) -> None:
         # Simulators overshoot a limit on instructions, and the last interval of a series is often left unreported.
         slack = TOLERANCE * self.instructions + max(side.longest_step for side in self._sides)
         for side, other in (self._sides, self._sides[::-1]):
             if side.goes_on(self.instructions + slack):
-                raise self._refusal(
+                raise self.refusal(
                     f"{other.name} ends after {self.instructions:,.0f} instructions and the other goes on; "
                     f"if it was only cut short, `max_instructions={int(self.instructions)}` takes what both hold"
                 )
             if side.goes_on(self.instructions):
                 self.notes.append(f"{other.name} ends first: its {self.instructions:,.0f} instructions are compared")
 
-    def _refusal(self, reason: str) -> StreamMinerError:
+    def refusal(self, reason: str) -> StreamMinerError:
         return StreamMinerError(f"{self._sides[0].name} and {self._sides[1].name} are not the same program: {reason}")

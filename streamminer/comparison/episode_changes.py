@@ -1,26 +1,28 @@
 """The episodes whose rate or cost differs most between two machines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 from streamminer.events.vocabulary import is_cause, is_program
 from streamminer.pipeline.miner import Miner
 from streamminer.results.comparison import EpisodeChange
 from streamminer.results.episodes import Episode, EpisodeRow
+from streamminer.results.run import Snapshot
 
 CANDIDATES = 20
 
 Ranked = tuple[EpisodeChange, ...]
 
 
-def episode_changes(before: Miner, after: Miner, instructions: float, top: int | None) -> tuple[Ranked, Ranked, Ranked]:
+def episode_changes(
+    miners: Sequence[Miner], snapshots: Sequence[Snapshot], instructions: Sequence[float], top: int | None
+) -> tuple[Ranked, Ranked, Ranked]:
     """The episodes by change in rate, by change in cost, and by cost on the second machine.
 
     The candidates are single types, and the episodes that stand out on either machine. Those made only of the
     program's own events are left out: they differ only in how many of them a machine retires in one cycle.
     """
     most = max(top or 0, CANDIDATES)
-    snapshots = [miner.snapshot(show="surprising") for miner in (before, after)]
     totals = [snapshot.totals for snapshot in snapshots]
     types = sorted(totals[0] | totals[1], key=lambda name: -abs(totals[1].get(name, 0) - totals[0].get(name, 0)))
     lists: list[list[Episode]] = [
@@ -29,7 +31,7 @@ def episode_changes(before: Miner, after: Miner, instructions: float, top: int |
     ]
     telling = ([episode for episode in own if not all(map(is_program, episode))][:most] for own in lists)
     candidates = list(dict.fromkeys(chain.from_iterable(telling)))
-    examined = [{row.episode: row for row in miner.examine(candidates)} for miner in (before, after)]
+    examined = [{row.episode: row for row in miner.examine(candidates)} for miner in miners]
 
     def change(episode: Episode) -> EpisodeChange:
         rows = [own.get(episode) for own in examined]
@@ -41,7 +43,7 @@ def episode_changes(before: Miner, after: Miner, instructions: float, top: int |
         )
         places = [place for row in rows[::-1] if row and row.detail for place in row.detail.functions + row.detail.pcs]
         where = (places[0].function or f"{places[0].pc:#x}", places[0].share) if places else (None, None)
-        rates = [1000 * count / instructions for count in counts]
+        rates = [1000 * count / own for count, own in zip(counts, instructions, strict=True)]
         return EpisodeChange(episode, rates[0], rates[1], _cost(rows[0]), _cost(rows[1]), *where)
 
     changes = list(map(change, candidates))

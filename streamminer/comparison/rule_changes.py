@@ -18,25 +18,31 @@ _DIRECTIONS = {1: "up", 0: "same", -1: "down"}
 
 
 class RuleChanges:
-    """Counts blocks by rule and change, over any number of programs.
+    """Counts the runs of blocks by rule and change, over any number of programs; with `once`, the blocks.
 
     With `level_width`, level n is a change in IPC of at least n widths and less than n + 1, signed.
     """
 
-    def __init__(self, level_width: float | None = None) -> None:
-        self.level_width = level_width
+    def __init__(self, level_width: float | None = None, once: bool = False) -> None:
+        self.level_width, self._once = level_width, once
         self._frequencies: Counter[tuple[RuleKey, int]] = Counter()
         self._blocks: Counter[RuleKey] = Counter()
 
-    def add(self, rules: BlockRules, numbers: np.ndarray, before_ipc: np.ndarray, after_ipc: np.ndarray) -> None:
-        """Take in one program: the rules of its blocks, and the IPC of the blocks `numbers`, which ran."""
-        level_of = np.full(max(rules.mined, int(numbers.max(initial=0))) + 1, np.nan)
-        level_of[numbers] = self._levels(before_ipc, after_ipc)
+    def add(
+        self, rules: BlockRules, numbers: np.ndarray, before_ipc: np.ndarray, after_ipc: np.ndarray, runs: np.ndarray
+    ) -> None:
+        """Take in one program: its rules, and that block `numbers[i]` had `runs[i]` runs at these IPCs."""
+        levels, columns = np.unique(self._levels(before_ipc, after_ipc), return_inverse=True)
+        cells, slots = np.unique(numbers.astype(np.int64) * len(levels) + columns, return_inverse=True)
+        counts = np.bincount(slots, None if self._once else runs)
+        firsts = np.searchsorted(cells, np.arange(rules.mined + 2) * len(levels))  # each block's cells are adjacent
         for rule in rules.block_counts:
-            held = level_of[rules.holders(rule)]
-            for level, frequency in Counter(held[~np.isnan(held)].tolist()).items():
-                self._frequencies[rule, int(level)] += frequency
-                self._blocks[rule] += frequency
+            starts, sizes = firsts[holders := rules.holders(rule)], firsts[holders + 1] - firsts[holders]
+            held = np.repeat(starts + sizes - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+            totals = np.bincount(cells[held] % len(levels), counts[held])
+            for column in np.flatnonzero(totals):
+                self._frequencies[rule, int(levels[column])] += int(totals[column])
+                self._blocks[rule] += int(totals[column])
 
     def rows(self, top: int | None = None) -> tuple[RuleChange, ...]:
         """The best-founded rows first: by the lower end of Wilson's interval for their confidence."""
@@ -74,17 +80,22 @@ def compare_listed(
     mining: BlockMining | None = None,
     level_width: float | None = None,
     top: int | None = 10,
+    once: bool = False,
 ) -> Comparison:
     """Compare from the thesis's files. Each program is its blocks, and their runs on the two machines.
 
-    Blocks are numbered from 1, or from 0 if a block 0 runs. A block's IPC is the mean over its runs.
+    Blocks are numbered from 1, or from 0 if a block 0 runs. Each run has a change of its own; with `once`, each block
+    has that of its mean IPC.
     """
-    mining, changes, pairs = mining or BlockMining(), RuleChanges(level_width), []
+    mining, changes, pairs = mining or BlockMining(), RuleChanges(level_width, once), []
     for sequences, before, after in programs:
         numbers, slots, runs = _common_blocks(len(sequences), before, after)
         before_ipc, after_ipc = (np.bincount(slots, side[2]) / runs for side in (before, after))
         from_one, rules = numbers + (numbers[0] == 0), mine_listed(sequences, mining)
-        changes.add(rules, from_one, before_ipc, after_ipc)
+        if once:
+            changes.add(rules, from_one, before_ipc, after_ipc, runs)
+        else:
+            changes.add(rules, from_one[slots], before[2], after[2], np.ones(len(slots)))
         blocks = tuple(
             _mean_change(
                 f"block {numbers[row]}",

@@ -1,4 +1,4 @@
-"""One program on two machines, as results."""
+"""Two runs of one program, as results."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,9 +6,10 @@ from typing import Any
 
 from streamminer.options import Measure
 from streamminer.results.episodes import Episode, sides
-from streamminer.results.estimate import Estimate as Estimate
-from streamminer.results.estimate import Estimated as Estimated
 from streamminer.results.result import Result, Table
+
+OTHER_ROWS = "(other)"
+"""The cause of the row that sums the differences which are not listed."""
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,9 @@ class Change:
 
     Attributes:
         share: of the run's instructions.
-        speedup: after_ipc / before_ipc; 0 where either is 0.
+        speedup: before_cycles / after_cycles; 0 where either is 0.
         where: the main functions of a phase; the place and the events of a block.
+        after_instructions: those of the second run, if it is of another build.
     """
 
     name: str
@@ -30,13 +32,39 @@ class Change:
     after_ipc: float
     speedup: float
     where: str = ""
+    after_instructions: int | None = None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The cycles of one cause in both runs: in all, in one function, or on one line or else at one PC.
+
+    Attributes:
+        change: after_cycles - before_cycles.
+        before_events, after_events: how many there were; for `retiring` and `execution`, the instructions.
+        before_wait, after_wait: the cycles for each of those.
+        line, before_line: in two builds, its place in the second and in the first; None where that has no such line.
+    """
+
+    cause: str
+    change: int
+    before_cycles: int
+    after_cycles: int
+    before_events: int | None = None
+    after_events: int | None = None
+    before_wait: float | None = None
+    after_wait: float | None = None
+    function: str | None = None
+    line: str | None = None
+    pc: int | None = None
+    before_line: str | None = None
 
 
 @dataclass(frozen=True)
 class EpisodeChange:
     """One episode on both machines.
 
-    Rates are counts per 1,000 instructions, and costs are cycles at stake (association, not cause).
+    Rates are counts per 1,000 instructions, and costs are cycles at stake.
     `function` (or a PC) is where most of its occurrences end on the second machine; `function_share` is how many.
     """
 
@@ -55,8 +83,8 @@ class RuleChange:
 
     Attributes:
         change: "up", "down" or "same"; or a signed level such as "+2".
-        frequency: the number of blocks with this rule and this change.
-        confidence: frequency / the number of blocks with this rule.
+        frequency: the runs of blocks with this rule and this change; with `each_block_once`, the blocks.
+        confidence: frequency / the same for this rule and any change.
     """
 
     before: Episode
@@ -68,13 +96,16 @@ class RuleChange:
 
 @dataclass(frozen=True)
 class Pair:
-    """One program on two machines. Functions and blocks come with the most cycles on the second machine first.
+    """One program on two machines, or in two builds. Functions and blocks come costliest in the second run first.
 
     Attributes:
         before, after: the names of the two runs.
         timeline: (first instruction, IPC before, IPC after, phase) of at most 1,024 equal stretches.
         by_rate, by_cost: the episodes whose rate, or cost, changed most.
         costliest: the episodes with the most cycles at stake on the second machine.
+        causes, function_causes, line_causes: three splits of the change in cycles, the largest part first.
+        rates: each named pattern's minimal occurrences per 1,000 cycles, before and after.
+        complete: neither run is known to lack a part of what was to be compared.
     """
 
     before: str
@@ -90,6 +121,12 @@ class Pair:
     by_cost: tuple[EpisodeChange, ...] = ()
     costliest: tuple[EpisodeChange, ...] = ()
     notes: tuple[str, ...] = ()
+    causes: tuple[Difference, ...] = ()
+    function_causes: tuple[Difference, ...] = ()
+    line_causes: tuple[Difference, ...] = ()
+    rates: dict[str, tuple[float, float]] = field(default_factory=dict)
+    builds: bool = False
+    complete: bool = True
 
 
 @dataclass(frozen=True)
@@ -104,7 +141,10 @@ class Comparison(Result):
     measure: Measure = field(default_factory=Measure)
     level_width: float | None = None
 
-    TABLES = ("phases", "overall", "functions", "blocks", "costliest", "by_cost", "by_rate", "rules")
+    TABLES = (
+        *("phases", "overall", "causes", "function_causes", "line_causes"),
+        *("functions", "blocks", "costliest", "by_cost", "by_rate", "rules"),
+    )
 
     def table(self, name: str) -> Table:
         return None, self._rows(name)

@@ -57,12 +57,13 @@ def test_every_table_equals_the_definition(seed, sizes):
     blocks = runs.sums(labels, *cycles)
     assert figures(pair.blocks) == {f"block {number}": list(row) for number, row in blocks.items()}
 
-    ratios = {number: round(first / second, 6) for number, (_, first, second) in blocks.items()}
+    ratios = {number: round(first / second, 6) for number, (_, first, second) in blocks.items() if first and second}
+    order = [number for number in order if number in ratios]
     change = {number: "up" if own >= 1.05 else "down" if own <= 0.95 else "same" for number, own in ratios.items()}
     expected = {
-        (*rule, way): (frequency, frequency / len(holders))
+        (*rule, way): (frequency, frequency / sum(map(order.count, holders)))
         for rule, holders in naive_rules(numbers, BlockMining(found.measure)).items()
-        for way, frequency in Counter(change[number] for number in holders).items()
+        for way, frequency in Counter(change[number] for number in order if number in holders).items()
     }
     assert {(row.before, row.episode, row.change): (row.frequency, row.confidence) for row in found.rules} == expected
 
@@ -125,8 +126,8 @@ def test_a_moved_stack_or_other_pages_are_the_same_program():
     assert pair.overall.instructions == 60_000
 
 
-def test_a_range_of_cycles_is_refused():
-    with pytest.raises(UsageError, match="no option named start"):
+def test_a_cycle_cannot_be_found_in_streams():
+    with pytest.raises(UsageError, match="only from files"):
         pair_of(runs.stream(BEFORE), runs.stream(AFTER), start=10)
 
 
@@ -198,6 +199,9 @@ def test_gem5_pairs_match_their_statistics(shared):
         assert pair.overall.instructions == int(re.search(r"simInsts +(\d+)", statistics)[1])
         assert cycles == approx(int(re.search(r"numCycles +(\d+)", statistics)[1]), rel=1e-3)
     assert pair.functions[0].name == "chase"
+    worse = {(row.function, row.cause): row for row in pair.function_causes if row.change > 0}
+    assert (own := worse["qs.constprop.0", "mispredict"]).change > 5000
+    assert (own.before_events, own.after_events) == (1649, 2315)
 
 
 def test_results_survive_json_and_show_as_tables(tmp_path):
@@ -248,13 +252,21 @@ def thesis(tmp_path, monkeypatch):
     [([], {"up", "down", "same"}), (["--level-width", "0.1", "--window", "none"], {"+1", "-2", "0"})],
 )
 def test_the_thesis_files_give_rules_and_changes(thesis, capsys, options, changes):
-    assert main([*thesis, "--json", *options]) == 0
+    assert main([*thesis, "--json", "--each-block-once", *options]) == 0
     rules = json.loads(capsys.readouterr().out)["rules"]
     own = {rule["change"]: (rule["frequency"], rule["confidence"]) for rule in rules if rule["then"] == ["5", "6"]}
     assert own == dict.fromkeys(changes, (1, 1 / 3))
     assert ["2", "2"] not in [rule["then"] for rule in rules]  # its block never ran
     assert main([*thesis, *options]) == 0
     assert "5 => 5 -> 6" in capsys.readouterr().out
+
+
+def test_each_run_of_a_block_counts_as_in_the_thesis(thesis, tmp_path, capsys):
+    (tmp_path / "a").write_text("1 1.0\n" * 100)
+    (tmp_path / "b").write_text("1 1.3\n" * 99 + "1 0.7\n")
+    assert main([*thesis, "--json", "--level-width", "0.25"]) == 0
+    rules = json.loads(capsys.readouterr().out)["rules"]
+    assert {rule["change"]: rule["confidence"] for rule in rules} == {"+1": 0.99, "-1": 0.01}
 
 
 @pytest.mark.parametrize(
@@ -295,11 +307,11 @@ def test_ctrl_c_prints_what_was_read_and_saves_no_model(tmp_path, monkeypatch, c
         os.kill(os.getpid(), signal.SIGINT)
         yield from (batch[:200], batch[200:])
 
-    monkeypatch.setattr(
-        Reading,
-        "open",
-        lambda *own: replace(run := opened(*own), batches=interrupted(run)) if own[1] == "a.smr" else opened(*own),
-    )
+    def open_interrupted(options, path, **changes):
+        run = opened(options, path, **changes)
+        return replace(run, batches=interrupted(run)) if path == "a.smr" else run
+
+    monkeypatch.setattr(Reading, "open", open_interrupted)
     assert main(["compare", "a.smr", "b.smr", "--json", "--output", "model.json"]) == 1
     shown = json.loads(capsys.readouterr().out)["pairs"][0]
     assert shown["overall"]["instructions"] == sum(event[1] == "commit" for event in BEFORE[:200])

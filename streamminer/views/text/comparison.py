@@ -6,7 +6,7 @@ from streamminer.options import Measure
 from streamminer.results.comparison import Change, Comparison, EpisodeChange, Pair
 from streamminer.results.episodes import Rule
 from streamminer.safe_text import printable
-from streamminer.views import wording
+from streamminer.views import differences, wording
 from streamminer.views.text import section
 
 
@@ -24,7 +24,7 @@ def comparison_lines(comparison: Comparison, top: int | None = None) -> Iterator
     ]
     levels = "" if comparison.level_width is None else f", in levels of {comparison.level_width:g}"
     yield from section(
-        f"Rules, and the change in their blocks' IPC{levels}", ["blocks", "confidence", "change", "rule"], rows, 3
+        f"Rules, and the change in their blocks' IPC{levels}", ["count", "confidence", "change", "rule"], rows, 3
     )
 
 
@@ -33,11 +33,20 @@ def _pair_lines(pair: Pair, measure: Measure, top: int | None) -> Iterator[str]:
     runs = [
         " on ".join(filter(None, run)) for run in ((pair.before, pair.before_machine), (pair.after, pair.after_machine))
     ]
-    size = f" over {wording.plural(whole.instructions, 'instruction')}" if whole.instructions else ""
+    size = f" over {differences.work(whole)}" if whole.instructions else ""
     yield printable(f"{runs[0]} → {runs[1]}")
     yield f"IPC {_ipcs(whole)}{size}" + (f": {wording.speedup(whole.speedup)}" if whole.speedup else "")
+    for noun, changes in differences.tables(pair, top):
+        rows = [
+            [*differences.figures(row), printable(row.cause), differences.place(row, pair.builds, noun)]
+            for row in changes
+        ]
+        title = f"The change of {differences.signed(whole.after_cycles - whole.before_cycles)} cycles, by {noun}"
+        yield from section(title, [*differences.HEADER, "cause", noun], rows, 4)
+    rows = [[differences.both(rates) or "0", printable(name)] for name, rates in pair.rates.items()]
+    yield from section("Named patterns", ["per 1,000 cycles", "pattern"], rows, 1)
     share = "instructions" if whole.instructions else "runs"
-    for title, parts in (("phase", pair.phases), ("function", pair.functions[:top]), ("block", pair.blocks[:top])):
+    for title, parts in (("function", pair.functions[:top]), ("phase", pair.phases), ("block", pair.blocks[:top])):
         rows = [
             [
                 wording.percent(part.share),
@@ -47,14 +56,10 @@ def _pair_lines(pair: Pair, measure: Measure, top: int | None) -> Iterator[str]:
             for part in parts
         ]
         yield from section(f"By {title}", [share, "cycles", "IPC", "speed-up", title], rows, 4)
-    for title, changes in (
-        ("Costliest episodes on the second machine", pair.costliest),
-        ("Episodes whose cost changed most", pair.by_cost),
-        ("Episodes whose rate changed most", pair.by_rate),
-    ):
-        header = ["cycles at stake", "per 1,000 instructions", "episode", "where"]
-        yield from section(title, header, [_episode_cells(change, measure) for change in changes[:top]], 2)
-    if pair.costliest or pair.by_cost:
+    header = ["cycles at stake", "per 1,000 instructions", "episode", "where"]
+    rows = [_episode_cells(change, measure) for change in pair.costliest[:top]]
+    yield from section("Costliest episodes in the second run", header, rows, 2)
+    if rows:
         yield f"at stake: {wording.TERMS['at stake']}"
 
 
