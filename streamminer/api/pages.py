@@ -14,7 +14,7 @@ from streamminer.api.mining import MineOptions, Mining, mine
 from streamminer.api.traces import Reading, Trace, expanded, is_file, log, recorded_apart
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.files import atomic_output
-from streamminer.option_kinds import OUTPUT, SWITCH, keywords_of, option, whole
+from streamminer.option_kinds import OUTPUT, SWITCH, choice, keywords_of, option, whole
 from streamminer.options import COMMON, Episodes, Listing
 
 ROWS, MOST_ROWS = 10, 100
@@ -27,14 +27,19 @@ class ReportOptions(Mining):
     top: int | None = option(None, whole(1, MOST_ROWS), COMMON, f"Chart the top N of each length ({ROWS}).")
     bottom: int | None = option(None, whole(1, MOST_ROWS), COMMON, "Chart the bottom N instead.")
     compare: bool = option(False, SWITCH, COMMON, "The traces are BEFORE AFTER pairs: one program on two machines.")
+    group_by: str = option(
+        "causes", choice("causes", "episodes"), COMMON, "Group runs by their costliest cause, or by episodes and rules."
+    )
 
 
 @keywords_of(ReportOptions)
 def report(traces: Trace | Iterable[Trace], options: ReportOptions) -> None:
     """Write one HTML page that needs no network. A trace may also be a folder, saved JSON, or a result."""
+    from streamminer.comparison.grouping import groupings, traits
     from streamminer.results.comparison import Comparison
     from streamminer.results.result import Result
     from streamminer.results.saved import is_saved, load_results
+    from streamminer.results.study import Study
     from streamminer.views.report.selection import select
 
     output = Path(options.given("output"))
@@ -50,7 +55,7 @@ def report(traces: Trace | Iterable[Trace], options: ReportOptions) -> None:
         raise UsageError("`follow` takes one trace: leave it out for several")
     options.check_output(output, runs, (".html", ".htm"))
     saved = [own for own in runs if is_file(own) and not options.format and is_saved(Path(str(own)))]
-    shown, comparisons = [], []
+    shown, comparisons, studies, tops = [], [], [], []
     with atomic_output(output) as file:  # opened first, so that a wrong folder does not cost a long run
         if options.compare:
             pairs = in_pairs(runs)
@@ -73,13 +78,16 @@ def report(traces: Trace | Iterable[Trace], options: ReportOptions) -> None:
             for result in results:
                 if isinstance(result, Comparison):
                     comparisons.append(result)
+                elif isinstance(result, Study):
+                    studies.append(result)
                 else:
+                    tops.append(traits(result, size))
                     shown.append(select(result, size, from_bottom, str(run) if is_file(run) else ""))
             if options.stopping.requested:
                 break
         from streamminer.views.report.page import render
 
-        file.write(render(shown, comparisons, size, from_bottom).encode())
+        file.write(render(shown, comparisons, size, from_bottom, groupings(tops, options.group_by), studies).encode())
     log.info("wrote %s", output)
 
 

@@ -137,7 +137,8 @@ class Gate:
         if not self.clauses:
             return
         subjects = list(subjects)
-        lines = self.stopped_by or [line for subject in subjects for line in _verdicts(self.clauses, subject)]
+        judged = [own for own in subjects if not (self.stopped_by and own.doubt)]  # it was this gate that cut it short
+        lines = self.stopped_by + [line for subject in judged for line in _verdicts(self.clauses, subject)]
         mistake = self._unknown_cause(subjects)
         if mistake or lines:
             error = UsageError(mistake) if mistake else GateError("\n".join(dict.fromkeys(lines)))

@@ -9,10 +9,11 @@ from html.parser import HTMLParser
 
 import pytest
 
+import streamminer
 from streamminer.cli.main import main
+from streamminer.comparison.grouping import by_overlap
 from streamminer.results.run import Alert
 from streamminer.views.report import charts
-from streamminer.views.report.grouping import group_runs
 from streamminer.views.report.page import CHARTED, render
 from streamminer.views.report.selection import select
 from tests.comparison.test_estimate import FIXTURE
@@ -117,6 +118,7 @@ def test_a_comparison_from_traces_or_saved(report, runs, tmp_path, capsys):
     for page in report(*pair, "--compare"), report(tmp_path / "saved.json"):
         assert "On wide, walk_list takes the most time" in page.text
         assert "walk_list: about as fast" in page.charts[1]
+        assert "The change by line" in page.text and re.search(r"It saves most, \S+ cycles, on retiring", page.text)
 
 
 def test_each_run_of_a_folder_or_of_saved_lines_is_grouped(report, tmp_path, capsys):
@@ -132,11 +134,27 @@ def test_each_run_of_a_folder_or_of_saved_lines_is_grouped(report, tmp_path, cap
         assert re.search(r"Common episodes \S*one.txt\S*three.txt A -> B.*two.txt in no group", page.text)
 
 
+def test_runs_are_grouped_by_what_costs_cycles_or_as_in_the_thesis(report, tmp_path):
+    paths = [tmp_path / f"{name}.smr" for name in ("chase", "sort", "queens")]
+    for path in paths:
+        options = ["--machine", "wide", "--max-instructions", "250000", "--output", str(path)]
+        assert main(["simulate", path.stem, *options]) == 0
+    saved = [streamminer.mine(path, top=30, max_length=2) for path in paths]
+    texts = {}
+    for way in ("causes", "episodes"):
+        streamminer.report(
+            [replace(own, ipc_history=()) for own in saved], output=tmp_path / "a.html", group_by=way, top=1
+        )
+        texts[way] = Page((tmp_path / "a.html").read_text()).text
+    assert re.search(r"Cause Runs mispredict sort on widequeens on wide l\w+_miss chase on wide", texts["causes"])
+    assert "grouped by their top rules" in texts["episodes"] and "what costs cycles" not in texts["episodes"]
+
+
 def test_groups_need_half_in_common():
-    groups, shared = group_runs(["abcd", "wxyz", "abef", "awqr", "", ""])
+    _, groups, shared = vars(by_overlap("episodes", ["abcd", "wxyz", "abef", "awqr", "", ""])).values()
     assert [group.runs for group in groups] == [(0, 2), (1,), (3,), (4,), (5,)]
     assert groups[0].common == (("a", 2), ("b", 2))
-    assert shared[0].tolist() == [4, 0, 2, 1, 0, 0]
+    assert shared[0] == (4, 0, 2, 1, 0, 0)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from streamminer.api import comparing, mining, pages, traces
-from streamminer.cli.commands.estimating import estimate as estimate
+from streamminer.api import comparing, mining, pages, studying, traces
 from streamminer.cli.flags import command, json_flag
 from streamminer.cli.terminal import print_interval, print_lines, print_snapshot, run, tell
 
@@ -64,11 +63,12 @@ def blocks(trace: str, as_json: bool, options: mining.BlockOptions) -> None:
 @click.argument("paths", metavar="BEFORE AFTER [BEFORE AFTER]...", nargs=-1, required=True)
 @json_flag
 def compare(paths: tuple[str, ...], as_json: bool, options: comparing.CompareOptions) -> None:
-    """Compare one program on two machines, aligned by retired instructions. Give several pairs to train a model.
+    """Say why two runs differ: one program on two machines, or two builds of it. For more runs, see `study`.
 
     \b
     Examples:
       streamminer compare sort.narrow.smr sort.wide.smr
+      streamminer compare slow.smr fixed.smr --from kernel --fail-if 'speedup < 1.1'
       streamminer compare sort.narrow.smr sort.wide.smr hash.narrow.smr hash.wide.smr --output wide.json
     """
     from streamminer.views.text.comparison import comparison_lines
@@ -77,8 +77,37 @@ def compare(paths: tuple[str, ...], as_json: bool, options: comparing.CompareOpt
         print_lines([result.to_json()] if as_json else comparison_lines(result, options.top or comparing.BRIEF_ROWS))
         for before, pair in zip(paths[::2], result.pairs, strict=False):
             tell(f"{before}: " * (len(paths) > 2) + note for note in pair.notes)
+        if len(paths) > 2 and not (options.output or options.block_files):
+            tell([f"these are {len(paths) // 2} separate pairs; `study` sets every run against one baseline"])
 
     run(comparing.compare, comparing.in_pairs(paths), options, show, brief=not as_json)
+
+
+@command(studying.StudyOptions)
+@click.argument("paths", metavar="RUN_OR_FOLDER...", nargs=-1)
+@json_flag
+def study(paths: tuple[str, ...], as_json: bool, options: studying.StudyOptions) -> None:
+    """Give each program's speed-up on each machine, and the causes behind it.
+
+    A run's program and machine come from its recording, else from a name such as sort.wide.smr or wide/sort.smr.
+    A RUN may also be the endpoint of a running simulator.
+
+    \b
+    Examples:
+      streamminer study runs --baseline narrow --output study.html
+      streamminer study before after --baseline before --fail-if 'speedup < 0.98'
+      streamminer study --simulator 'sort.narrow=./sim narrow sort' --simulator 'sort.wide=./sim wide sort'
+    """
+    from streamminer.views.text.study import live_screen, study_lines
+
+    with live_screen(tell) as update:
+
+        def show(result: Any) -> None:
+            update(())
+            print_lines([result.to_json()] if as_json else study_lines(result, options.top))
+            tell(result.notes)
+
+        run(studying.study, paths, options, show, on_update=update)
 
 
 @command(pages.ReportOptions)

@@ -156,14 +156,14 @@ def cycles_by_part(parts: Sequence[Change], names: tuple[str, str]) -> Figure:
     return sheet
 
 
-def _boxes(plot: Axes, boxes: Sequence[tuple[float, float, float, float]], colours: Sequence[str]) -> None:
+def boxes(plot: Axes, edges: Sequence[tuple[float, float, float, float]], colours: Sequence[str]) -> None:
     """(left, right, top, bottom) boxes as one artist, which costs far less than a patch each."""
-    corners = [((left, top), (right, top), (right, bottom), (left, bottom)) for left, right, top, bottom in boxes]
+    corners = [((left, top), (right, top), (right, bottom), (left, bottom)) for left, right, top, bottom in edges]
     plot.add_collection(PolyCollection(corners, facecolors=colours, linewidths=0), autolim=False)
 
 
 def _bars(plot: Axes, bars: Sequence[tuple[float, float]], thickness: float, colours: Sequence[str]) -> None:
-    _boxes(plot, [(0, length, top, top + thickness) for top, length in bars], colours)
+    boxes(plot, [(0, length, top, top + thickness) for top, length in bars], colours)
 
 
 def _steps(plot: Axes, history: Steps, end: int, shade: str, filled: bool) -> StepPatch:
@@ -203,7 +203,7 @@ def _phase_strip(plot: Axes, stretches: Sequence[tuple[int, int, int]]) -> None:
     joined: list[tuple[int, int, int]] = []
     for start, end, phase in stretches:
         joined.append((joined.pop()[0] if joined and joined[-1][2] == phase else start, end, phase))
-    _boxes(plot, [(start, end, 0, 1) for start, end, _ in joined], [colour(phase) for *_, phase in joined])
+    boxes(plot, [(start, end, 0, 1) for start, end, _ in joined], [colour(phase) for *_, phase in joined])
     for start, end, phase in joined:
         if (end - start) * PLOT > 13 * (joined[-1][1] - joined[0][0]):
             plot.text(

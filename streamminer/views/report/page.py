@@ -1,10 +1,10 @@
 """Fills the report's templates."""
 
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -13,11 +13,11 @@ from streamminer.results.comparison import Comparison
 from streamminer.results.episodes import EpisodeRow, Rule
 from streamminer.results.phases import Phases
 from streamminer.results.run import Snapshot
+from streamminer.results.study import Grouping, Study
 from streamminer.safe_text import printable
-from streamminer.views import wording
-from streamminer.views.report import charts, summary
+from streamminer.views import differences, wording
+from streamminer.views.report import charts, study_charts, summary
 from streamminer.views.report.drawing import cause_colour, colour
-from streamminer.views.report.grouping import Group, group_runs
 from streamminer.views.report.selection import Run
 from streamminer.views.report.states import state_diagram
 from streamminer.views.text.cycles import diagram_lines
@@ -28,13 +28,6 @@ BYTES_FOR_CHARTS, BYTES_FOR_TABLES = 5_000_000, 8_000_000
 """Once the page is this large, what follows goes without them. It then ends under 10 MB."""
 RATES_CHARTED = 4
 TYPES_BY_PHASE = 20
-
-
-@dataclass(frozen=True)
-class Grouping:
-    noun: str
-    groups: list[Group[str]]
-    shared: np.ndarray
 
 
 @dataclass
@@ -52,7 +45,14 @@ class Room:
         return self.used_bytes < BYTES_FOR_TABLES
 
 
-def render(runs: Sequence[Run], comparisons: Sequence[Comparison], size: int, bottom: bool) -> str:
+def render(
+    runs: Sequence[Run] = (),
+    comparisons: Sequence[Comparison] = (),
+    size: int = 10,
+    bottom: bool = False,
+    groupings: Sequence[Grouping] = (),
+    studies: Sequence[Study] = (),
+) -> str:
     """The whole page. `size` and `bottom` are those that the runs were selected with."""
     environment = Environment(
         loader=PackageLoader(__package__),
@@ -61,14 +61,21 @@ def render(runs: Sequence[Run], comparisons: Sequence[Comparison], size: int, bo
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"text": printable, "phase": wording.phase}
+    environment.filters |= {
+        "text": printable,
+        "phase": wording.phase,
+        "base64": lambda svg: b64encode(svg.encode()).decode(),
+    }
     room, page = Room(), []
     parts = environment.get_template("page.html").generate(
         room=room,
         runs=runs,
         titles=_titles(runs),
         comparisons=comparisons,
-        groupings=_groupings(runs),
+        groupings=groupings,
+        studies=studies,
+        study_charts=study_charts,
+        differences=differences,
         end="Bottom" if bottom else "Top",
         charted=CHARTED,
         size=size,
@@ -99,22 +106,6 @@ def _titles(runs: Sequence[Run]) -> list[str]:
         title if uses[title] == 1 else file if file_uses[file] == 1 else f"{title} (run {number})"
         for number, (title, file) in enumerate(zip(titles, files, strict=True), 1)
     ]
-
-
-def _groupings(runs: Sequence[Run]) -> list[Grouping]:
-    if len(runs) < 2:
-        return []
-    firsts = [run.selections[:1] for run in runs]
-    tops = {
-        "episodes": [
-            [wording.episode(row.episode, one.mined.measure, {}) for one in first for row in one.top_episodes]
-            for first in firsts
-        ],
-        "rules": [
-            [wording.rule(row, one.mined.measure, {}) for one in first for row in one.top_rules] for first in firsts
-        ],
-    }
-    return [Grouping(noun, *group_runs(lists)) for noun, lists in tops.items() if any(lists)]
 
 
 def _highest_rates(phases: Phases) -> list[tuple[str, float]]:

@@ -21,7 +21,6 @@ class Selection:
         leading: the first episodes by `order`. That is "nothing" where none stands out: they are the most frequent.
         listed: how many episodes there were to choose from.
         episodes, rules: the top or bottom ones of each length.
-        top_episodes, top_rules: what runs are grouped by. Single events are left out, as most runs share them.
     """
 
     mined: Mined
@@ -30,8 +29,6 @@ class Selection:
     listed: int
     episodes: dict[int, list[EpisodeRow]]
     rules: dict[int, list[Rule]]
-    top_episodes: list[EpisodeRow]
-    top_rules: list[Rule]
 
 
 @dataclass(frozen=True)
@@ -73,12 +70,6 @@ def _select(mined: Mined, size: int, sign: int) -> Selection:
             length: nsmallest(size, rules, key=lambda rule: (sign * rule.confidence, sign * rule.count, rule.episode))
             for length, rules in _by_length(mined.rules)
         },
-        top_episodes=[
-            row
-            for _, rows in [group for group in lengths if group[0] > 1] or lengths
-            for row in nsmallest(size, rows, key=lambda row: -row.count)
-        ],
-        top_rules=nsmallest(size, mined.rules, key=lambda rule: (-rule.confidence, -rule.count, rule.episode)),
     )
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from streamminer.options import Measure
-from streamminer.results.comparison import Pair
-from streamminer.results.cycles import Cycles
+from streamminer.results.comparison import OTHER_ROWS, Pair
+from streamminer.results.cycles import NO_CAUSE, Cycles
 from streamminer.results.episodes import EpisodeRow
 from streamminer.results.phases import Phase, Phases
 from streamminer.results.run import Snapshot
+from streamminer.results.study import Study
 from streamminer.safe_text import printable
-from streamminer.views import wording
+from streamminer.views import differences, wording
 from streamminer.views.report.selection import Run, Selection
 
 
@@ -85,12 +85,13 @@ def _of_phases(phases: Phases) -> Iterator[Markup]:
         yield _say("It moves through {} phases.", len(seen))
 
 
-def of_pair(pair: Pair, measure: Measure) -> Iterator[Markup]:
+def of_pair(pair: Pair) -> Iterator[Markup]:
     before, after = machines(pair)
     whole = pair.overall
+    work = differences.work(whole) if whole.instructions else "blocks"
     yield _say(
-        "Over the same {}, IPC goes from {} on {} to {} on {}: {}.",
-        wording.plural(whole.instructions, "instruction") if whole.instructions else "blocks",
+        "Over {}, IPC goes from {} on {} to {} on {}: {}.",
+        work if pair.builds else f"the same {work}",
         *(wording.decimal(whole.before_ipc), before, wording.decimal(whole.after_ipc), after),
         wording.speedup(whole.speedup),
     )
@@ -99,15 +100,37 @@ def of_pair(pair: Pair, measure: Measure) -> Iterator[Markup]:
         share = wording.percent(slowest.after_cycles / (whole.after_cycles or 1))
         text = "On {}, {} takes the most time ({} of the cycles), and is {} there."
         yield _say(text, after, _code(printable(slowest.name)), share, wording.speedup(slowest.speedup))
-    costly = [row for row in pair.costliest if (row.after_cost or 0) >= 1]
-    inside = [row for row in costly if slowest and row.function == slowest.name]
-    for row in (inside or costly)[:1]:
-        yield _say(
-            "The costliest episode {} is {}, with {} cycles at stake, against {} on {}.",
-            "that ends most often there" if inside else f"on {after}",
-            _code(wording.episode(row.episode, measure, {})),
-            *(wording.cycles(row.after_cost), wording.cycles(row.before_cost), before),
-        )
+    for noun, rows in list(differences.tables(pair, None))[:2][-1:]:
+        for verb, sign in (("saves", -1), ("loses", 1)):
+            for row in [row for row in rows if sign * row.change > 0 and row.cause != OTHER_ROWS][:1]:
+                place = _say(" in {}", _code(differences.place(row, False, noun))) if row.function else ""
+                counts = _say(", with {} of them", differences.both((row.before_events, row.after_events)))
+                cause = _code(printable(row.cause)) + place + (counts if row.cause not in NO_CAUSE else "")
+                yield _say("It {} most, {} cycles, on {}.", verb, wording.cycles(abs(row.change)), cause)
+
+
+def of_study(study: Study) -> Iterator[Markup]:
+    compared = [cell for cell in study.cells if cell.speedup and cell.machine != study.baseline]
+    means = [mean for mean in study.means[1:] if mean.common_speedup and mean.common_programs > 1]
+    if best := max(means, key=lambda mean: mean.common_speedup or 0, default=None):
+        name = printable(best.machine) + ", the fastest of the others," * (len(means) > 1)
+        speed, baseline = wording.speedup(best.common_speedup), printable(study.baseline)
+        yield _say("Over {} programs, {} is {} as {}.", best.common_programs, name, speed, baseline)
+    ranked = sorted(compared, key=lambda cell: cell.speedup or 0)
+    for word, cell in zip(("highest", "lowest"), ranked[-1:] + ranked[:-1][:1], strict=False):
+        reasons = _say(": {}", _code(differences.reasons(cell))) if differences.reasons(cell) else ""
+        text = "The {} speed-up is {}, of {}{}."
+        yield _say(text, word, wording.times(cell.speedup), printable(cell.title), reasons)
+    lacking = sum(not cell.speedup for cell in study.cells)
+    yield _say(
+        "Of the {} runs, {} left out of the means.",
+        len(study.cells),
+        f"{lacking} is" if lacking == 1 else f"{lacking or 'none'} are",
+    )
+
+
+def study_title(study: Study) -> str:
+    return f"{wording.plural(len(study.programs), 'program')} on {wording.plural(len(study.machines), 'machine')}"
 
 
 def pair_title(pair: Pair) -> str:
@@ -117,7 +140,11 @@ def pair_title(pair: Pair) -> str:
 
 def machines(pair: Pair) -> tuple[str, str]:
     """The first names that tell the two sides apart."""
-    choices = ((pair.before_machine, pair.after_machine), (pair.before, pair.after), ("the first", "the second"))
+    choices = (
+        (pair.before_machine, pair.after_machine),
+        (pair.before, pair.after),
+        ("the first run", "the second run"),
+    )
     before, after = next(names for names in choices if all(names) and names[0] != names[1])
     return printable(before), printable(after)
 

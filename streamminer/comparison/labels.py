@@ -1,0 +1,98 @@
+"""Finds the program and the machine of each run of a study."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from streamminer.errors import StreamMinerError, UsageError
+from streamminer.results.study import Cell
+from streamminer.tables.writing import suffixes
+
+Label = tuple[str, str]
+
+_HEADINGS = {"file": "run", "path": "run", "recording": "run", "trace": "run"}
+_HEADINGS |= {"workload": "program", "benchmark": "program", "config": "machine", "configuration": "machine"}
+_SCALES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+NUMBER = re.compile(r"(\d+(?:\.\d+)?)(?:\s?([kmg])i?b?\b)?", re.IGNORECASE)
+
+
+def value_of(number: re.Match[str]) -> float:
+    """A setting such as `64`, `256k` or `2MB`."""
+    return float(number[1]) * _SCALES[(number[2] or "").lower()]
+
+
+def read_table(path: str | Path) -> list[Cell]:
+    """Rows of `run`, `program` and `machine`. Other columns that hold numbers are settings of the machine."""
+    from streamminer.tables.reading import read_cells
+
+    rows = read_cells(path)
+    headers = [[_HEADINGS.get(name.lower(), name.lower()) for name in row] for row in rows]
+    top = next((index for index, header in enumerate(headers) if "machine" in header and len(header) > 1), None)
+    if top is None or ("run" in headers[top]) != ("program" in headers[top]):
+        raise StreamMinerError(f"{path}: give the columns run, program and machine; or machine and its settings")
+    cells = []
+    for number, row in enumerate(rows[top + 1 :], 1):
+        fields = dict(zip(headers[top], row, strict=False))
+        names = {name: fields.pop(name, "") for name in ("run", "program", "machine") if name in headers[top]}
+        if len(row) > len(headers[top]) or not all(names.values()):
+            raise StreamMinerError(f"{path}: row {number} below the header needs {', '.join(headers[top])}")
+        numbers = {name: NUMBER.fullmatch(text.replace(",", ".")) for name, text in fields.items() if name}
+        settings = {name: value for name, own in numbers.items() if own and math.isfinite(value := value_of(own))}
+        cells.append(Cell(names.get("program", ""), names["machine"], names.get("run", ""), settings=settings))
+    return cells
+
+
+def labelled(cells: Sequence[Cell], named: Collection[int], baseline: str | None, live: bool = False) -> list[Cell]:
+    """`cells`, each with a program and a machine of its own. Those at the positions `named` keep theirs.
+
+    The others keep what they recorded if that tells them apart and has the baseline, and else go by their paths.
+    A `live` run cannot be read again, so equal labels are then numbered rather than refused.
+    """
+    free = [index for index in range(len(cells)) if index not in named]
+    recorded = [(cell.program.removesuffix(".elf"), cell.machine) for cell in cells]
+    by_path = dict(zip(free, _by_path([cells[index] for index in free], baseline), strict=True)) if free else {}
+    # A file that could not be read joins the row and the column of the files that are named like it.
+    alike = [{by_path[own][side]: recorded[own][side] for own in free if all(recorded[own])} for side in (0, 1)]
+    unrecorded = {
+        index: (alike[0].get(program, program), alike[1].get(machine, machine))
+        for index, (program, machine) in by_path.items()
+        if not all(recorded[index])
+    }
+    tried = [[way.get(index, label) for index, label in enumerate(recorded)] for way in (unrecorded, by_path)]
+    tried = tried[:1] if live else tried
+    labels = min(tried, key=lambda own: (len(set(own)) < len(own), baseline not in (None, *(name for _, name in own))))
+    seen, found = Counter[Label](), []
+    for cell, label in zip(cells, labels, strict=True):
+        seen[label] += 1
+        if seen[label] > 1 and not live:
+            raise UsageError(
+                f"{cells[labels.index(label)].run} and {cell.run} are both {label[0]} on {label[1]}: "
+                "name the files PROGRAM.MACHINE.smr, or list them in a `table`"
+            )
+        found.append(replace(cell, program=label[0] + f" ({seen[label]})" * (seen[label] > 1), machine=label[1]))
+    return found
+
+
+def _by_path(cells: Sequence[Cell], baseline: str | None) -> list[Label]:
+    """The machine is the part of each path that stands where the baseline does, and the program is what else varies.
+
+    Parts are folders, and the pieces of a name between its dots. Both are counted from the end.
+    """
+    paths = [Path(cell.run).absolute() for cell in cells]
+    stems = [path.name[: len(path.name) - len("".join(suffixes(path)))].split(".") for path in paths]
+    folders = [list(path.parent.parts) for path in paths]
+    places = ((kind, own.index(baseline) - len(own)) for kind in (stems, folders) for own in kind if baseline in own)
+    in_folders = max(map(len, stems)) == 1 and len({own[-1] for own in folders}) > 1
+    kind, place = next(places, (folders if in_folders else stems, -1))
+    machines = [own.pop(max(place, -len(own))) for own in kind]
+    common = set(folders[0]).intersection(*folders)
+    folders = [[part for part in own if part not in common] for own in folders]
+    is_one_name = any(folders) and all(own == stems[0] for own in stems)  # as with gem5's stats.txt
+    programs = [
+        "/".join(filter(None, [*folder, "" if is_one_name else ".".join(stem)])) or "program"
+        for folder, stem in zip(folders, stems, strict=True)
+    ]
+    return list(zip(programs, machines, strict=True))
