@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +19,10 @@ from streamminer.events import Batch, Source, Status, Stream
 from streamminer.wire.fields import Coverage
 
 _COMMIT_SECONDS = 0.25
+
+
+class EarlierRunError(StreamMinerError):
+    pass
 
 
 class Journal:
@@ -68,7 +73,7 @@ class Journal:
             self._file.seek(0)
             self._reader = RecordingReader(self._file, self.name, os.fstat(self._descriptor).st_size)
             if not self._reader.source.run_id or (self.finished and not self._mark.exists()):
-                raise StreamMinerError(
+                raise EarlierRunError(
                     f"{self.name}: holds an earlier run: read it with streamminer mine, or record to another file"
                 )
         self._mark.touch()
@@ -145,6 +150,22 @@ class Journal:
         if self._unsynced:  # a network file system reports a full disk only here
             os.fsync(self._descriptor)
             self._unsynced = False
+
+
+def next_journal(path: str | Path, resume: bool) -> Journal:
+    """For a command with several runs, which go to run.smr, run.2.smr and so on.
+
+    To `resume`, it is the latest of them unless that one has had its results. Otherwise it is the next.
+    """
+    first = Path(path)
+    names = (first.with_stem(f"{first.stem}.{number}") if number > 1 else first for number in count(1))
+    latest = None
+    while (name := next(names)).exists():
+        latest = name
+    with suppress(EarlierRunError):
+        if latest and resume:
+            return Journal(latest)
+    return Journal(name)
 
 
 @contextmanager

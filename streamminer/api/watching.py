@@ -7,18 +7,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from simulator_adapters.adapter import ReadOptions
 from streamminer.api.mining import Mining
-from streamminer.api.traces import Trace, is_file
-from streamminer.comparison.gate import Gated
+from streamminer.api.traces import Trace, is_file, log
+from streamminer.comparison.gate import Gated, subject_of
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.option_kinds import OUTPUT, SWITCH, choice, keywords_of, option
 from streamminer.options import COMMON, CONNECTION, Connection
 
 if TYPE_CHECKING:
-    from streamminer.events import Batch, Stream
+    from streamminer.events import Stream
     from streamminer.pipeline.session import Session
     from streamminer.results.run import Snapshot
 
@@ -30,6 +29,7 @@ class Watching(Gated, Connection, Mining):
     """
     Attributes:
         on_update: is given a snapshot about twice a second, while there is news.
+        on_run: is given the results of each run of a command that goes on to another.
         dashboard: show the dashboard in the terminal, until the user quits it.
         name: the run's title, until the simulator gives one.
         show_output: print the end of a launched simulator's output on standard error.
@@ -46,6 +46,7 @@ class Watching(Gated, Connection, Mining):
     )
     viewer: bool = option(False, SWITCH, CONNECTION, "Only look on beside another miner; nothing waits for a viewer.")
     on_update: Callable[[Snapshot], object] | None = option(None)
+    on_run: Callable[[Snapshot], object] | None = option(None)
     dashboard: bool = option(False)
     name: str = option("")
     show_output: bool = option(True)
@@ -57,25 +58,47 @@ def watch(simulator: Trace | Sequence[str | Path] | None, options: Watching) -> 
 
     `simulator` is a command to start, as a list of words; a trace that is being written, or a stream; or None, to
     attach to the publisher on `endpoint`. If the run fails, the error's `result` covers what was received.
+    Of a command with several runs it gives the last, and `on_run` gets the others.
     """
     from streamminer.events import Source
     from streamminer.pipeline.plan import known_phases
+
+    options = replace(options, progress=False, phase_model=known_phases(options))
+    options.miner(Source())  # bad options are refused before any simulator starts
+    reopen = (lambda: options.open(str(simulator))) if is_file(simulator) and not options.follow else None
+    snapshots, failures = list["Snapshot"](), list[str]()
+    with _live_runs(simulator, options) as (next_run, is_followed):
+        while True:
+            snapshot, failure = _mined(next_run(), options, reopen, is_followed)
+            snapshots.append(snapshot)
+            failures += [str(failure)] if failure else []
+            if options.stopping.requested or not is_followed():
+                break
+            if options.on_run:
+                options.on_run(snapshot)
+            else:
+                log.warning("the command has begun another run: give `on_run` to get the results of each")
+        if failure:
+            raise _with_result(StreamMinerError("\n".join(failures)) if failures[1:] else failure, snapshot)
+    if failures:  # outside the block, since this is no reason to keep the simulator
+        raise _with_result(StreamMinerError("\n".join(failures)), snapshot)
+    options.gate.check(snapshot, map(subject_of, snapshots))
+    return snapshot
+
+
+def _mined(
+    stream: Stream, options: Watching, reopen: Callable[[], Stream] | None, is_followed: Callable[[], bool]
+) -> tuple[Snapshot, StreamMinerError | None]:
     from streamminer.pipeline.session import Session
     from streamminer.views import dashboard
     from streamminer.views.progress import progress_bar
 
-    options = replace(options, progress=False, phase_model=known_phases(options))
-    query = options.query()
-    options.miner(Source())  # bad options are refused before any simulator starts
-    with live_stream(simulator, options) as stream:
-        reports = options.on_interval if isinstance(options.interval, int) else None
-        miner = options.miner(stream.source, interval=options.interval or "auto", on_interval=reports)  # for trends
-        interim = replace(query, or_frequent=False, details=query.details if options.dashboard else 0)
-        reopen = (lambda: options.open(str(simulator))) if is_file(simulator) and not options.follow else None
-        with (
-            Session(stream, miner, interim, reopen, options.stopping) as session,
-            options.gate.watching(session.latest, options.stopping),
-        ):
+    query, reports = options.query(), options.on_interval if isinstance(options.interval, int) else None
+    miner = options.miner(stream.source, interval=options.interval or "auto", on_interval=reports)  # for trends
+    interim = replace(query, or_frequent=False, details=query.details if options.dashboard else 0)
+    session = Session(stream, miner, interim, reopen, options.stopping, is_followed)
+    try:
+        with session, options.gate.watching(session.latest, options.stopping):
             if options.dashboard:
                 dashboard.show(session)
             else:
@@ -83,13 +106,19 @@ def watch(simulator: Trace | Sequence[str | Path] | None, options: Watching) -> 
         failure = session.worker.failure(query)
         with progress_bar(lambda: ("searching", None), options.dashboard):
             snapshot = session.result(query)
-        if options.interval is None and query.span == "run" and query.sort != "change":  # as `mine` gives it
-            snapshot = replace(snapshot, results=tuple(mined.without_trends() for mined in snapshot.results))
-        if failure:
-            failure.result = snapshot
-            raise failure
-    options.gate.check_run(snapshot)
-    return snapshot
+    except (Exception, KeyboardInterrupt) as error:
+        latest = session.latest()
+        notes = (*latest.notes, "the run got no closing search: these are the results of the last update")
+        _with_result(error, replace(latest, state="disconnected", final=True, complete=False, notes=notes))
+        raise
+    if options.interval is None and query.span == "run" and query.sort != "change":  # as `mine` gives it
+        snapshot = replace(snapshot, results=tuple(mined.without_trends() for mined in snapshot.results))
+    return snapshot, failure
+
+
+def _with_result(error: Any, snapshot: Snapshot) -> BaseException:
+    error.result = snapshot
+    return error
 
 
 def _attend(session: Session, options: Watching) -> None:
@@ -105,74 +134,45 @@ def _attend(session: Session, options: Watching) -> None:
 
 @contextmanager
 def live_stream(simulator: Trace | Sequence[str | Path] | None, options: Watching) -> Iterator[Stream]:
+    """The first run of what `watch` takes."""
+    with _live_runs(simulator, options) as (next_run, _):
+        yield next_run()
+
+
+@contextmanager
+def _live_runs(
+    simulator: Trace | Sequence[str | Path] | None, options: Watching
+) -> Iterator[tuple[Callable[[], Stream], Callable[[], bool]]]:
+    """Gives a function that opens the next run, and one that says whether another follows the run that has ended."""
     from replay_tools.journal import Journal, recorded
     from simulator_adapters.programs import with_programs
+    from streamminer.api.launching import Launch
     from streamminer.events import Stream
+    from streamminer.events.spool import SPARE_FOLDERS
     from streamminer.wire.subscriber import Subscriber
 
-    with_programs(Stream([]), options.elf)  # an unreadable file is refused before any simulator starts
-    with ExitStack() as stack:
+    def next_run() -> Stream:
         if isinstance(simulator, str | PathLike | Stream):
             if options.endpoint or options.viewer or options.keys:
                 raise UsageError("a trace is watched alone, without `endpoint`, `viewer` or `keys`")
             stream = options.open(simulator)
             stream = stack.enter_context(recorded(stream, options.record)) if options.record else stream
-        elif simulator is None:
+        elif launch:
+            stream = launch.next_run()
+        else:
             journal = stack.enter_context(Journal(options.record)) if options.record else None
             subscriber = Subscriber(options.endpoint, viewer=options.viewer, keys=options.keys, journal=journal)
             stream = stack.enter_context(subscriber).stream
             stream.source.name = stream.source.name or subscriber.endpoint
-        else:
-            stream = stack.enter_context(_launched(simulator, options))
         stream.source.name = options.name or stream.source.name
-        yield stream if isinstance(simulator, str | PathLike) else with_programs(stream, options.elf)
+        return stream if isinstance(simulator, str | PathLike) else with_programs(stream, options.elf)
 
-
-@contextmanager
-def _launched(command: Sequence[str | Path], options: Watching) -> Iterator[Stream]:
-    """The live stream of `command`, which is started unless an earlier watch left it running."""
-    from replay_tools.journal import Journal
-    from simulator_adapters.launch.simulator import Simulator
-    from streamminer.wire.subscriber import Subscriber
-
-    if not command:
-        raise UsageError("the simulator's command is empty")
-    if options.viewer:
-        raise UsageError("a `viewer` looks on at a run that another watch started: give its `endpoint`, not a command")
+    with_programs(Stream([]), options.elf)  # an unreadable file is refused before any simulator starts
     with ExitStack() as stack:
-        simulator, journal = Simulator(list(map(str, command)), options.record, options.endpoint), None
-
-        def leave() -> None:
-            on_quit = "stop" if options.gate.stopped_by and options.on_quit == "auto" else options.on_quit
-            simulator.leave("keep" if spared or (journal and journal.failed) else on_quit, options.show_output)
-
-        spared = simulator.running()  # a mistake in this command must not end a run that an earlier one kept
-        stack.callback(leave)
-        journal = stack.enter_context(Journal(options.record)) if options.record else None
-        if not spared and not (journal and journal.resumed):
-            simulator.start(options.on_quit, options.keys, options.keywords(ReadOptions))
-        elif not spared and journal and not journal.finished:
-            raise StreamMinerError(
-                f"{options.record}: holds part of a run that this command is not running: record to another file"
-            )
-        exited = lambda: not simulator.running()  # noqa: E731
-        subscriber = stack.enter_context(
-            Subscriber(simulator.endpoint, keys=options.keys, journal=journal, exited=exited)
-        )
-        stream = simulator.checked(subscriber.stream)
-        spared = False
-        yield replace(stream, batches=_after_rehearsal(stream))
-
-
-def _after_rehearsal(stream: Stream) -> Iterator[Batch]:
-    """Mine made-up events and drop the result, so that the kernels load while the simulator starts."""
-    import numpy as np
-
-    from streamminer.events import Batch
-    from streamminer.events.vocabulary import STANDARD_TYPES
-    from streamminer.pipeline.miner import Miner
-
-    cycles, miner = np.arange(20_000), Miner(interval="auto")
-    miner.update(Batch(cycles, cycles % 4, tuple(STANDARD_TYPES), pcs=cycles))
-    miner.snapshot()
-    yield from stream
+        if options.record:
+            SPARE_FOLDERS.append(folder := str(Path(options.record).resolve().parent))
+            stack.callback(SPARE_FOLDERS.remove, folder)
+        launch = None
+        if simulator is not None and not isinstance(simulator, str | PathLike | Stream):
+            launch = stack.enter_context(Launch(simulator, options))
+        yield next_run, launch.is_followed if launch else lambda: False

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,7 +14,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from streamminer.cli.flags import with_flags
-from streamminer.errors import StreamMinerError
 from streamminer.option_kinds import Options
 from streamminer.safe_text import printable
 
@@ -47,12 +47,12 @@ def stopping(fails: bool = True) -> Iterator[Stop]:
     """The first signal ends the input rather than the command, where there are results so far; a second ends both."""
     from streamminer.events.selection import Stop
 
-    stop, signals = Stop(), 0
+    stop, signals = Stop(), list[float]()
 
-    def handle(*_: object) -> None:
-        nonlocal signals
-        signals += 1
-        if signals > 1 or not stop.guarding:
+    def handle(number: int, _: object) -> None:
+        signals.append(time.monotonic())
+        echoed = number != signal.SIGINT and signals[-1] - signals[0] < 1  # `timeout` and a closed terminal send two
+        if (signals[1:] and not echoed) or not stop.guarding:
             raise KeyboardInterrupt
         stop.requested = True
 
@@ -71,13 +71,14 @@ def run(
     **changes: Any,
 ) -> None:
     """Call a function of the library, and `show` its result, or what there is of it after a failure."""
+    _failure.clear()
     with stopping(stopping_fails) as stop:
         try:
             result = function(subject, **options.keywords(stop=stop, progress=True, **changes))
-        except StreamMinerError as error:
-            if error.result is not None:
-                _failure[:] = [str(error)]
-                show(error.result)
+        except (Exception, KeyboardInterrupt) as error:
+            if (partial := getattr(error, "result", None)) is not None and not isinstance(error, BrokenPipeError):
+                _failure[:] = ["interrupted" if isinstance(error, KeyboardInterrupt) else str(error) or repr(error)]
+                show(partial)
             raise
         show(result)
 
@@ -89,7 +90,8 @@ def print_snapshot(snapshot: Snapshot, as_json: bool) -> None:
     from streamminer.views import wording
     from streamminer.views.text.mining import result_lines
 
-    print_lines([snapshot.to_json()] if as_json else result_lines(snapshot, width()))
+    failure = {"failure": with_flags(_failure[0])} if _failure else {}
+    print_lines([snapshot.to_json(**failure)] if as_json else result_lines(snapshot, width()))
     tell(wording.notes(snapshot))
 
 

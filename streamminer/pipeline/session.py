@@ -61,6 +61,8 @@ class Worker:
         """Once done: what ended the stream early, or else a type or core that was named but never came."""
         if isinstance(self.error, OSError):
             return StreamMinerError(system_failure(self.error))
+        if isinstance(self.error, MemoryError):
+            return StreamMinerError("out of memory")
         if isinstance(self.error, StreamMinerError):
             return self.error
         if self.error:
@@ -79,7 +81,7 @@ class Worker:
                         self._tell_guest(partial(Miner.update, events=batch))
                     self.events += len(batch)
         except Exception as error:  # handed to the thread that asks for the result
-            self.error, problem = error, str(error).partition("\n")[0]
+            self.error, problem = error, str(error).partition("\n")[0] or repr(error)
         with self.paused():
             self._end(problem)
 
@@ -111,7 +113,7 @@ class Session:
     """A `Feed` over a stream. Mining starts on entering the `with` block and stops on leaving it.
 
     A measure that `miner` does not count is counted from when it is asked for, until another is,
-    or from the start if `reopen` can give the stream again.
+    or from the start if `reopen` can give the stream again. A view closes once the run `is_followed` by another.
     """
 
     def __init__(
@@ -121,7 +123,9 @@ class Session:
         query: Query,
         reopen: Callable[[], Stream] | None = None,
         stop: Stop | None = None,
+        is_followed: Callable[[], bool] = lambda: False,
     ) -> None:
+        self._is_followed = is_followed
         self.query, self.worker = query, Worker(stream, miner, stop)
         self._stream, self._miner, self._reopen, self._stop = stream, miner, reopen, stop
         self._latest = Snapshot(name=stream.source.name, machine=stream.source.machine)
@@ -151,7 +155,7 @@ class Session:
 
     @property
     def stopped(self) -> bool:
-        return bool(self._stop and self._stop.requested)
+        return bool(self._stop and self._stop.requested) or (self.worker.done.is_set() and self._is_followed())
 
     def latest(self) -> Snapshot:
         if not compilations.under_way:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -52,6 +53,9 @@ class Subscriber:
         keys: the folder from `streamminer keys`; by default `STREAMMINER_KEYS`.
         journal: where to keep the run. What it already holds is yielded first.
         exited: whether the simulator's process is known to have ended.
+
+    Attributes:
+        vanished: the publisher went away without ending its run.
     """
 
     def __init__(
@@ -75,7 +79,7 @@ class Subscriber:
         self._names: tuple[str, ...] = ()
         self._queue: deque[frames.Packet] = deque()
         self._end: dict[str, Any] | None = None
-        self._greeted = False
+        self._greeted = self._followed = self.vanished = False
         self._busy_since: float | None = None
         self._error: StreamMinerError | None = None
         self._unacknowledged = 0
@@ -102,6 +106,13 @@ class Subscriber:
             self._answer = self._coverage.position, advice
             if not self._closed.is_set():
                 self._send(frames.ADVICE)
+
+    def is_followed(self) -> bool:
+        """Once the stream has ended: whether another run waits on the endpoint."""
+        with self._lock, suppress(StreamMinerError):
+            while not (self._followed or self._closed.is_set()) and (frame := self._socket.receive()) is not None:
+                self._followed = frames.decode(frame)["run"] != self._source.run_id
+        return self._followed
 
     def _until_closed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         while True:
@@ -130,7 +141,7 @@ class Subscriber:
             if not self._error and self._down_seconds() > 0.5:
                 break
             yield Batch.empty()
-        if self._error and not self._greeted:
+        if self._error and not self._greeted and not journal.finished:
             raise self._error
         self._status.state = "running"
         yield from journal.replay()
@@ -187,6 +198,7 @@ class Subscriber:
             min(silent_seconds, down_seconds) > 0.3 and self._exited()
         )
         if gone and not self._receive(_POLL_MILLISECONDS) and not self._error:
+            self.vanished = True
             cause = f"went away after {self._coverage.position:,} events, without ending its run"
             self._error = StreamMinerError(
                 f"{self.endpoint}: the simulator {cause}: the results are incomplete"
@@ -216,11 +228,11 @@ class Subscriber:
 
     def _hear(self, fields: dict[str, Any]) -> None:
         if self._source.run_id not in ("", fields["run"]):
+            self._followed = self._greeted or bool(self._journal and self._journal.finished)
             if self._journal and not self._greeted:
                 raise StreamMinerError(f"{self._journal.name}: holds another run: record this one to another file")
             raise StreamMinerError(
-                f"{self.endpoint}: a new run began before this one ended: these results are incomplete,"
-                " and the new run needs its own watch"
+                f"{self.endpoint}: a new run began before this one ended: the results are incomplete"
             )
         if fields["kind"] == "busy":
             self._try_again()

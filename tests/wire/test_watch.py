@@ -1,20 +1,28 @@
 """`watch` and `replay` as a user runs them."""
 
+import errno
 import json
 import os
 import re
 import resource
+import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
 
 from replay_tools.recording import Recording, read_recording, write_recording
 from streamminer.cli.main import main
 from streamminer.errors import StreamMinerError
 from streamminer.events import Stream
+from streamminer.events.spool import Spool
+from streamminer.pipeline.miner import Miner
+from streamminer.pipeline.session import Session
 from tests.wire import runs
 from tests.wire.runs import assert_same, looping_run, results, until
 
@@ -206,3 +214,66 @@ def test_include_and_keys(capsys, folder):
     assert main(["include"]) == main(["keys", str(folder / "keys")]) == 0
     include, *keys = map(Path, capsys.readouterr().out.splitlines())
     assert [path.is_file() for path in (include / "streamminer.h", *keys)] == [True] * 3
+
+
+@pytest.mark.parametrize("first", ["PUBLISH", "mkfifo FIFO; timeout -s KILL 2 HOLD <> FIFO; sleep 2.5"])
+def test_each_run_of_a_command_is_mined_and_recorded(c_program, capfd, folder, first):
+    rows = [runs.write_rows(looping_run(events), folder / str(events)) for events in (100, 200)]
+    a, b = (" ".join(runs.simulator_command(c_program, own)) for own in rows)
+    script = first.replace("PUBLISH", a).replace("HOLD", a[:-1] + "1").replace("FIFO", f"{folder}/fifo")
+    status = main(["watch", "--json", "--record", f"{folder}/run.smr", "--", "sh", "-c", f"{script}; {b}"])
+    reports = [json.loads(line) for line in capfd.readouterr().out.splitlines()]
+    whole = first == "PUBLISH"
+    assert [(own["events"], own["complete"]) for own in reports if own["final"]] == [(100, whole), (200, True)]
+    assert (status, [recorded_events(folder / name) for name in ("run.smr", "run.2.smr")]) == (1 - whole, [100, 200])
+
+
+def test_a_fault_of_the_miner_keeps_the_simulator_and_the_same_command_resumes(c_program, run_here, folder):
+    arguments = ["--record", folder / "run.smr", "--", *slow_command(c_program, folder, run := looping_run(1000))]
+    update = Miner.update
+
+    def failing(miner, batch):
+        if len(batch) and batch.names == run.names:
+            raise OSError(errno.ENOSPC, "No space left on device", "somewhere")
+        update(miner, batch)
+
+    try:
+        with mock.patch.object(Miner, "update", failing):
+            report, errors = run_here("watch", *arguments, status=1)
+        assert (report["final"], report["complete"], report["failure"][:9]) == (True, False, "somewhere")
+        assert "the simulator is kept" in errors
+    finally:
+        (folder / "go").touch()
+    report, _ = run_here("watch", *arguments)
+    assert (report["events"], report["complete"], "failure" in report) == (len(run), True, False)
+
+
+@pytest.mark.parametrize(
+    ("signals", "status"), [([signal.SIGTERM], 0), ([signal.SIGTERM] * 2, 0), ([signal.SIGINT] * 2, 1)]
+)
+def test_signals_during_the_closing_search_leave_a_result(run_here, folder, monkeypatch, signals, status):
+    write_recording(Stream([looping_run(1000)]), trace := folder / "trace.smr")
+    result = Session.result
+
+    def signalled(session, query):
+        for number in signals if threading.current_thread() is threading.main_thread() else ():
+            signal.raise_signal(number)
+        return result(session, query)
+
+    monkeypatch.setattr(Session, "result", signalled)
+    report, _ = run_here("watch", trace, status=status)
+    assert (report["final"], report["complete"]) == (True, not status)
+    assert report["failure"] == "interrupted" if status else report["events"] == 1000
+
+
+def test_the_spool_goes_on_in_a_spare_folder_once_the_temporary_one_is_full(folder, monkeypatch):
+    spool, full, usage = Spool(), set(), shutil.disk_usage
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage(path)._replace(free=0 if path in full else 1 << 40))
+    monkeypatch.setattr("streamminer.events.spool.SPARE_FOLDERS", [spare := f"{folder}/."])
+    pages = []
+    for number, place in enumerate([str(folder), spare, "."]):
+        pages.append(spool.write({"times": np.arange(5) + number}))
+        full.add(place)
+    with pytest.raises(StreamMinerError, match="set TMPDIR"):
+        spool.write({"times": np.arange(5)})
+    assert [(spool.read(page)["times"][0], page.offset) for page in pages] == [(0, 0), (1, 0), (2, 0)]

@@ -121,4 +121,5 @@ def _present(simulator: Any, options: watching.Watching, as_json: bool) -> None:
 
     on_interval = partial(print_interval, as_json=as_json, query=options.query(brief=not as_json))
     live = {"dashboard": True} if on_screen else {"on_update": print_update, "on_interval": on_interval}
-    run(watching.watch, simulator, options, partial(print_snapshot, as_json=as_json), False, brief=not as_json, **live)
+    show = partial(print_snapshot, as_json=as_json)
+    run(watching.watch, simulator, options, show, False, brief=not as_json, on_run=show, **live)
