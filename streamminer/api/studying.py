@@ -255,8 +255,7 @@ class _Cached:
         if self._is_file and not job.cancelled() and not job.exception() and job.result().state == "complete":
             with suppress(OSError, ValueError):  # without a cache, the next study is only slower
                 self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                with atomic_output(self._path) as file:
-                    file.write(encode([self._stamp, job.result()]).encode())
+                self._path.write_bytes(encode([self._stamp, job.result()]).encode())
 
 
 @cache

@@ -80,6 +80,7 @@ class Comparer:
         miners = [Miner(**self._settings.keywords(), source=stream.source) for stream in (before, after)]
         finder, splitter, ledger = PhaseFinder(before.source, self._phase_model), BlockSplitter(), Ledger()
         for first, second in alignment:
+            miners[0].sequence().stack.other = after.source
             miners[0].update(first)
             miners[1].update(second)
             if not alignment.parted:
@@ -125,7 +126,7 @@ class Comparer:
             ledger.update(splitter.finish(), Batch.empty(), Batch.empty())
             pair = self._with_blocks(pair, _located(ledger.finish(total), symbols), splitter, total)
         self._pairs.append(pair)
-        self._lessons.append(lesson_of(sources, cores, total))
+        self._lessons.append(lesson_of(sources, cores, total, miners[0].sequence().stack))
 
     def snapshot(self) -> Comparison:
         measure = self._settings.measures[0]

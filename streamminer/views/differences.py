@@ -92,7 +92,7 @@ def reasons(cell: Cell) -> str:
     least = max(FAINTEST_SHARE, 0.1 * max((abs(row.change) / whole for row in cell.changes), default=0))
     return ", ".join(
         f"{printable(row.cause)} {'+' * (row.change > 0)}{wording.percent(row.change / whole)}"
-        + (f" in {wording.function(row.function)}" if row.function and len(cell.functions) > 1 else "")
+        + (f" ({wording.function(row.function)})" if row.function and len(cell.functions) > 1 else "")
         for row in cell.changes[:3]
         if abs(row.change) / whole >= least
     )

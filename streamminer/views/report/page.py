@@ -20,7 +20,7 @@ from streamminer.views.report import charts, study_charts, summary
 from streamminer.views.report.drawing import cause_colour, colour
 from streamminer.views.report.selection import Run
 from streamminer.views.report.states import state_diagram
-from streamminer.views.text.cycles import diagram_lines
+from streamminer.views.text.cycles import diagram_lines, gain_table
 
 CHARTED = 12
 """Runs, and pairs, after this many get no charts, which take long to draw."""
@@ -86,6 +86,7 @@ def render(
         colour=colour,
         cause_colour=cause_colour,
         diagram_lines=diagram_lines,
+        gain_table=gain_table,
         episode_chart=_episode_chart,
         rule_chart=_rule_chart,
         time_chart=_time_chart,

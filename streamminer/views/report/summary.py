@@ -121,12 +121,8 @@ def of_study(study: Study) -> Iterator[Markup]:
         reasons = _say(": {}", _code(differences.reasons(cell))) if differences.reasons(cell) else ""
         text = "The {} speed-up is {}, of {}{}."
         yield _say(text, word, wording.times(cell.speedup), printable(cell.title), reasons)
-    lacking = sum(not cell.speedup for cell in study.cells)
-    yield _say(
-        "Of the {} runs, {} left out of the means.",
-        len(study.cells),
-        f"{lacking} is" if lacking == 1 else f"{lacking or 'none'} are",
-    )
+    if lacking := sum(not cell.speedup for cell in study.cells):
+        yield _say("The means leave out {} of the {} runs.", lacking, len(study.cells))
 
 
 def study_title(study: Study) -> str:
