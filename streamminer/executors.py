@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +23,46 @@ def stop_if_abandoned() -> None:
     """For long tasks to call now and then: a thread cannot be killed, so it must notice that its job has ended."""
     if (abandoned := getattr(_worker, "abandoned", None)) and abandoned.is_set():
         raise CancelledError
+
+
+class Crew:
+    """Threads that do a miner's heavy work while it reads on. With one job, each task is done at once."""
+
+    def __init__(self, jobs: int = 1) -> None:
+        self._pool = ThreadPoolExecutor(jobs) if jobs > 1 else None
+        self._most, self._tasks = 3 * jobs, deque[Future]()
+        self._lines: dict[int, deque[tuple[Callable[..., object], tuple[Any, ...], Future]]] = {}
+        self._lock = threading.Lock()
+
+    def run(self, method: Callable[..., object], *arguments: Any, in_order: bool = True) -> None:
+        """Call `method`: if `in_order`, after the earlier tasks on its object. Only one thread gives out tasks."""
+        if self._pool is None:
+            method(*arguments)
+            return
+        self.wait(self._most)
+        self._tasks.append(future := Future[None]())
+        key = id(getattr(method, "__self__", method) if in_order else future)
+        with self._lock:
+            if key not in self._lines:
+                self._pool.submit(self._work, key)
+            self._lines.setdefault(key, deque()).append((method, arguments, future))
+
+    def wait(self, left: int = 0) -> None:
+        """Until all but the latest `left` tasks are done. It raises what they raised."""
+        while len(self._tasks) > left:
+            self._tasks.popleft().result()
+
+    def _work(self, key: int) -> None:
+        while True:
+            with self._lock:
+                if not self._lines[key]:
+                    del self._lines[key]
+                    return
+                method, arguments, future = self._lines[key].popleft()
+            try:
+                future.set_result(method(*arguments))
+            except Exception as error:
+                future.set_exception(error)
 
 
 class _Inline(Executor):
@@ -69,8 +110,6 @@ def _local(jobs: int, processes: bool, abandoned: threading.Event) -> Executor:
 
         # A fork would copy held locks. On Ctrl-C the workers just end, without a traceback each.
         return ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _end_on_interrupt)
-    from concurrent.futures import ThreadPoolExecutor
-
     return ThreadPoolExecutor(jobs, initializer=setattr, initargs=(_worker, "abandoned", abandoned))
 
 

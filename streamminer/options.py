@@ -43,6 +43,7 @@ LEVELS = ("fine", "coarse", "states")
 DEFAULT_WINDOW, MAX_WINDOW = 32, 2**40
 MAX_LENGTH = 64
 MAX_JOBS = 1024
+MAX_QUESTIONS = 64
 CLUSTER_SHARDS = 64
 BRIEF_ROWS = 15
 
@@ -76,6 +77,18 @@ HEADINGS = (
 )
 
 _WINDOW = whole(1, MAX_WINDOW, ["none"])
+_GAP, _MOST_GAP = whole(1, MAX_WINDOW), whole(1, MAX_WINDOW, ["adjacent"])
+
+
+def is_duration(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"\d+(\.\d+)? ?[a-z]+", value))
+
+
+def _or_duration(kind: Kind) -> Kind:
+    """Where times are dates, a number of cycles may be a length of time such as `30d`."""
+    return replace(kind, check=lambda own: own if is_duration(own) else kind.check(own))
+
+
 _POINT = Kind(
     "N|Ni|FUNCTION",
     lambda value: (
@@ -88,16 +101,28 @@ _CLASSES, _HIGHEST_IPC, _PERIOD = whole(2), number(above=True), whole(1, 2**62)
 
 @dataclass(frozen=True)
 class Measure(Options):
-    """One of the six counters, with its window in cycles (None for no window)."""
+    """One of the six counters, with its window in cycles (None for no window) and the gaps between its steps."""
 
     count: str = option("winepi", choice(*COUNTS))
     kind: str = option("serial", choice(*KINDS))
     window: int | None = option(DEFAULT_WINDOW, _WINDOW)
+    min_gap: int = option(1, _GAP)
+    max_gap: int | str | None = option(None, _MOST_GAP)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.window is None and self.count == "winepi":
             raise UsageError("winepi counts windows, so it needs one: give `window`, or `count=minepi`")
+        if self.has_gaps and self.kind != "serial":
+            raise UsageError("`min_gap` and `max_gap` apply to serial episodes")
+        if self.has_gaps and self.window is None and self.max_gap is None:
+            raise UsageError("`min_gap` needs a `window` or a `max_gap`")
+        if isinstance(self.max_gap, int) and self.max_gap < self.min_gap:
+            raise UsageError("`max_gap` must be at least `min_gap`")
+
+    @property
+    def has_gaps(self) -> bool:
+        return (self.min_gap, self.max_gap) != (1, None)
 
     def spell(self, episode: Sequence[str]) -> str:
         """An episode of this kind, written as a pattern."""
@@ -275,6 +300,12 @@ class Settings(Frozen, PhaseLevel, Confidence, Episodes):
     )
     interval: int | str | None = option(None, whole(1, 2**62, ["auto"]), INTERVALS, "Also report on every N cycles.")
     recent: int = option(8, whole(1, 1_000_000), INTERVALS, "How many intervals are recent.")
+    what_if: Sequence[str] = option(
+        (),
+        several(text("CHANGE"), commas=False),
+        COMMON,
+        "Re-time the run with a change: 'no mispredict', 'no l2_miss at x.c:9', 'memory.cycles=40 and window=2x'.",
+    )
     phases: bool = option(False, SWITCH, PHASES, "Without a model, find phases in the run itself when it ends.")
     blocks: bool = option(False, SWITCH, PHASES, "Also split the run into program blocks and mine each.")
 
@@ -284,6 +315,8 @@ class Settings(Frozen, PhaseLevel, Confidence, Episodes):
             object.__setattr__(self, "core", None)
         if self.phase_model is None and (self.level or self.frozen):
             raise UsageError("`level` and `frozen` apply to a phase model: give `phase_model`")
+        if len(self.what_if) > MAX_QUESTIONS:
+            raise UsageError(f"`what_if` takes up to {MAX_QUESTIONS} questions at once")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,5 +54,8 @@ def costly_episodes(table: EpisodeTable, scores: Scores, examiner: Examiner, win
         longer = (own.occurrences for others, own in stakes.items() if others > types)
         return examiner.is_one_miss(types) or max(longer, default=0) >= _FOLDING_SHARE * stakes[types].occurrences
 
-    earning = {usual[types][0]: own.cycles for types, own in stakes.items() if len(types) == 1 or not is_told(types)}
+    costs = {
+        usual[types][0]: examiner.cost(own) for types, own in stakes.items() if len(types) == 1 or not is_told(types)
+    }
+    earning = {row: cost.cycles_at_stake for row, cost in costs.items() if cost}
     return Costly(np.array([usual[types][0] for types in stakes if len(types) > 1], np.int64), earning)

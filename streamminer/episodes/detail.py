@@ -65,7 +65,7 @@ class Examiner:
         return Detail(
             tuple(by_pc),
             tuple(by_function),
-            None if self.log is None else Cost(round(stake.cycles)),
+            self.cost(stake),
             self._history(sampled),
             0.5**stake.level,
             stake.occurrences,
@@ -73,6 +73,14 @@ class Examiner:
             costliest_examples(*shown, self.log.names, self.sample, self.symbols)
             if examples and is_costly and self.log
             else (),
+        )
+
+    def cost(self, stake: Stake) -> Cost | None:
+        if self.log is None:
+            return None
+        retimed = self.log.retimed(stake.cycles, stake.events, stake.level)
+        return (
+            Cost(round(stake.cycles), method="charged") if retimed is None else Cost(round(retimed), method="re-timed")
         )
 
     def stake(self, pattern: Pattern, window: int | None, sampled: Occurrences | None = None) -> Stake:

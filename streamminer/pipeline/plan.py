@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from streamminer.cycles.retiming.questions import Question, parse_question
 from streamminer.episodes.counting import Search
 from streamminer.episodes.patterns import NamedPattern, parse_named
 from streamminer.events.derived import Relabeller
@@ -23,8 +24,13 @@ NO_ANALYSES: dict[str, Any] = {"blocks": False, "phases": False, "phase_model": 
 class Plan(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.questions  # noqa: B018  (a bad one is refused at once)
         if any(named.limit is not None for named in self.named) and self.interval is None:
             object.__setattr__(self, "interval", "auto")  # alerts are raised as intervals end
+
+    @cached_property
+    def questions(self) -> tuple[Question, ...]:
+        return tuple(map(parse_question, self.what_if))
 
     @cached_property
     def named(self) -> tuple[NamedPattern, ...]:

@@ -15,12 +15,14 @@ Episode = tuple[str, ...]
 class Cost:
     """What the run would save without the cause events in an episode's minimal occurrences.
 
+    `method` is "re-timed", or "charged" where it is the cycles that the stack charged to those events.
     Only results saved by 0.1.0 have `ipc_with` and `ipc_without`: the IPC in windows with and without the episode.
     """
 
     cycles_at_stake: float
     ipc_with: float | None = None
     ipc_without: float | None = None
+    method: str | None = None
 
 
 @dataclass(frozen=True)

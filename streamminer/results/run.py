@@ -74,7 +74,7 @@ class Snapshot(Result):
         """The rules of the first result."""
         return self.results[0].rules if self.results else ()
 
-    TABLES = (*Mined.TABLES, "causes", "functions", "lines", "instructions")
+    TABLES = (*Mined.TABLES, "causes", "gains", "functions", "lines", "instructions")
 
     def table(self, name: str) -> Table:
         if name in Mined.TABLES:

@@ -1,39 +1,34 @@
-"""The counter, for a stream or for arrays. It chooses how to count, and changes its mind when new types come."""
+"""The counter, for a stream or for arrays."""
 
 from __future__ import annotations
 
 import math
-import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamminer.episodes.counting.distinct_windows import NOVEL_SHARE, DistinctWindows
+from streamminer.episodes.counting.chance import Chance
+from streamminer.episodes.counting.distinct_windows import DistinctWindows
 from streamminer.episodes.counting.growth import Guide, mine_piece
-from streamminer.episodes.counting.parts import (
-    Bounds,
-    Chain,
-    CountedPart,
-    KeptPieces,
-    Part,
-    mine_part,
-    shared_out,
-    tally_parts,
-)
+from streamminer.episodes.counting.parts import Part, chained, mine_part, tally_parts
 from streamminer.episodes.counting.pieces import NO_EVENTS, Events, PieceCutter, RunPiece
-from streamminer.episodes.counting.rows import MAX_EPISODES, TOP_POOL, Counts, Goal, longest, padded
-from streamminer.episodes.counting.table import CountTable, fits
+from streamminer.episodes.counting.rows import (
+    MAX_EPISODES,
+    TOP_POOL,
+    Counts,
+    Goal,
+    TooManyEpisodes,
+    distinct,
+    longest,
+    padded,
+)
+from streamminer.episodes.counting.table import SMALL_CELLS, TablePart, fits
+from streamminer.episodes.counting.track import Room, Track
 from streamminer.options import Measure
-
-SEARCHED_AGAIN_EVENTS = 1 << 17
-"""Before the end, a spool of up to this many events is searched in full at every look."""
 
 LISTED_IN_FULL = 100_000
 """A table's interval with up to this many episodes lists them all, so that sums of intervals are exact."""
-
-FIRST_TRIAL_SECONDS = 2.0
-RUN_TIME_PER_TRIAL_TIME = 10
 
 SMALL_EVENTS = 2048
 TABLE_ROWS_PER_WANTED_EPISODE = 8
@@ -52,11 +47,11 @@ class Search:
     min_frequency: float | None = None
     top: int | None = None
 
-    def goal(self, windows: int) -> Goal:
+    def goal(self, windows: int, pool: int | None = None) -> Goal:
         """The thresholds as counts, for a span of this many windows."""
         if self.top is not None and self.min_count is None and self.min_frequency is None:
             top = min(self.top, MAX_EPISODES)
-            return Goal(pool=max(TOP_POOL, top), top=top)
+            return Goal(pool=max(pool or TOP_POOL, top), top=top)
         least = 1
         if self.min_frequency and windows > 0:
             # The product may round either way; the test that users can repeat is count / windows >= min_frequency.
@@ -65,44 +60,74 @@ class Search:
         return Goal(min(max(least, self.min_count or 1), 2**63 - 1))
 
 
-class EpisodeCounter:
-    """Counts the episodes of one stream for one `Search`. Batch boundaries change nothing.
+class Counter:
+    """Answers for a run that is known in parts."""
 
-    While every possible episode fits in a table, all of them are counted as the events come, in constant memory.
-    Otherwise the events are spooled and searched with pruning. Not safe to call from two threads at once.
+    def __init__(self, search: Search, run: Part | None = None, room: Room | None = None) -> None:
+        self.search, self.room, self._whole = search, room or Room(), run or chained([], search.max_length)
+
+    def counts(self, windows: int) -> Counts:
+        """The episodes that meet the thresholds in this many `windows`, or the most frequent if those are too many."""
+        run, goal = self.run(), self._goal(windows)
+        try:
+            return mine_part(run, goal)
+        except TooManyEpisodes:
+            top = min(self.search.top or 1, MAX_EPISODES)
+            return mine_part(run, Goal(goal.least, max(TOP_POOL, top), top))
+
+    def count_of(self, episodes: np.ndarray) -> Counts:
+        """The counts of the given rows, however small. Exact whenever `counts` is."""
+        episodes = padded(episodes, self.search.max_length)
+        return Counts(episodes, tally_parts([self.run()], episodes)[0])
+
+    def unlikely(self, chance: Chance) -> np.ndarray:
+        """The episodes that pass the test of `chance` in some part of the run."""
+        found = (padded(own, self.search.max_length) for own in self.run().unlikely(chance))
+        return distinct(np.concatenate([np.empty((0, self.search.max_length), np.int32), *found]))[0]
+
+    def run(self) -> Part:
+        return self._whole
+
+    def support(self, episodes: np.ndarray) -> np.ndarray | None:
+        """How many sequences hold each episode, if there are several and that is known."""
+        return None
+
+    @property
+    def searches(self) -> bool:
+        """Whether some counts are known only by searching."""
+        return True
+
+    def _goal(self, windows: int) -> Goal:
+        return self.search.goal(windows, self.room.per_result(TOP_POOL))
+
+
+class EpisodeCounter(Counter):
+    """Counts the episodes of a few sequences for one `Search`, and sums them. Batch boundaries change nothing.
+
+    Not safe to call from two threads at once.
 
     Args:
-        context: what came just before the stream, where it is a shard of a longer one.
+        context: what came just before sequence 0, where it is a shard of a longer one.
     """
 
-    def __init__(self, search: Search, context: Events = NO_EVENTS) -> None:
-        self.search = search
-        self._cutter = PieceCutter(search.measure, search.max_length, context)
-        self._distinct = DistinctWindows(search.measure)
-        self._table: CountTable | None = CountTable(search.measure, search.max_length)
-        self.spool = KeptPieces(search.measure, search.max_length)
-        # What the table had counted when it was given up: in all, and in the open interval.
-        self._listed: list[Part] = []
-        self._listed_in_interval: list[Part] = []
-        self._bounds = Bounds.empty(search.max_length)
-        self._pieces_closed = self._pieces_bounded = 0
-        self._finished = False
-        self._pieces_tried, self._next_trial = 0, time.monotonic() + FIRST_TRIAL_SECONDS
+    def __init__(self, search: Search, context: Events = NO_EVENTS, room: Room | None = None) -> None:
+        super().__init__(search, room=room)
+        self._context, self._tracks, self._finished = context, dict[int, Track](), False
 
-    def update(self, times: np.ndarray, types: np.ndarray) -> None:
-        """Take events, as int64 times that never decrease and uint16 type ids. The arrays are not kept.
+    def track(self, sequence: int = 0) -> Track:
+        if sequence not in self._tracks:
+            context = NO_EVENTS if sequence else self._context
+            self._tracks[sequence] = Track(self.search.measure, self.search.max_length, context, self.room)
+        return self._tracks[sequence]
 
-        Raises:
-            StreamMinerError: if it is already clear that too many episodes will meet the thresholds.
-        """
-        for piece in self._cutter.add(times, types):
-            self._take(piece)
-        if len(self.spool) > self._pieces_tried and time.monotonic() >= self._next_trial:
-            self._try_search()
+    def update(self, times: np.ndarray, types: np.ndarray, sequence: int = 0) -> None:
+        """Take events, as int64 times that never decrease and uint16 type ids. The arrays are not kept."""
+        self.track(sequence).update(times, types)
 
     def finish(self) -> None:
         """End the stream. From here on every count is exact."""
-        self._flush(cycle_ended=True)
+        for track in self._tracks.values():
+            track.flush(cycle_ended=True)
         self._finished = True
 
     def close_interval(self, windows: int) -> Counts:
@@ -111,99 +136,62 @@ class EpisodeCounter:
         They include those that meet the thresholds in this many `windows`. A search lists at most about `TOP_POOL`,
         and starts non-overlapped counts afresh.
         """
-        self._flush(cycle_ended=True)
-        goal = self.search.goal(windows)
-        if self._table is not None:
-            found = self._table.close_interval().found
-            return found if len(found) <= LISTED_IN_FULL else Goal(goal.least, goal.pool or MAX_EPISODES).select(found)
-        parts = [*self._listed_in_interval, *self.spool.parts(self._pieces_closed, [])]
-        self._listed_in_interval, self._pieces_closed = [], len(self.spool)
-        return mine_part(Chain(parts, self.search.max_length), replace(goal, pool=TOP_POOL, top=0))
+        goal, parts = self._goal(windows), [track.close_interval() for track in self._tracks.values()]
+        tables = [part for own in parts for part in own if isinstance(part, TablePart)]
+        if self.searches:
+            goal = replace(goal, pool=self.room.per_result(TOP_POOL), top=0)
+        elif max((np.count_nonzero(own.counts) for own in tables), default=0) <= self.room.per_result(LISTED_IN_FULL):
+            goal = Goal(pool=MAX_EPISODES)
+        return mine_part(self._summed(parts), replace(goal, pool=goal.pool or MAX_EPISODES))
 
     def counts(self, windows: int) -> Counts:
-        """The episodes that meet the thresholds in the run so far, which has this many `windows`.
-
-        Before `finish`, a search may give bounds, and lists only the most frequent; `floor` says down to where.
-        """
-        goal, bounded = self.search.goal(windows), self._is_bounded()
-        if not self._finished and self._table is None:
-            goal = replace(goal, pool=TOP_POOL, top=0)
-        if bounded:
-            return goal.select(self._current_bounds(goal.least).counts())
-        return mine_part(Chain(self.parts(), self.search.max_length), goal)
+        """Before `finish`, a search may give bounds, and lists only the most frequent; `floor` says down to where."""
+        bounded = self.is_bounded()
+        if self._finished or not self.searches:
+            return super().counts(windows)
+        goal = replace(self._goal(windows), pool=self.room.per_result(TOP_POOL), top=0)
+        if not bounded:
+            return mine_part(self.run(), goal)
+        share = replace(goal, least=(goal.least - 1) // len(self._tracks) + 1)
+        found = [
+            track.bounds(share.least).counts() if track.is_long() else mine_part(self._summed([track.parts()]), share)
+            for track in self._tracks.values()
+        ]
+        if len(found) == 1:
+            return goal.select(found[0])
+        summed = self.count_of(distinct(np.concatenate([own.episodes for own in found]))[0])
+        return goal.select(replace(summed, floor=sum(own.floor - 1 for own in found) + 1))
 
     def count_of(self, episodes: np.ndarray) -> Counts:
-        """The counts of the given rows in the run so far, however small. Exact whenever `counts` is."""
+        if not self.is_bounded():
+            return super().count_of(episodes)
         episodes = padded(episodes, self.search.max_length)
-        if self._is_bounded():
-            return self._current_bounds(1).count_of(episodes)
-        return Counts(episodes, tally_parts(self.parts(), episodes)[0])
-
-    def parts(self) -> list[Part]:
-        """The run so far, in order."""
-        self._flush(cycle_ended=False)
-        pending = self._cutter.pending()
-        if (table := self._table_for(pending)) is not None:
-            return [table.so_far(pending)]
-        return [*self._listed, *self.spool.parts(0, pending)]
-
-    def _try_search(self) -> None:
-        """Search the newest part at its share of the threshold, and so fail now if the last search would.
-
-        That share only falls as the run goes on. With a frequency it can rise again, so nothing is certain yet.
-        """
-        started, goal = time.monotonic(), self.search.goal(0)
-        if goal.pool is None and not self.search.min_frequency:
-            parts = [*self._listed, *self.spool.parts(0, [])]
-            parts[-1].candidates(shared_out(goal, parts)[-1])
-        self._pieces_tried = len(self.spool)
-        self._next_trial = started + FIRST_TRIAL_SECONDS + RUN_TIME_PER_TRIAL_TIME * (time.monotonic() - started)
-
-    def _is_bounded(self) -> bool:
-        """Whether the run so far is too long to search at every look."""
-        self._flush(cycle_ended=False)
-        self._table_for(self._cutter.pending())
-        return not self._finished and self.spool.stored_events > SEARCHED_AGAIN_EVENTS
-
-    def _flush(self, cycle_ended: bool) -> None:
-        for piece in self._cutter.cut(cycle_ended):
-            self._take(piece)
-        self._count(self._distinct.drain())
-
-    def _take(self, piece: RunPiece) -> None:
-        self._count(self._distinct.add(piece, NOVEL_SHARE if self._table is None else self._table.novel_share(piece)))
-
-    def _count(self, pieces: Iterable[RunPiece]) -> None:
-        for piece in pieces:
-            if (table := self._table_for([piece])) is not None:
-                table.add(piece)
+        lower, upper = np.zeros((2, len(episodes)), np.int64)
+        for track in self._tracks.values():
+            if track.is_long():
+                own = track.bounds(1).count_of(episodes)
             else:
-                self.spool.append(piece)
+                own = Counts(episodes, tally_parts(track.parts(), episodes)[0])
+            lower, upper = lower + own.counts, upper + (own.counts if own.upper is None else own.upper)
+        return Counts(episodes, lower, None if np.array_equal(lower, upper) else upper)
 
-    def _table_for(self, pieces: list[RunPiece]) -> CountTable | None:
-        """The table, unless it is gone or these pieces bring too many types."""
-        if self._table is not None and not all(self._table.admit(piece) for piece in pieces):
-            run, interval = self._table.so_far([]), self._table.close_interval()
-            self._listed, self._listed_in_interval = _if_any(run), _if_any(interval)
-            self._table = None
-        return self._table
+    def support(self, episodes: np.ndarray) -> np.ndarray | None:
+        if len(self._tracks) < 2 or self.is_bounded():
+            return None
+        return np.asarray(sum(tally_parts(track.parts(), episodes)[0] > 0 for track in self._tracks.values()))
 
-    def _current_bounds(self, least: int) -> Bounds:
-        """The bounds of the run so far. A new stretch admits what reaches its share of `least`."""
-        overlaps_matter = self.search.measure.count == "nonoverlap"
-        new = [*(() if self._pieces_bounded else self._listed), *self.spool.parts(self._pieces_bounded, [])]
-        events = self.spool.events + sum(part.events for part in self._listed)
-        for part in new:
-            self._bounds = self._bounds.after(part, (least - 1) * part.events // events + 1, overlaps_matter)
-        self._pieces_bounded = len(self.spool)
-        bounds = self._bounds
-        for part in self.spool.parts(len(self.spool), self._cutter.pending()):
-            bounds = bounds.after(part, 1, overlaps_matter)
-        return bounds
+    def run(self) -> Part:
+        return self._summed([track.parts() for track in self._tracks.values()])
 
+    @property
+    def searches(self) -> bool:
+        return any(track.table is None for track in self._tracks.values())
 
-def _if_any(listing: CountedPart) -> list[Part]:
-    return [listing] if listing.events else []
+    def is_bounded(self) -> bool:
+        return sum(track.is_long() for track in self._tracks.values()) > 0 and not self._finished
+
+    def _summed(self, parts: Sequence[Sequence[Part]]) -> Part:
+        return chained([chained(own, self.search.max_length) for own in parts], self.search.max_length, apart=True)
 
 
 def mine_arrays(times: np.ndarray, types: np.ndarray, search: Search, windows: int) -> Counts:
@@ -214,7 +202,7 @@ def mine_arrays(times: np.ndarray, types: np.ndarray, search: Search, windows: i
     counter = EpisodeCounter(search)
     counter.update(times, types)
     counter.finish()
-    return counter.counts(windows)
+    return mine_part(counter.run(), search.goal(windows))
 
 
 def count_episodes(times: np.ndarray, types: np.ndarray, measure: Measure, episodes: np.ndarray) -> np.ndarray:
@@ -223,11 +211,13 @@ def count_episodes(times: np.ndarray, types: np.ndarray, measure: Measure, episo
     if not length:
         return np.zeros(len(episodes), np.int64)
     used = np.bincount(episodes[episodes >= 0], minlength=1 << 16) > 0
+    if measure.max_gap == "adjacent":
+        used[types] = True
     if not (kept := used.take(types)).all():
         times, types = times[kept], types[kept]
     type_count = int(np.count_nonzero(used))
     many = type_count ** (length - 1) <= TABLE_ROWS_PER_WANTED_EPISODE * len(episodes)
-    if many and fits(type_count, measure.kind, length):
+    if many and fits(type_count, measure, length, SMALL_CELLS):
         counter = EpisodeCounter(Search(measure, length))
         counter.update(times, types)
         return counter.count_of(episodes).counts

@@ -20,7 +20,7 @@ from streamminer.episodes.counting.rows import (
     MAX_EPISODES,
     Counts,
     Goal,
-    explosion,
+    TooManyEpisodes,
     longest,
     padded,
     reversed_rows,
@@ -38,15 +38,44 @@ PROBE_MARGIN = 20
 
 GuideArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 _NO_GUIDE: GuideArrays = (np.empty(0, np.int64),) * 3
+Clock = Callable[[np.ndarray], np.ndarray]
+
+
+def _gap_spans(times: np.ndarray, measure: Measure) -> np.ndarray:
+    """For each event, the first and one past the last of the events that may be the step before it."""
+
+    def within(cycles: int) -> np.ndarray:
+        return np.searchsorted(times, np.maximum(times, NEVER + cycles) - cycles)
+
+    if measure.max_gap == "adjacent":
+        firsts = (heads := within(0))[np.maximum(heads - 1, 0)]
+    else:
+        firsts = within(int(measure.max_gap)) if measure.max_gap else np.zeros(len(times), np.int64)
+    return np.column_stack([firsts, within(measure.min_gap - 1)]).astype(np.int32)
 
 
 class _Growth:
     """Walks the tree of episodes depth first, a batch of siblings and cousins at a time."""
 
-    def __init__(self, piece: RunPiece, measure: Measure, max_length: int, type_count: int, guide: GuideArrays) -> None:
+    def __init__(
+        self,
+        piece: RunPiece,
+        measure: Measure,
+        max_length: int,
+        type_count: int,
+        guide: GuideArrays = _NO_GUIDE,
+        clock: Clock | None = None,
+    ) -> None:
         window, parallel = measure.window or 0, measure.kind == "parallel"
         links, twins, self._roots = kernels.link_events(piece.times, piece.types, piece.weights(), window, type_count)
-        self._events = piece.times, piece.types, links, twins if parallel else None
+        spans = _gap_spans(piece.times, measure) if measure.has_gaps else None
+        self._events = (
+            clock(piece.times) if clock else piece.times,
+            piece.types,
+            links,
+            twins if parallel else None,
+            spans,
+        )
         self._settings = COUNTS.index(measure.count), window
         self._max_length, self._guide = max_length, guide
         tallies = np.zeros((type_count + 1, kernels.TALLY_FIELDS), np.int64)
@@ -115,7 +144,7 @@ class _Growth:
 def mine_piece(piece: RunPiece, measure: Measure, max_length: int, goal: Goal) -> Counts:
     """The episodes of a piece without context that meet `goal`, in the order of `row_keys`."""
     type_count = int(piece.types.max(initial=0)) + 1
-    growth = _Growth(piece, measure, max_length, type_count, _NO_GUIDE)
+    growth = _Growth(piece, measure, max_length, type_count)
     if goal.pool is not None and len(piece) > SHORT_PIECE_EVENTS:
         # Depth first from a threshold of 1 would fill the pool with long, rare episodes. Short ones set a better start.
         for length in range(2, max_length):
@@ -124,6 +153,16 @@ def mine_piece(piece: RunPiece, measure: Measure, max_length: int, goal: Goal) -
                 break
     found = _search(growth, measure, max_length, goal)
     return found[np.argsort(row_keys(found.episodes))]
+
+
+def every_episode(
+    piece: RunPiece, measure: Measure, max_length: int, least: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of episodes of one length, from 2 on, with their winepi counts of at least `least`."""
+    growth = _Growth(piece, measure, max_length, int(piece.types.max(initial=0)) + 1)
+    for nodes, paths in growth.walk(lambda _: least, max_length):
+        if paths.shape[1] > 1:
+            yield paths[:, :: 1 if measure.kind == "parallel" else -1], nodes[:, COUNT]
 
 
 def _search(growth: _Growth, measure: Measure, max_length: int, goal: Goal) -> Counts:
@@ -151,12 +190,12 @@ def _search(growth: _Growth, measure: Measure, max_length: int, goal: Goal) -> C
             ties = found.episodes[found.counts < floor]  # they fill the pool, and longer ones cannot displace them
             threshold, longest_tie = (floor - 1, longest(ties)) if len(ties) else (floor, max_length)
         if goal.pool is None and held > MAX_EPISODES:
-            raise explosion()
+            raise TooManyEpisodes
         if not probed and growth.steps > PROBE_AFTER_STEPS:
             # By Markov's inequality, a search that would fit fails this test less than once in 30,000 times.
             probed, random = True, np.random.default_rng(0)
             if np.median([growth.probe(least, threshold, random) for _ in range(PROBES)]) > PROBE_MARGIN * MAX_EPISODES:
-                raise explosion()
+                raise TooManyEpisodes
     return selected()
 
 
@@ -166,10 +205,13 @@ class Guide:
     Args:
         episodes: rows of type ids; parallel ones sorted.
         ends: for non-overlapped counts, the cycle at which each episode's last counted occurrence ended.
+        clock: for non-overlapped counts, turns times into the coarser ones in which occurrences must be disjoint.
     """
 
-    def __init__(self, episodes: np.ndarray, measure: Measure, ends: np.ndarray | None = None) -> None:
-        self._measure = measure
+    def __init__(
+        self, episodes: np.ndarray, measure: Measure, ends: np.ndarray | None = None, clock: Clock | None = None
+    ) -> None:
+        self._measure, self._clock = measure, clock
         paths = episodes if measure.kind == "parallel" else reversed_rows(episodes)
         self._length = longest(paths)
         self._places = np.zeros(len(paths), np.int64)
@@ -192,9 +234,10 @@ class Guide:
     def add(self, piece: RunPiece) -> None:
         if not self._length:
             return
-        kept = self._used[piece.types]
-        piece = piece if kept.all() else piece.only(kept)
-        growth = _Growth(piece, self._measure, self._length, self._type_count, self._arrays)
+        if self._measure.max_gap != "adjacent" and not (kept := self._used[piece.types]).all():
+            piece = piece.only(kept)
+        type_count = max(self._type_count, int(piece.types.max(initial=0)) + 1)
+        growth = _Growth(piece, self._measure, self._length, type_count, self._arrays, self._clock)
         for nodes, _ in growth.walk(lambda _: 0, self._length):
             self._counts[nodes[:, GUIDE]] += nodes[:, COUNT]
 

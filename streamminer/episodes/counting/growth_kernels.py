@@ -2,6 +2,7 @@
 
 An occurrence is two event indexes: the first event of the cycle it starts in, and the last event of the cycle it
 ends in. A list holds the minimal occurrences of one episode that fit the window, in order. A window of 0 is none.
+With gaps it holds the earliest end of every start, since a step in front may be too far from the latest one.
 Differences of times are unsigned, since they may not fit an int64.
 """
 
@@ -25,7 +26,7 @@ FIRST, STOP, TYPE, REPEATS, GUIDE, PARENT, COUNT = range(7)
 # that the next gain is measured from, and where the next occurrence is written.
 MARK, SIZE, GAIN, LAST, PLACE, TALLY_FIELDS = range(6)
 
-Linked = tuple[np.ndarray, np.ndarray, np.ndarray, Any]
+Linked = tuple[np.ndarray, np.ndarray, np.ndarray, Any, Any]
 Output = tuple[np.ndarray, np.ndarray, np.ndarray]
 Facts = tuple[int, int, int, int]
 
@@ -99,7 +100,7 @@ def _offer(output: Output, job: int, kinds: int, kind: int, occurrence: tuple[in
         tallies[row + uint64(LAST)] = max(last, start_time)
     else:
         counted = minimal & (weight > 0) & ((start_time > last) | (last == NEVER))
-        tallies[row + uint64(GAIN)] += counted
+        tallies[row + uint64(GAIN)] += counted * weight
         tallies[row + uint64(LAST)] = last + counted * (end_time - last)
     return kinds
 
@@ -107,7 +108,7 @@ def _offer(output: Output, job: int, kinds: int, kind: int, occurrence: tuple[in
 @inlined_kernel
 def _fetch_ahead(events: Linked, occurrences: np.ndarray, row: int) -> None:
     """The occurrences of a rare episode lie far apart, so each would wait for memory."""
-    times, types, links, _ = events
+    times, types, links, _, _ = events
     ahead = uint64(min(row + 8, len(occurrences) - 1))
     before, end = occurrences[ahead, 0] - 1, occurrences[ahead, 1]
     prefetch(types, before)
@@ -120,7 +121,7 @@ def _fetch_ahead(events: Linked, occurrences: np.ndarray, row: int) -> None:
 @allocation_free_kernel
 def _scan_serial(events: Linked, window: int, occurrences: np.ndarray, job: int, output: Output) -> tuple[int, int]:
     """Offer each type before each occurrence. Events before the previous occurrence belong to that one."""
-    times, types, links, _ = events
+    times, types, links, _, _ = events
     kinds = steps = earlier = 0
     for row in range(len(occurrences)):
         _fetch_ahead(events, occurrences, row)
@@ -141,11 +142,30 @@ def _scan_serial(events: Linked, window: int, occurrences: np.ndarray, job: int,
 
 
 @allocation_free_kernel
+def _scan_gapped(events: Linked, window: int, occurrences: np.ndarray, job: int, output: Output) -> tuple[int, int]:
+    """Offer each event to the first occurrence that it may precede, which is also the first to end.
+
+    Each end has one minimal occurrence, so minepi counts the disjoint occurrences of the ends alone.
+    """
+    times, types, links, _, spans = events
+    kinds = steps = earlier = 0
+    for row in range(len(occurrences)):
+        start, end = occurrences[row, 0], occurrences[row, 1]
+        first, stop = max(earlier, links[end, REACH], spans[start, 0]), spans[start, 1]
+        for event in range(first, stop):
+            facts = times[end if job == MINEPI else event], times[end], links[end, WEIGHT], window
+            own_job = NONOVERLAP if job == MINEPI else job
+            kinds = _offer(output, own_job, kinds, types[uint64(event)], (links[uint64(event), HEAD], end), facts)
+        steps, earlier = steps + max(stop - first, 0) + 1, stop
+    return kinds, steps
+
+
+@allocation_free_kernel
 def _scan_parallel(
     events: Linked, window: int, occurrences: np.ndarray, job: int, output: Output, newest: int, repeats: int
 ) -> tuple[int, int]:
     """Offer each type from `newest` up, around each occurrence. The episode has `newest` `repeats` times."""
-    times, types, links, twins = events
+    times, types, links, twins, _ = events
     kinds = steps = earlier = 0
     for row in range(len(occurrences)):
         _fetch_ahead(events, occurrences, row)
@@ -185,7 +205,7 @@ def extend(
     """Find the children of some episodes, until the output is full or the call has run long enough.
 
     Args:
-        events: times, types, links and twins; twins is None for serial episodes.
+        events: times, types, links, twins (None for serial episodes), and the spans of gaps or None.
         settings: the count, the window, the least count of a child, and whether to write lists.
         parents: nodes, their occurrences, and the node to start at.
         guide: a tree of the only episodes wanted, or empty arrays for all: where each guide node's children start,
@@ -222,7 +242,7 @@ def extend(
             nodes[node, TYPE],
             nodes[node, REPEATS],
         )
-        kinds, taken = _scan(events, events[3], window, own, count, output, newest, repeats)
+        kinds, taken = _scan(events, events[3], events[4], window, own, count, output, newest, repeats)
         steps += taken + stop - wanted
         listed_before = listed
         for choice in range(stop - wanted if stop else kinds):
@@ -241,7 +261,7 @@ def extend(
         if listed > listed_before:
             for choice in range(kinds):
                 tallies[touched[choice], MARK] = -1
-            _scan(events, events[3], window, own, int(WRITE_LISTS), output, newest, repeats)
+            _scan(events, events[3], events[4], window, own, int(WRITE_LISTS), output, newest, repeats)
         for choice in range(kinds):
             kind = touched[choice]
             tallies[kind, MARK], tallies[kind, LAST] = -1, NEVER
@@ -254,6 +274,7 @@ def extend(
 def _scan(
     events: Linked,
     twins: np.ndarray | None,
+    spans: np.ndarray | None,
     window: int,
     occurrences: np.ndarray,
     job: int,
@@ -265,4 +286,7 @@ def _scan(
     if twins is not None:  # noqa: SIM102  (numba settles this test alone while compiling, and drops the other scan)
         if repeats:
             return _scan_parallel(events, window, occurrences, job, output, newest, repeats)
+    if spans is not None:  # noqa: SIM102
+        if repeats:
+            return _scan_gapped(events, window, occurrences, job, output)
     return _scan_serial(events, window, occurrences, job, output)

@@ -13,9 +13,10 @@ from typing import Protocol
 
 import numpy as np
 
-from streamminer.episodes.counting.growth import Guide, mine_piece
+from streamminer.episodes.counting.chance import Chance
+from streamminer.episodes.counting.growth import Guide, every_episode, mine_piece
 from streamminer.episodes.counting.pieces import NEVER, RunPiece, join
-from streamminer.episodes.counting.rows import MAX_EPISODES, Counts, Goal, distinct, explosion, look_up
+from streamminer.episodes.counting.rows import MAX_EPISODES, Counts, Goal, TooManyEpisodes, distinct, look_up, padded
 from streamminer.events.spool import Spool, Spooled
 from streamminer.options import Measure
 
@@ -41,39 +42,55 @@ class Part(Protocol):
     @property
     def events(self) -> int: ...
 
+    def found(self, goal: Goal) -> Counts | None:
+        """The episodes that meet `goal` and their counts, if one look can give both."""
+
     def candidates(self, goal: Goal) -> Candidates:
         """At least the episodes that meet `goal` in this stretch."""
 
     def tally(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
         """The counts in this stretch, given the `ends` before it."""
 
+    def unlikely(self, chance: Chance) -> list[np.ndarray]:
+        """The episodes whose winepi counts pass the test of `chance`, in arrays of any width."""
+
 
 @dataclass(frozen=True)
 class CountedPart:
     """A stretch whose counts are all known, in the order of `row_keys`. `ends` go with non-overlapped counts."""
 
-    found: Counts
+    listing: Counts
     ends: np.ndarray | None
     events: int
 
+    def found(self, goal: Goal) -> Counts:
+        return goal.select(self.listing)
+
     def candidates(self, goal: Goal) -> Candidates:
-        threshold = goal.threshold(self.found.counts)
-        return self.found.episodes[self.found.counts >= threshold], threshold
+        threshold = goal.threshold(self.listing.counts)
+        return self.listing.episodes[self.listing.counts >= threshold], threshold
 
     def tally(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
         if self.ends is not None:
-            ends = np.maximum(ends, look_up(self.found.episodes, self.ends, episodes, NEVER))
-        return look_up(self.found.episodes, self.found.counts, episodes, 0), ends
+            ends = np.maximum(ends, look_up(self.listing.episodes, self.ends, episodes, NEVER))
+        return look_up(self.listing.episodes, self.listing.counts, episodes, 0), ends
+
+    def unlikely(self, chance: Chance) -> list[np.ndarray]:
+        raise NotImplementedError("only non-overlapped counts are held so")
 
 
 @dataclass(frozen=True)
 class StoredPart:
-    """A stretch whose events fit in memory once loaded."""
+    """A stretch whose events fit in memory once loaded. Without their repeats, they are `size`."""
 
     load: Callable[[], RunPiece]
     events: int
+    size: int
     measure: Measure
     max_length: int
+
+    def found(self, goal: Goal) -> Counts | None:
+        return None if (piece := self.load()).lead else mine_piece(piece, self.measure, self.max_length, goal)
 
     def candidates(self, goal: Goal) -> Candidates:
         found = mine_piece(self.load().with_context_counted(), self.measure, self.max_length, goal)
@@ -83,6 +100,10 @@ class StoredPart:
         guide = Guide(episodes, self.measure, ends)
         guide.add(self.load())
         return guide.counts, guide.ends
+
+    def unlikely(self, chance: Chance) -> list[np.ndarray]:
+        piece, length = self.load().with_context_counted(), min(self.max_length, chance.searched)
+        return chance.among(every_episode(piece, self.measure, length, max((self.measure.window or 0) // 2, 1)))
 
 
 def tally_parts(parts: Sequence[Part], episodes: np.ndarray, ends: np.ndarray | None = None) -> Tally:
@@ -97,7 +118,7 @@ def tally_parts(parts: Sequence[Part], episodes: np.ndarray, ends: np.ndarray | 
 def shared_out(goal: Goal, parts: Sequence[Part]) -> list[Goal]:
     """A goal for each part, such that an episode that misses them all misses `goal.least` in the whole."""
     # A listing can afford any threshold, and a short stretch after it cannot afford a low one.
-    searched = sum(part.events for part in parts if not isinstance(part, CountedPart))
+    searched = sum(part.events for part in parts if not hasattr(part, "ends"))
     sizes = [min(part.events, searched or part.events) + 1 for part in parts]
     return [replace(goal, least=(goal.least - 1) * size // sum(sizes) + 1) for size in sizes]
 
@@ -109,16 +130,20 @@ def united(found: Iterable[Candidates], goal: Goal, max_length: int) -> Candidat
         episodes = distinct(np.concatenate([episodes, more]))[0]
         missed += threshold - 1
         if len(episodes) > MAX_CANDIDATES and goal.pool is None:
-            raise explosion()
+            raise TooManyEpisodes
     return episodes, missed + 1
 
 
 @dataclass(frozen=True)
 class Chain:
-    """Consecutive parts as one."""
+    """Consecutive parts as one or, if they are `apart`, the sum of several sequences."""
 
     parts: Sequence[Part]
     max_length: int
+    apart: bool = False
+
+    def found(self, goal: Goal) -> None:
+        return None
 
     @property
     def events(self) -> int:
@@ -131,17 +156,26 @@ class Chain:
         )
 
     def tally(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
+        if self.apart:
+            return sum((part.tally(episodes, ends)[0] for part in self.parts), np.zeros(len(episodes), np.int64)), ends
         return tally_parts(self.parts, episodes, ends)
+
+    def unlikely(self, chance: Chance) -> list[np.ndarray]:
+        found = np.empty((0, self.max_length), np.int32)
+        for part in self.parts:
+            more = (padded(own, self.max_length) for own in part.unlikely(chance.within(part.events)))
+            found = distinct(np.concatenate([found, *more]))[0]
+        return [found]
+
+
+def chained(parts: Sequence[Part], max_length: int, apart: bool = False) -> Part:
+    return parts[0] if len(parts) == 1 else Chain(parts, max_length, apart)
 
 
 def mine_part(part: Part, goal: Goal) -> Counts:
     """The episodes that meet `goal`, with exact counts. With a pool, `floor` says down to which count."""
-    if isinstance(part, Chain) and len(part.parts) == 1:
-        part = part.parts[0]
-    if isinstance(part, CountedPart):
-        return goal.select(part.found)
-    if isinstance(part, StoredPart) and not (piece := part.load()).lead:
-        return mine_piece(piece, part.measure, part.max_length, goal)
+    if (found := part.found(goal)) is not None:
+        return found
     if goal.pool is None or not goal.top:
         found = _counted(part, goal)
     else:
@@ -179,10 +213,10 @@ class KeptPieces:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def append(self, piece: RunPiece) -> None:
+    def append(self, piece: RunPiece, sharers: int = 1) -> None:
         self.events += piece.events
         self.stored_events += len(piece)
-        if self.stored_events > MEMORY_EVENTS:
+        if self.stored_events > MEMORY_EVENTS // sharers:
             self._entries.append(self._write(piece))
         else:  # copied, since a short piece may be a view of a long buffer
             self._entries.append(
@@ -202,7 +236,11 @@ class KeptPieces:
             groups.setdefault((size - 1) * -(-total // MEMORY_EVENTS) // total, []).append(entry)
         return [
             StoredPart(
-                partial(self._load, group), sum(entry.events for entry in group), self._measure, self._max_length
+                partial(self._load, group),
+                sum(entry.events for entry in group),
+                sum(map(len, group)),
+                self._measure,
+                self._max_length,
             )
             for group in groups.values()
         ]

@@ -99,10 +99,14 @@ def side_by_side(pieces: Sequence[RunPiece], window: int) -> RunPiece:
 def context_after(events: Events, measure: Measure, max_length: int) -> Events:
     """Those of `events` that an occurrence ending in a later cycle can still use."""
     times, types = events
-    if measure.window is not None and len(times):
-        first = np.searchsorted(times, max(int(times[-1]) - measure.window + 1, NEVER), "right")
+    reach = measure.window or (isinstance(measure.max_gap, int) and measure.max_gap * (max_length - 1) + 1)
+    if reach and len(times):
+        first = np.searchsorted(times, max(int(times[-1]) - reach + 1, NEVER), "right")
         times, types = times[first:], types[first:]
-    if len(times) > THINNED_CONTEXT_EVENTS or (measure.window is None and len(times)):
+    elif measure.max_gap == "adjacent" and len(times):
+        first = np.searchsorted(times, np.unique(times)[-max_length:][0])
+        times, types = times[first:], types[first:]
+    if not measure.has_gaps and (len(times) > THINNED_CONTEXT_EVENTS or (measure.window is None and len(times))):
         kept = _latest_occurrences(times.copy(), types.copy(), max_length, measure.kind == "parallel")
         return times[kept], types[kept]
     return times.copy(), types.copy()

@@ -37,7 +37,7 @@ def add_windows(
     """Add to each episode's total the windows that hold it, less those that hold it within the context alone.
 
     Args:
-        events: times, int8 types that number from 0, and how many events are context.
+        events: times, uint8 types that number from 0, and how many events are context.
         longer: at [i, z], the number of episode i with type z added; 0 in spare columns.
     """
     times, types, lead = events

@@ -65,15 +65,16 @@ class Goal:
             order = np.lexsort((row_keys(found.episodes[wanted]), -found.counts[wanted]))
             wanted, threshold = np.sort(wanted[order[: self.pool]]), threshold + 1
         if len(wanted) > MAX_EPISODES:
-            raise explosion()
+            raise TooManyEpisodes
         return replace(found[wanted], floor=max(found.floor, threshold))
 
 
-def explosion() -> StreamMinerError:
-    return StreamMinerError(
-        f"the search would list over {MAX_EPISODES:,} episodes: raise `min_count` or `min_frequency`, "
-        "lower `max_length` or `window`, or give `top` with no threshold"
-    )
+class TooManyEpisodes(StreamMinerError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            f"the search would list over {MAX_EPISODES:,} episodes: raise `min_count` or `min_frequency`, "
+            "lower `max_length` or `window`, or give `top` with no threshold"
+        )
 
 
 def row_keys(episodes: np.ndarray) -> np.ndarray:

@@ -17,23 +17,24 @@ from typing import Any
 
 import numpy as np
 
-from streamminer.episodes.counting.counter import EpisodeCounter, Search
+from streamminer.episodes.counting.chance import Chance
+from streamminer.episodes.counting.counter import Counter, EpisodeCounter, Search
 from streamminer.episodes.counting.growth import Guide
 from streamminer.episodes.counting.parts import (
     MEMORY_EVENTS,
     Candidates,
-    Chain,
     CountedPart,
     KeptPieces,
     Part,
     Tally,
-    mine_part,
+    chained,
     shared_out,
     tally_parts,
     united,
 )
 from streamminer.episodes.counting.pieces import NEVER, NO_EVENTS, Events, PieceCutter, RunPiece, context_after
-from streamminer.episodes.counting.rows import Counts, Goal, distinct, padded
+from streamminer.episodes.counting.rows import Counts, Goal, distinct
+from streamminer.episodes.counting.table import TablePart
 from streamminer.events import Batch
 from streamminer.executors import stop_if_abandoned
 
@@ -55,10 +56,16 @@ class _Shard:
     events: int = 0
 
     def candidates(self, goal: Goal) -> Candidates:
-        return Chain(self._parts(), self.search.max_length).candidates(goal)
+        return self._run().candidates(goal)
 
     def tally(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
-        return tally_parts(self._parts(), episodes, ends)
+        return tally_parts([self._run()], episodes, ends)
+
+    def found(self, goal: Goal) -> None:
+        return None
+
+    def unlikely(self, chance: Chance) -> list[np.ndarray]:
+        return self._run().unlikely(chance.within(self.events))
 
     def mend(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
         """What starting from `ends` adds to each count, and the true last end where it still differs, else NEVER."""
@@ -90,13 +97,13 @@ class _Shard:
             yield from cutter.add(batch.times, batch.types)
         yield from cutter.cut(cycle_ended=True)
 
-    def _parts(self) -> list[Part]:
+    def _run(self) -> Part:
         counter = EpisodeCounter(self.search, self.context)
         for batch in self.read(self.start, self.end):
             stop_if_abandoned()
             counter.update(batch.times, batch.types)
         counter.finish()
-        return counter.parts()
+        return counter.run()
 
 
 @dataclass(frozen=True)
@@ -118,6 +125,14 @@ class _Sharded:
         guess = partial(_Shard.tally, episodes=episodes, ends=np.full(len(episodes), NEVER))
         return self.add_up(episodes, self.executor.map(guess, self.shards))
 
+    def found(self, goal: Goal) -> None:
+        return None
+
+    def unlikely(self, chance: Chance) -> list[np.ndarray]:
+        return [
+            own for found in self.executor.map(partial(_Shard.unlikely, chance=chance), self.shards) for own in found
+        ]
+
     def add_up(self, episodes: np.ndarray, guesses: Iterable[Tally]) -> Tally:
         """The whole run's tally, from each shard's on its own."""
         total, ends = np.zeros(len(episodes), np.int64), np.full(len(episodes), NEVER)
@@ -131,28 +146,13 @@ class _Sharded:
         return total, ends
 
 
-@dataclass(frozen=True)
-class ShardedCounter:
-    """Answers like a finished `EpisodeCounter`. It may need its executor, so ask it while that is open."""
-
-    search: Search
-    run: Part
-
-    def counts(self, windows: int) -> Counts:
-        return mine_part(self.run, self.search.goal(windows))
-
-    def count_of(self, episodes: np.ndarray) -> Counts:
-        episodes = padded(episodes, self.search.max_length)
-        return Counts(episodes, tally_parts([self.run], episodes)[0])
-
-
 def count_shards(
     executor: Executor,
     read: Read,
     edges: Sequence[int],
     searches: Sequence[Search],
     observe: Callable[[int, int], Any] | None = None,
-) -> tuple[list[ShardedCounter], list[Any]]:
+) -> tuple[list[Counter], list[Any]]:
     """Count the cycles from `edges[0]` up to `edges[-1]`, with one task for each pair of neighbouring edges.
 
     Args:
@@ -160,7 +160,7 @@ def count_shards(
         observe: `observe(start, end)` makes an object whose `update(batch)` is given a shard's events once.
 
     Returns:
-        A counter for each search, and each shard's observer.
+        A counter for each search, to be asked while the executor is open, and each shard's observer.
     """
     spans = list(pairwise(map(int, edges)))
     contexts = _contexts(executor, read, spans, searches)
@@ -173,7 +173,7 @@ def count_shards(
             for span, own, (events, _, _) in zip(spans, contexts, passes, strict=True)
         ]
         results = [results[number] for _, results, _ in passes]
-        counters.append(ShardedCounter(search, _combined(_Sharded(executor, shards), search, results)))
+        counters.append(Counter(search, _combined(_Sharded(executor, shards), search, results)))
     return counters, [observer for _, _, observer in passes]
 
 
@@ -210,7 +210,7 @@ def _first_pass(
     most_events: int,
     span: tuple[int, int],
     contexts: list[Events],
-) -> tuple[int, list[CountedPart | list[RunPiece] | None], Any]:
+) -> tuple[int, list[TablePart | list[RunPiece] | None], Any]:
     """A shard's events, what can be sent back for each search (all counts, a few pieces or nothing), and observer."""
     observer, events = observe(*span) if observe else None, 0
     counters = {number: EpisodeCounter(searches[number], context) for number, context in enumerate(contexts)}
@@ -221,25 +221,30 @@ def _first_pass(
             observer.update(batch)
         for counter in counters.values():
             counter.update(batch.times, batch.types)
-        counters = {number: kept for number, kept in counters.items() if kept.spool.stored_events <= most_events}
-    results: list[CountedPart | list[RunPiece] | None] = [None] * len(searches)
+        counters = {
+            number: kept for number, kept in counters.items() if kept.track().spool.stored_events <= most_events
+        }
+    results: list[TablePart | list[RunPiece] | None] = [None] * len(searches)
     for number, counter in counters.items():
         counter.finish()
-        listings = [part for part in counter.parts() if isinstance(part, CountedPart)]
-        if not len(counter.spool):
-            results[number] = listings[0]
-        elif not listings and counter.spool.stored_events <= most_events:
-            results[number] = counter.spool.pieces()
+        parts, spool = counter.track().parts(), counter.track().spool
+        tables = [part for part in parts if isinstance(part, TablePart)]
+        if not len(spool):
+            results[number] = tables[0]
+        elif not tables and spool.stored_events <= most_events:
+            results[number] = spool.pieces()
     return events, results, observer
 
 
 def _combined(sharded: _Sharded, search: Search, results: list[Any]) -> Part:
     """The run as one part: here if the first pass brought back enough, else still in its shards."""
-    if results and all(isinstance(result, CountedPart) for result in results):
-        episodes = distinct(np.concatenate([listing.found.episodes for listing in results]))[0]
-        guesses = (listing.tally(episodes, np.full(len(episodes), NEVER)) for listing in results)
+    if results and all(isinstance(result, TablePart) for result in results):
+        if search.measure.count != "nonoverlap":
+            return chained(results, search.max_length)
+        episodes = distinct(np.concatenate([table.candidates(Goal())[0] for table in results]))[0]
+        guesses = (table.tally(episodes, np.full(len(episodes), NEVER)) for table in results)
         return CountedPart(Counts(episodes, sharded.add_up(episodes, guesses)[0]), None, sharded.events)
     if all(isinstance(result, list) for result in results):
         spool = KeptPieces(search.measure, search.max_length)
-        return Chain(spool.parts(0, [piece for pieces in results for piece in pieces]), search.max_length)
+        return chained(spool.parts(0, [piece for pieces in results for piece in pieces]), search.max_length)
     return sharded

@@ -236,14 +236,6 @@ def translate(types: np.ndarray, numbers: np.ndarray, translated: np.ndarray) ->
         translated[event] = numbers[types[event]]
 
 
-def sweep_layout(longer: np.ndarray, type_count: int, max_length: int) -> tuple[np.ndarray, np.ndarray]:
-    """The episode of each cell, given a table's rows, and the first cell of the episodes of each length."""
-    firsts = np.cumsum([0, *(type_count**length for length in range(max_length))])
-    orders = [np.arange(type_count**length).reshape((type_count,) * length).T.ravel() for length in range(max_length)]
-    rows = np.concatenate([first + order for first, order in zip(firsts, orders, strict=False)])
-    return longer[rows].ravel(), firsts * longer.shape[1]
-
-
 @allocation_free_kernel
 def sweep_serial(
     events: tuple[np.ndarray, np.ndarray, int],

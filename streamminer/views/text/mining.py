@@ -76,8 +76,9 @@ def mined_lines(
     )
     details = [row.detail for row in mined.episodes if row.detail]
     details += [row.detail for row in mined.patterns if row.detail]
-    if any(detail.cost for detail in details):
-        yield from textwrap.wrap(f"at stake: {wording.TERMS['at stake']}", width or 110)
+    if costs := [detail.cost for detail in details if detail.cost]:
+        methods = " or ".join(sorted({cost.method or "" for cost in costs if cost.cycles_at_stake})) or "charged"
+        yield from textwrap.wrap(f"at stake ({methods}): {wording.TERMS['at stake']}", width or 110)
     if any(detail.sampled_share < 1 for detail in details):
         yield "Occurrences marked ~, and their costs and places, rest on a sample. Counts and the cycle stack do not."
     for example in (example for detail in details for example in detail.examples if query.opened):

@@ -142,7 +142,7 @@ def test_the_engines_agree_on_a_long_noisy_loop(count, kind, type_count, window,
         counter = EpisodeCounter(Search(measure, length, top=1))
         counter.update(times, types)
         counter.finish()
-        assert counter.spool.events == searched_events  # only a search keeps events
+        assert counter.track().spool.events == searched_events  # only a search keeps events
         return counter.counts(0)
 
     by_table = counted(0)
@@ -172,7 +172,7 @@ def test_one_endless_cycle_takes_no_room():
     for _ in range(40):
         counter.update(np.zeros(100_000, np.int64), np.zeros(100_000, np.uint16))
     assert as_dict(counter.counts(1)) == {(0,): 1, (0, 0): 1, (0, 0, 0): 1}
-    assert counter.parts()[0].events < 400_000
+    assert counter.run().events < 400_000
 
 
 def test_an_exploding_search_names_the_options():

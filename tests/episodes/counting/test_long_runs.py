@@ -1,11 +1,9 @@
 """Paths that only real sizes reach, checked against the compiled textbook automata."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 
-from streamminer.episodes.counting import EpisodeCounter, Search, counter, distinct_windows, growth, mine_arrays, parts
+from streamminer.episodes.counting import EpisodeCounter, Search, distinct_windows, growth, mine_arrays, parts, table
 from streamminer.errors import StreamMinerError
 from streamminer.options import Measure
 from tests.benchmarks.textbook import Textbook
@@ -50,25 +48,26 @@ def test_a_loop_is_spooled_once():
     looping = EpisodeCounter(Search(Measure(), 3))
     looping.update(np.arange(1_000_000), (np.arange(1_000_000) % 500).astype(np.uint16))
     looping.finish()
-    assert looping.spool.stored_events < 2000
+    assert looping.track().spool.stored_events < 2000
 
 
-@pytest.mark.parametrize(
-    ("threshold", "refused"),
-    [({"min_count": 2}, True), ({"min_count": 5000}, False), ({"top": 1}, False), ({"min_frequency": 1e-5}, False)],
-)
-def test_a_count_that_is_too_low_is_refused_before_the_run_ends(threshold, refused, monkeypatch):
-    monkeypatch.setattr(counter, "FIRST_TRIAL_SECONDS", 0)
-    types = np.random.default_rng(1).integers(0, 200, 140_000).astype(np.uint16)
-    with pytest.raises(StreamMinerError, match="`min_count`") if refused else nullcontext():
-        EpisodeCounter(Search(Measure(), 4, **threshold)).update(np.arange(len(types)), types)
+@pytest.mark.parametrize(("count", "window"), [("winepi", 32), ("minepi", 32), ("winepi", 300), ("minepi", 300)])
+def test_a_table_of_many_types_equals_a_search(count, window, monkeypatch):
+    random = np.random.default_rng(window)
+    times = np.cumsum(random.integers(0, window // 8, 150_000))
+    types = np.minimum(random.zipf(1.3, len(times)), 70).astype(np.uint16)
+    search = Search(Measure(count, window=window), 3, min_count=2)
+    by_table = mine_arrays(times, types, search, 0)
+    monkeypatch.setattr(table, "MAX_TYPES", 0)
+    searched = mine_arrays(times, types, search, 0)
+    assert np.array_equal(by_table.episodes, searched.episodes) and np.array_equal(by_table.counts, searched.counts)
 
 
 @six_counters
 def test_a_loop_and_then_too_many_types_in_the_first_piece(count, kind):
-    types = np.append(np.arange(50_000) % 5, np.random.default_rng(1).integers(0, 130, 90_000)).astype(np.uint16)
+    types = np.append(np.arange(50_000) % 5, np.random.default_rng(1).integers(0, 260, 90_000)).astype(np.uint16)
     measure, times = Measure(count, kind), np.arange(len(types))
-    expected = Textbook(measure, 130, 2).count(times, types)
+    expected = Textbook(measure, 260, 2).count(times, types)
     assert np.array_equal(mine_arrays(times, types, Search(measure, 2), 0).counts, expected[expected > 0])
 
 
