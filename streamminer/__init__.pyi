@@ -5,10 +5,12 @@ from .api.mining import mine as mine
 from .api.mining import mine_each as mine_each
 from .api.pages import export as export
 from .api.pages import report as report
+from .api.studying import study as study
 from .api.traces import convert as convert
 from .api.traces import replay as replay
 from .api.watching import watch as watch
 from .episodes.occurrences import find_occurrences as find_occurrences
+from .errors import GateError as GateError
 from .errors import StreamMinerError as StreamMinerError
 from .events import Batch as Batch
 from .events.selection import Stop as Stop
