@@ -306,6 +306,7 @@ class Settings(Frozen, PhaseLevel, Confidence, Episodes):
         COMMON,
         "Re-time the run with a change: 'no mispredict', 'no l2_miss at x.c:9', 'memory.cycles=40 and window=2x'.",
     )
+    retiming: bool = option(True)
     phases: bool = option(False, SWITCH, PHASES, "Without a model, find phases in the run itself when it ends.")
     blocks: bool = option(False, SWITCH, PHASES, "Also split the run into program blocks and mine each.")
 
@@ -384,19 +385,6 @@ class MinerOptions(Callbacks, Settings):
 
     source: Source | None = option(None)
     interval_query: Query | None = option(None)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Comparing(KnownPhases, Confidence, Frequency, Counting, Top):
-    """It counts minepi by default: the number of windows differs between machines, and that of instructions not."""
-
-    count: Sequence[str] = option(("minepi",), several(choice(*COUNTS)), COUNTING, "What a count means.")
-    level_width: float | None = option(
-        None, number(1e-6, metavar="IPC"), RULES, "Give IPC changes in levels, not as up, down or same."
-    )
-    max_instructions: int | None = option(
-        None, whole(1), EVENTS, "Compare only the first N instructions.", "--instructions"
-    )
 
 
 @dataclass(frozen=True, kw_only=True)

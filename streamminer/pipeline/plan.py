@@ -16,7 +16,14 @@ from streamminer.options import KnownPhases, Measure, Settings
 if TYPE_CHECKING:
     from streamminer.phases import PhaseModel
 
-NO_ANALYSES: dict[str, Any] = {"blocks": False, "phases": False, "phase_model": None, "level": None, "frozen": False}
+NO_ANALYSES: dict[str, Any] = {
+    "blocks": False,
+    "phases": False,
+    "phase_model": None,
+    "level": None,
+    "frozen": False,
+    "retiming": False,
+}
 """The settings of a second miner on the same run, which only counts."""
 
 

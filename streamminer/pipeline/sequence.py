@@ -58,7 +58,9 @@ class SequenceMiner:
         self.settings, self.source, self.core = settings, source, core
         self.overview = Overview(source.series)
         self.sample = Sample.for_window(settings.window)
-        self.stack = CycleStack(self.sample.shift, source.series, source, settings.questions)
+        self.stack = CycleStack(
+            self.sample.shift, source.series, source if settings.retiming else None, settings.questions
+        )
         self._charged: tuple[int | None, Counter[str]] = None, Counter()
         suffix = f" (core {core})" if settings.core == "each" else ""
         self.named = NamedCounts(settings.named, settings.window, on_occurrences, suffix)
