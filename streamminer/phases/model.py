@@ -1,7 +1,8 @@
 """A trained phase model, and its file.
 
 The file is `MAGIC`, a version and a CRC-32 of the rest, then one msgpack map with raw little-endian arrays.
-The names of the fields are its keys, so they must not change.
+The names of the fields are its keys, so they must not change. Version 1 kept only the last intervals of
+training, so it has no `course` and no `remembered_rows`.
 """
 
 from __future__ import annotations
@@ -25,11 +26,12 @@ from streamminer.phases.options import FEATURES, LIMITS, MAX_COLUMNS, Training
 from streamminer.phases.vectors import NAMED_COLUMNS, UNITS, WIDTH, Features
 from streamminer.results.phases import ModelSummary, Phases
 
-MEMORY_INTERVALS = 4096
+REMEMBERED_INTERVALS = 4096
+MEMORY_INTERVALS = 6144
 ROOT_SCALE = 65_535
 
 MAGIC = b"SMPHASES"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 128 * 2**20
 _HEADER = struct.Struct("<8sII")
 _LARGEST = 1e30
@@ -68,8 +70,9 @@ class PhaseModel:
         exemplars: root shares that between them explain every interval of training.
         strangeness_limit: intervals stranger than this are in no known phase.
         groups: for each level, the phase of each state.
-        remembered_roots, remembered_ipc: the last intervals of training, on which a forecaster warms up.
+        remembered_roots, remembered_ipc: intervals of training, on which a forecaster warms up.
             Roots are scaled by `ROOT_SCALE`.
+        course, remembered_rows: the state of every interval of training, and which of them are the remembered ones.
         descriptions: for each level, the phases as they were in training.
         landmarks: the start address and name of the functions in which training spent most time.
         level, frozen: how runs are followed; see `at`.
@@ -83,6 +86,8 @@ class PhaseModel:
     groups: dict[str, np.ndarray]
     remembered_roots: np.ndarray
     remembered_ipc: np.ndarray
+    course: np.ndarray = field(default_factory=lambda: np.empty(0))
+    remembered_rows: np.ndarray = field(default_factory=lambda: np.empty(0))
     descriptions: dict[str, Phases] = field(default_factory=dict)
     landmarks: tuple[tuple[int, str], ...] = ()
     trained_on: str = ""
@@ -125,15 +130,18 @@ def load_model(path: str | Path) -> PhaseModel:
         if len(header) < _HEADER.size or not header.startswith(MAGIC):
             raise StreamMinerError(f"{path}: not a phase model: make one with `streamminer phases train`")
         _, version, checksum = _HEADER.unpack(header)
-        if version != VERSION:
+        if not 1 <= version <= VERSION:
             raise StreamMinerError(
-                f"{path}: a phase model of version {version}, and this streamminer reads {VERSION}: "
+                f"{path}: a phase model of version {version}, and this streamminer reads up to {VERSION}: "
                 "upgrade, or train it again"
             )
         body = file.read(MAX_BYTES)
     try:
         _require(zlib.crc32(body) == checksum, "its checksum")
         model = msgspec.msgpack.decode(body, type=PhaseModel, dec_hook=_decoded)
+        if version == 1:  # its course is as long as what it remembers, and the states of those rows are never read
+            rows = np.arange(min(model.remembered_ipc.size, REMEMBERED_INTERVALS))
+            model = replace(model, course=np.zeros(len(rows), np.uint16), remembered_rows=rows)
         _check(model)
     except (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
         raise StreamMinerError(f"{path}: the phase model is damaged ({error}): train it again") from error
@@ -184,9 +192,13 @@ def _check(model: PhaseModel) -> None:
     _require(0 <= model.strangeness_limit <= 1, "the limit of strangeness")
     remembered = len(model.remembered_ipc)
     _require(
-        remembered <= MEMORY_INTERVALS and _shaped(model.remembered_roots, remembered, width, dtype="<u2"), "a row"
+        remembered <= REMEMBERED_INTERVALS and _shaped(model.remembered_roots, remembered, width, dtype="<u2"), "a row"
     )
     _require(_shaped(model.remembered_ipc, remembered, largest=_LARGEST), "an IPC")
+    intervals, rows = len(model.course), model.remembered_rows
+    _require(_shaped(model.course, intervals, dtype="<u2", largest=states - 1), "the course of training")
+    in_order = _shaped(rows, remembered, dtype="<i8", largest=intervals - 1) and (np.diff(rows, prepend=-1) > 0).all()
+    _require(in_order, "the place of a row")
     _require(model.groups.keys() == model.descriptions.keys() == set(LEVELS), "the list of levels")
     _require(model.level in LEVELS, "the level")
     for level, groups in model.groups.items():

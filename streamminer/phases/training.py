@@ -13,7 +13,7 @@ from streamminer.phases.describing import described
 from streamminer.phases.hmm import HiddenMarkovModel, baum_welch, move_counts
 from streamminer.phases.hmm.emissions import Mixtures, SymbolEmissions, normalised
 from streamminer.phases.mismatch import choose_exemplars
-from streamminer.phases.model import MEMORY_INTERVALS, ROOT_SCALE, PhaseModel, VectorEncoder
+from streamminer.phases.model import REMEMBERED_INTERVALS, ROOT_SCALE, PhaseModel, VectorEncoder
 from streamminer.phases.options import MIN_INTERVALS, Training
 from streamminer.phases.vectors import Vectors, root_shares
 from streamminer.phases.vectors.collector import Run, collect
@@ -25,6 +25,7 @@ _STATE_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
 _INTERVALS_A_STATE = 6
 _STRANGE_CODE, _STRANGE_MIX = 0.45, 0.12  # any two programs share most event types, but no addresses
 _FEWEST_LONG_INTERVALS = 128
+_CONTEXT_INTERVALS = 64
 
 # For each level: the shortest mean stay of a phase, in intervals, and the squared distance, as a share of
 # the run's variance, below which two groups run the same code.
@@ -102,16 +103,32 @@ def fit(vectors: Sequence[Vectors], settings: Training) -> PhaseModel:
     hmm, paths = _without_unused_states(hmm, paths)
     states, path = len(hmm.start), np.concatenate(paths)
     centres = clustering.centroids(roots, path, states)
+    groups = _group_states(move_counts(paths, states), np.bincount(path).astype(np.float64), centres)
+    kept = _worth_remembering(groups["fine"][path])
     return PhaseModel(
         vectors[0].features,
         encoder,
         hmm,
         *choose_exemplars(roots, centres, _STRANGE_MIX if vectors[0].features.labels else _STRANGE_CODE),
-        _group_states(move_counts(paths, states), np.bincount(path).astype(np.float64), centres),
-        np.round(roots[-MEMORY_INTERVALS:] * ROOT_SCALE).astype(np.uint16),
-        ipc[-MEMORY_INTERVALS:],
+        groups,
+        np.round(roots[kept] * ROOT_SCALE).astype(np.uint16),
+        ipc[kept],
+        path.astype(np.uint16),
+        kept,
         trained_on=", ".join(run.source.name for run in vectors).encode(errors="replace").decode(),
     )
+
+
+def _worth_remembering(phases: np.ndarray) -> np.ndarray:
+    """As many intervals as a model keeps: those around changes of phase, and most around the first of each kind."""
+    changes = np.flatnonzero(np.diff(phases, prepend=-1, append=-1))
+    kinds = np.append(-1, phases)[changes] * (len(phases) + 1) + np.append(phases, -1)[changes]
+    order = np.argsort(kinds, kind="stable")
+    repeats = (1 + np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order]))[np.argsort(order)]
+    rows = np.arange(len(phases))
+    later = np.searchsorted(changes, rows, side="right")
+    costs = [(np.abs(rows - changes[near]) + _CONTEXT_INTERVALS) * repeats[near] for near in (later - 1, later)]
+    return np.sort(np.argsort(np.minimum(*costs), kind="stable")[:REMEMBERED_INTERVALS])
 
 
 def fit_hmm(

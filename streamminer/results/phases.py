@@ -36,7 +36,10 @@ class Phase:
 
 @dataclass(frozen=True)
 class Forecast:
-    """What comes after the interval just finished, judged from the past alone."""
+    """What comes after the interval just finished, judged from the past alone.
+
+    `wait_range` should hold the intervals until the next change four times in five.
+    """
 
     current: int
     next: int
@@ -46,6 +49,34 @@ class Forecast:
     ipc: float | None = None
     change_probability: float | None = None
     cycles_to_change: float | None = None
+    wait_range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a predictor's forecasts of the next phase have fared. "The same again" is wrong at each of the `changes`.
+
+    Attributes:
+        caught: changes whose interval and new phase were both forecast.
+        false_alarms: changes that were forecast where the phase went on.
+    """
+
+    predictor: str
+    forecasts: int = 0
+    changes: int = 0
+    caught: int = 0
+    false_alarms: int = 0
+
+    @property
+    def wrong(self) -> int:
+        return self.changes - self.caught + self.false_alarms
+
+    def __str__(self) -> str:
+        return (
+            f"caught {self.caught:,} of {self.changes:,} change{'s' * (self.changes != 1)}, with "
+            f"{self.false_alarms:,} false alarm{'s' * (self.false_alarms != 1)}: "
+            f'{self.wrong:,} wrong, where "the same again" has {self.changes:,}'
+        )
 
 
 @dataclass(frozen=True)
@@ -54,7 +85,9 @@ class Phases(Result):
 
     Attributes:
         timeline: (first cycle, last cycle, phase) in order; short stretches are merged to bound its length.
-        hit_rate: the share of next-phase forecasts that came true.
+        records: of our forecasts, and then of the user's own predictors.
+        hit_rate: the share of our forecasts that came true. It says little, since most intervals bring no change.
+        awaited: each phase of the model that has not come yet, with its share of the training run.
         transitions: probabilities from each phase (row) to each phase (column).
         emissions: for each phase (row), the weight of each of `emission_labels` (column).
         recent: the phase of each of the last few hundred intervals, oldest first.
@@ -80,6 +113,8 @@ class Phases(Result):
     unit: str = ""
     notes: tuple[str, ...] = ()
     clock: str = "cycles"
+    records: tuple[Record, ...] = ()
+    awaited: tuple[tuple[int, float], ...] = ()
 
     TABLES = ("phases",)
 

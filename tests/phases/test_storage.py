@@ -28,12 +28,15 @@ def fixture_run():
 
 
 @pytest.mark.parametrize("kind", ["cd", "vq"])
-def test_models_of_version_1_still_open_and_work(kind):
-    model = load_model(FIXTURES / f"phases_{kind}_v1.model")
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_models_still_open_and_work(kind, version, tmp_path):
+    load_model(FIXTURES / f"phases_{kind}_v{version}.model").save(tmp_path / "again")
+    model = load_model(tmp_path / "again")
     phases = PhaseTracker(model, fixture_run().source).follow(fixture_run())
     assert model.kind == kind
     assert [phase.name for phase in phases.phases] == ["f", "g"]
     assert phases.timeline == ((0, 499, 0), (500, 999, 1), (1000, 1499, 0), (1500, 1999, 1))
+    assert (phases.records[0].caught, phases.records[0].wrong) == (3, 0)
 
 
 @pytest.mark.parametrize("settings", [{}, {"kind": "vq", "features": "types"}], ids=str)
@@ -50,7 +53,7 @@ def test_other_files_are_named_for_what_they_are(tmp_path):
     for data, message in [
         (b"", "not a phase model"),
         (pickle.dumps(cycle), "not a phase model"),
-        (sound[:8] + b"\2" + sound[9:], "version 2"),
+        (sound[:8] + b"\3" + sound[9:], "version 3"),
         (sound[:-1], "damaged"),
         (sound[:999] + bytes([sound[999] ^ 1]) + sound[1000:], "damaged"),
     ]:
@@ -66,7 +69,7 @@ def places(tree):
             yield from places(tree[key])
 
 
-def mutated(tree, chance):
+def mutated(tree, chance, version):
     tree = copy.deepcopy(tree)
     holder, key = chance.choice(list(places(tree)))
     action = chance.random()
@@ -80,15 +83,16 @@ def mutated(tree, chance):
     body = bytearray(msgpack.packb(tree))
     if chance.random() < 0.1:
         body[chance.randrange(400)] = chance.randrange(256)
-    return b"SMPHASES" + struct.pack("<II", 1, zlib.crc32(body)) + body
+    return b"SMPHASES" + struct.pack("<II", version, zlib.crc32(body)) + body
 
 
-@pytest.mark.parametrize("kind", ["cd", "vq"])
-def test_a_fuzzed_model_is_refused_or_works(tmp_path, kind, trials=400):
-    tree, chance = msgpack.unpackb((FIXTURES / f"phases_{kind}_v1.model").read_bytes()[16:]), random.Random(trials)
+@pytest.mark.parametrize(("kind", "version"), [("cd", 2), ("vq", 1)])
+def test_a_fuzzed_model_is_refused_or_works(tmp_path, kind, version, trials=400):
+    stored = (FIXTURES / f"phases_{kind}_v{version}.model").read_bytes()
+    tree, chance = msgpack.unpackb(stored[16:]), random.Random(trials)
     run, outcomes = fixture_run(), set()
     for _ in range(trials):
-        (tmp_path / "model").write_bytes(mutated(tree, chance))
+        (tmp_path / "model").write_bytes(mutated(tree, chance, version))
         try:
             model, made = load_model(tmp_path / "model"), []
             level = chance.choice(LEVELS)

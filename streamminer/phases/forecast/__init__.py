@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import pairwise
 
 import numpy as np
 
 from streamminer.phases.forecast.analogues import VOTERS, Analogues
-from streamminer.phases.forecast.next_phase import DECAYS, Durations, NextPhase
+from streamminer.phases.forecast.durations import Durations
+from streamminer.phases.forecast.next_phase import DECAYS, NextPhase
 from streamminer.phases.forecast.next_vector import Blend, NextVector
 from streamminer.phases.labelling import Labeller, Seen
 from streamminer.phases.model import PhaseModel
@@ -16,7 +18,7 @@ from streamminer.phases.vectors import root_shares
 from streamminer.results.phases import UNKNOWN
 
 _ROWS_AT_ONCE = 512
-_SEARCHED_AXES = 16
+_SEARCHED_AXES = 32
 _STRANGERS = 64  # kinds of unknown code that are remembered
 
 
@@ -32,6 +34,7 @@ class Forecasts:
         ipc: of interval `t + 1`; 0 where the run has no IPC.
         vectors: the shares of interval `t + 1`; no columns unless asked for.
         new_behaviour: interval `t` is the first of its kind in this run.
+        wait_range: (intervals, 2); the wait has one chance in ten of being below this, and one of being above.
     """
 
     phases: np.ndarray
@@ -41,6 +44,7 @@ class Forecasts:
     ipc: np.ndarray
     vectors: np.ndarray
     new_behaviour: np.ndarray
+    wait_range: np.ndarray
 
     @property
     def next(self) -> np.ndarray:
@@ -64,7 +68,7 @@ def _with_unknown(phases: np.ndarray, known: int) -> np.ndarray:
 class Forecaster:
     """Forecasts from count vectors, strictly from the past, at a fixed cost and in fixed memory.
 
-    It warms up on the end of the training run, then goes on learning from each interval unless the model is
+    It warms up on the training run, then goes on learning from each interval unless the model is
     frozen. What each phase means never changes. With `vectors` off, it skips the costliest forecast.
     """
 
@@ -72,7 +76,7 @@ class Forecaster:
         self._labeller, self._known = Labeller(model), model.phase_count()
         self._analogues = Analogues(model.encoder, _SEARCHED_AXES, VOTERS, DECAYS)
         self._durations = Durations(self._known + 1)
-        self._next_phase = NextPhase(len(model.hmm.start), self._known + 1)
+        self._next_phase = NextPhase(self._known + 1, len(model.encoder.axes))
         self._next_ipc = Blend([0, 1], len(model.hmm.start), len(DECAYS))
         self._next_vector = NextVector(model) if vectors else None
         self._strangers, self._strangeness_limit = np.zeros((_STRANGERS, model.features.width)), model.strangeness_limit
@@ -80,9 +84,10 @@ class Forecaster:
         self._met = np.zeros(self._known + 1, bool)
         self._learn = True
         self._last = self._blank()
-        self.update(model.remembered_counts, model.remembered_ipc)
+        self._warm_up(model)
         self._labeller, self._last, self._learn = Labeller(model), self._blank(), not model.frozen
         self._met[:], self._strangers[:] = False, 0
+        self._analogues.pin()
         for part in (self._durations, self._next_phase, self._next_ipc, self._next_vector):
             if part is not None:
                 part.restart()
@@ -94,10 +99,21 @@ class Forecaster:
         parts = [self._step(counts[at : at + _ROWS_AT_ONCE], ipc[at : at + _ROWS_AT_ONCE]) for at in starts]
         return parts[0] if len(parts) == 1 else Forecasts.join([self._last[:0], *parts])
 
+    def _warm_up(self, model: PhaseModel) -> None:
+        """Go through the training run. Of the intervals that the model has not kept, only the phases are known."""
+        counts, rows, course = model.remembered_counts, model.remembered_rows, model.groups[model.level][model.course]
+        done = 0
+        for start, stop in pairwise(np.flatnonzero(np.diff(rows, prepend=-2, append=-2) != 1)):
+            self._durations.update(course[done : rows[start]], learn=True, forecast=False)
+            self._next_phase.restart()
+            self.update(counts[start:stop], model.remembered_ipc[start:stop])
+            done = rows[stop - 1] + 1
+        self._durations.update(course[done:], learn=True, forecast=False)
+
     def _blank(self) -> Forecasts:
         unknown, even = np.full(1, UNKNOWN), np.full((1, self._known + 1), 1 / (self._known + 1))
         shares = np.ones((1, self._width)) / max(self._width, 1)
-        return Forecasts(unknown, even, np.ones(1), unknown, np.zeros(1), shares, np.zeros(1, bool))
+        return Forecasts(unknown, even, np.ones(1), unknown, np.zeros(1), shares, np.zeros(1, bool), np.ones((1, 2)))
 
     def _step(self, counts: np.ndarray, ipc: np.ndarray) -> Forecasts:
         roots = root_shares(counts)
@@ -113,16 +129,17 @@ class Forecaster:
     def _forecast(self, roots: np.ndarray, ipc: np.ndarray) -> Forecasts:
         seen, learn = self._labeller.update(roots), self._learn
         matches = self._analogues.update(roots, learn)
-        by_duration, remaining, followers = self._durations.update(seen.phases, learn)
+        outlook = self._durations.update(seen.phases, learn)
         next_ipc = self._next_ipc.update(ipc[:, None], seen.states, matches.own, matches.slots, matches.pulls, learn)
         return Forecasts(
             _with_unknown(seen.phases, self._known),
-            self._next_phase.update(seen, by_duration, matches, learn),
-            remaining,
-            _with_unknown(followers, self._known),
+            self._next_phase.update(seen, outlook, matches, learn),
+            outlook.waits[:, 1],
+            _with_unknown(outlook.followers, self._known),
             np.where(ipc > 0, np.maximum(next_ipc[:, 0], 0.05 * ipc), 0.0),
             self._next_vector.update(seen, learn) if self._next_vector else roots[:, :0].copy(),
             self._first_meetings(seen),
+            outlook.waits[:, ::2],
         )
 
     def _first_meetings(self, seen: Seen) -> np.ndarray:

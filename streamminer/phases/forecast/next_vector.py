@@ -38,6 +38,7 @@ class NextVector:
         self._local_fit = LocalFit(_AXES, self._analogues.decays)
 
     def restart(self) -> None:
+        self._analogues.pin()
         self._blend.restart()
 
     def update(self, seen: Seen, learn: bool) -> np.ndarray:
