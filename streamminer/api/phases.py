@@ -34,7 +34,7 @@ Found = TypeVar("Found", bound="OfRuns")
 
 _FORECAST_COLUMNS = {"interval": int, "first_cycle": int, "last_cycle": int, "phase": int, "ipc": float}
 _FORECAST_COLUMNS |= {"next_phase": int, "probability": float, "intervals_to_change": int, "after_change": int}
-_FORECAST_COLUMNS |= {"next_ipc": float}
+_FORECAST_COLUMNS |= {"next_ipc": float, "earliest_change": int, "latest_change": int}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,6 +157,7 @@ def _forecast_files(options: PredictOptions, width: int) -> Iterator[Callable[[V
             columns = [intervals + np.arange(len(vectors)), edges[:-1], np.maximum(edges[1:] - 1, edges[:-1])]
             columns += [made.phases, vectors.ipc(), made.next, made.probabilities.max(axis=1)]
             columns += [made.intervals_to_change.astype(np.int64), made.after_change, made.ipc]
+            columns += [*made.wait_range.T.astype(np.int64, order="C")]
             rows, figures = polars.DataFrame(columns, _FORECAST_COLUMNS, orient="col"), polars.col(polars.Float64)
             append(rows.with_columns(figures.round_sig_figs(4).replace(0, None)))  # an IPC of 0 is not known
         intervals += len(vectors)

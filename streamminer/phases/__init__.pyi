@@ -3,6 +3,8 @@ from .evaluation import evaluate as evaluate
 from .forecast import Forecaster as Forecaster
 from .model import PhaseModel as PhaseModel
 from .model import load_model as load_model
+from .predictor import Predictor as Predictor
+from .predictor import register as register
 from .simpoints import choose_simpoints as choose_simpoints
 from .tracker import PhaseTracker as PhaseTracker
 from .training import train as train

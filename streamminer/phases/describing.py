@@ -111,6 +111,9 @@ class PhaseTotals:
             timeline=self._timeline.stretches(),
             recent=tuple(self._recent),
             unknown_share=float(self.sizes[UNKNOWN] / max(intervals, 1)),
+            awaited=tuple(
+                (own.number, own.share) for own in trained.phases if own.share and not self.sizes[own.number]
+            ),
         )
 
     def _count_functions(self, vectors: Vectors, labels: np.ndarray) -> None:
@@ -213,6 +216,7 @@ def _emission_table(
     else:
         table = np.stack([run.counts[labels == phase].sum(axis=0, dtype=np.float64) for phase in range(phases)])
         names = [*features.labels, *(f"column {column}" for column in range(len(features.labels), features.width))]
+        names[-1] = "cycles" if features.paced else names[-1]
         if run.pcs.size:
             names = [f"{pc:#x}" for pc in run.pcs[run.counts.argmax(axis=0), np.arange(features.width)].tolist()]
     table = normalised(table, 0 * table)

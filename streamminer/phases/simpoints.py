@@ -1,5 +1,6 @@
 """Picks the few intervals that stand for a whole run, by the method of Sherwood, Perelman, Hamerly and Calder."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +17,15 @@ from streamminer.results.evaluation import SimPoint, SimPoints
 
 _AXES = 15
 _MOST_INTERVALS = 512
+_MOST_MISPLACED = 0.1
 
 
 @keywords_of(SimPointChoice)
 def choose_simpoints(run: Run, options: SimPointChoice) -> SimPoints:
     """Cluster the intervals by their vectors alone, and take the one nearest each cluster's centre.
 
-    Timing plays no part in the choice, so the error of the weighted IPC is a fair test of it.
+    There are as many clusters as the BIC asks for, and more while the points rebuild the run's mean vector badly.
+    Except in a series of counters, timing plays no part in the choice, so the weighted IPC is a fair test of it.
     """
     window = options.window or (1 if isinstance(run, Stream) and run.source.series else None)
     vectors = collect(run, Training(options.features, window))
@@ -33,13 +36,20 @@ def choose_simpoints(run: Run, options: SimPointChoice) -> SimPoints:
         raise StreamMinerError(f"{vectors.source.name}: has no intervals to choose from: give a longer run")
     roots = root_shares(vectors.counts[filled])
     points = roots @ clustering.principal_axes(roots[clustering.spread_rows(len(roots), 20_000)], _AXES).T
-    centres, labels = _best_clustering(points, options.max_points)
-    distances = np.linalg.norm(points - centres[labels], axis=1)
-    distances[-1] += vectors.short_tail
     sizes = np.diff(vectors.instruction_edges)[filled]
-    weights = np.bincount(labels, sizes if sizes.all() else None)
-    chosen = filled[[_representative(np.flatnonzero(labels == cluster), distances) for cluster in range(len(centres))]]
-    weights, ipc = weights / weights.sum(), vectors.ipc()[chosen]
+    instructions = round(np.median(sizes)) if sizes.all() else None
+    sizes = sizes if instructions else np.ones(len(filled))
+    whole, tries = sizes @ roots**2 / sizes.sum(), []
+    for centres, labels in _clusterings(points, options.max_points):
+        distances = np.linalg.norm(points - centres[labels], axis=1)
+        distances[-1] += vectors.short_tail
+        rows = [_representative(np.flatnonzero(labels == cluster), distances) for cluster in range(len(centres))]
+        weights = np.bincount(labels, sizes) / sizes.sum()
+        tries.append((float(np.abs(weights @ roots[rows] ** 2 - whole).sum() / 2), filled[rows], weights))
+        if tries[-1][0] <= _MOST_MISPLACED:
+            break
+    misplaced, chosen, weights = min(tries, key=lambda tried: tried[0])
+    ipc = vectors.ipc()[chosen]
     true = weighted = None
     if ipc.all():
         true = float(np.ptp(vectors.instruction_edges) / max(np.ptp(vectors.cycle_edges), 1))
@@ -52,6 +62,10 @@ def choose_simpoints(run: Run, options: SimPointChoice) -> SimPoints:
         true,
         weighted,
         abs(weighted / true - 1) if weighted and true else None,
+        instructions,
+        misplaced,
+        notes=("these points stand for the run only roughly: give more `max_points`, or a longer `window`",)
+        * (misplaced > _MOST_MISPLACED),
     )
 
 
@@ -62,12 +76,14 @@ def write_simpoints(found: SimPoints, prefix: str | Path) -> None:
         weights.write("".join(f"{point.weight:.9f} {point.cluster}\n" for point in found.points).encode())
 
 
-def _best_clustering(points: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _clusterings(points: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The centres and labels of ever more clusters, from the fewest that are good enough by the BIC."""
     tree, sample = clustering.WardTree(points), points[clustering.spread_rows(len(points), 5000)]
     # With nearly as many clusters as points, each fits exactly and the criterion means nothing.
     counts = range(1, min(most, (len(points) + 1) // 2) + 1)
     scores = [clustering.information_criterion(sample, *clustering.kmeans(sample, tree.centres(n), 5)) for n in counts]
-    return clustering.kmeans(points, tree.centres(counts[clustering.good_enough(scores)]))
+    for count in range(counts[clustering.good_enough(scores)], min(most, len(points)) + 1):
+        yield clustering.kmeans(points, tree.centres(count))
 
 
 def _representative(members: np.ndarray, distances: np.ndarray) -> int:

@@ -1,5 +1,6 @@
 """Follows the phases of the run being mined, and gives each its part of the cycle stack."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from streamminer.cycles.summary import Summary, stack_of
 from streamminer.events import Batch, Source
 from streamminer.phases import PhaseModel, PhaseTracker, VectorCollector, analyse
+from streamminer.phases.predictor import Given
 from streamminer.results.phases import Phases
 
 _MOST_VISITS = 1 << 18
@@ -16,13 +18,11 @@ _MOST_VISITS = 1 << 18
 class PhaseFollower:
     """With a model, as the run goes. Without one, the phases are learnt from the run itself, once it has ended."""
 
-    def __init__(self, model: PhaseModel | None, source: Source) -> None:
+    def __init__(self, model: PhaseModel | None, source: Source, predictors: Iterable[Given] = ()) -> None:
         self._found: Phases | None = None
         self._visits: list[tuple[int, int]] = []
         self._follower = (
-            PhaseTracker(
-                model, source, on_intervals=lambda vectors, made: self._visit(vectors.cycle_edges, made.phases)
-            )
+            PhaseTracker(model, source, False, lambda own, made: self._visit(own.cycle_edges, made.phases), predictors)
             if model
             else VectorCollector(source)
         )

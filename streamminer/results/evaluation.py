@@ -112,7 +112,12 @@ class SimPoint:
 
 @dataclass(frozen=True)
 class SimPoints(OfRuns):
-    """`ipc` is the whole run's, `weighted_ipc` the estimate from `points`, and `error` their relative difference."""
+    """`ipc` is the whole run's, `weighted_ipc` the estimate from `points`, and `error` their relative difference.
+
+    Attributes:
+        instructions: the median length of an interval, where the run tells.
+        vector_error: the share of the run's mean vector that the weighted points put in the wrong columns.
+    """
 
     points: tuple[SimPoint, ...]
     intervals: int
@@ -121,5 +126,7 @@ class SimPoints(OfRuns):
     ipc: float | None = None
     weighted_ipc: float | None = None
     error: float | None = None
+    instructions: int | None = None
+    vector_error: float = 0.0
 
     TABLES = ("points",)

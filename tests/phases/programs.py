@@ -42,6 +42,13 @@ def simulated_model(workload="hash", **settings):
     return train(simulated(workload), **settings)
 
 
+def heartbeats():
+    """A series that counts only instructions: eight rows at IPC 2.5 and eight at 0.25, twice."""
+    times, counts = np.cumsum(400 * 10 ** cycle([8, 8], 2)), np.full(32, 1000)
+    rows = Batch(times, np.zeros(32, int), ("commit",), values=counts, instructions=counts)
+    return Stream([rows], Source("run", series=True))
+
+
 def stream_of(events, seed=None, **source):
     """(time, type, pc) or (time, type, pc, value) events, as one batch or as batches of random sizes."""
     random, table, batches, start = np.random.default_rng(seed), TypeTable(), [], 0

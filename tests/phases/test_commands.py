@@ -55,7 +55,7 @@ def test_train_predict_and_show(phases):
     rows = list(csv.DictReader(Path("rows.csv").read_text().splitlines()))
     assert len(rows) == result["intervals"]
     assert int(rows[-1]["next_phase"]) == result["forecast"]["next"]
-    assert "came true" in phases("predict 2.smr --model m --frozen --level coarse")
+    assert 'where "the same again" has' in phases("predict 2.smr --model m --frozen --level coarse")
     shown = phases("show m --output m.dot")
     assert all(part in shown for part in ("─▶ (phase 1 insert_keys)", "Emissions", "Timeline", "episodes"))
     assert "0 -> 1" in Path("m.dot").read_text()

@@ -8,8 +8,9 @@ from simulator_adapters import open_trace
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Stream
 from streamminer.phases import PhaseTracker, analyse, train
-from streamminer.results.phases import UNKNOWN
-from tests.phases.programs import cycle, cyclic_model, matrix, simulated, simulated_model, stream_of
+from streamminer.results.phases import UNKNOWN, Record
+from streamminer.views.text.phases import record_lines
+from tests.phases.programs import cycle, cyclic_model, heartbeats, matrix, simulated, simulated_model, stream_of
 
 
 def followed(model, run, **options):
@@ -32,7 +33,7 @@ def test_batches_and_snapshots_change_nothing(settings):
 def test_a_second_input_is_tracked():
     phases = followed(simulated_model(), simulated(seed=2))
     assert {phase.name for phase in phases.phases} == {"clear_table", "insert_keys", "look_up_keys"}
-    assert phases.hit_rate > 0.97
+    assert phases.records[0].wrong < phases.records[0].changes
     assert sum(phase.share for phase in phases.phases) == pytest.approx(1)
     assert all(one[1] + 1 == other[0] for one, other in zip(phases.timeline, phases.timeline[1:], strict=False))
     assert phases.cycles_since_new_behaviour > 0.6 * phases.timeline[-1][1]
@@ -48,9 +49,24 @@ def test_the_ipc_of_the_next_phase_is_forecast_before_it_begins():
     assert [followed(model, run(end)).forecast.ipc for end in (25, 26, 29)] == pytest.approx([1, 0.25, 0.25], abs=0.05)
 
 
-def test_the_hit_rate_scores_each_forecast_before_its_outcome():
+def test_the_record_scores_each_forecast_before_its_outcome():
     labels = np.append(cycle([12, 20, 8], 2), [0] * 5 + [2])
-    assert followed(cyclic_model(), matrix(labels)).hit_rate == 84 / 85
+    phases = followed(cyclic_model(), matrix(labels))
+    assert (phases.records, phases.hit_rate) == ((Record("streamminer", 85, 7, 6, 0),), 84 / 85)
+    late = followed(cyclic_model(), matrix([0] * 13)).records[0]
+    assert str(late) == 'caught 0 of 0 changes, with 1 false alarm: 1 wrong, where "the same again" has 0'
+
+
+def test_the_phases_yet_to_come_are_told_with_their_share_of_training():
+    phases = followed(cyclic_model(), matrix([0] * 12))
+    assert phases.awaited == ((1, 0.5), (2, 0.2))
+    assert "Not come yet, with 70% of the training run: phase 1 50%, phase 2 20%" in record_lines(phases)
+    assert followed(cyclic_model(), matrix([0, 1, 2])).awaited == ()
+
+
+def test_the_phases_of_a_series_see_its_ipc():
+    phases = followed(train(heartbeats()), heartbeats())
+    assert [(phase.share, phase.ipc) for phase in phases.phases] == [(0.5, 2.5), (0.5, 0.25)]
 
 
 def test_phases_show_before_the_stream_has_run_long():

@@ -30,6 +30,7 @@ class Features:
     Attributes:
         kind: one of `options.FEATURES`, or "matrix" for vectors that the user made.
         labels: the names of the leading columns, for types and episodes.
+        paced: the last column also counts cycles. A series has few types, so its speed may be all that changes.
     """
 
     kind: str
@@ -38,6 +39,7 @@ class Features:
     skip: int
     width: int = WIDTH
     labels: tuple[str, ...] = ()
+    paced: bool = False
 
     @property
     def by_address(self) -> bool:
@@ -46,7 +48,8 @@ class Features:
     def __str__(self) -> str:
         if self.kind == "matrix":
             return f"a matrix of {self.width} columns"
-        return f"{self.kind} counted over {'the rows of a series' if self.unit == 'rows' else self.unit}"
+        over = "the rows of a series" if self.unit == "rows" else self.unit
+        return f"{self.kind}{' and cycles' * self.paced} counted over {over}"
 
 
 class Columns:
@@ -70,7 +73,7 @@ class Columns:
 
 def check_same(model: Features, run: Features, name: str) -> None:
     """Refuse a run whose vectors mean something else than the model's."""
-    if (model.kind, model.unit, model.width) != (run.kind, run.unit, run.width):
+    if (model.kind, model.unit, model.width, model.paced) != (run.kind, run.unit, run.width, run.paced):
         raise StreamMinerError(
             f"{name or 'the run'}: gives {run}, but the model was made for other features ({model}): "
             "train on a run of the same kind"

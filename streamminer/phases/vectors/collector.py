@@ -89,6 +89,8 @@ class Windows:
             shortest = _SHORTEST_EPISODE_WINDOW if wanted.features == "episodes" else _SHORTEST_WINDOW
             window = wanted.window or (1 if self._source.series else shortest)
             wanted = Features(wanted.features or kinds[0], units[0], window, wanted.skip or window)
+            if (wanted.kind, wanted.unit) == ("types", "rows"):
+                wanted = replace(wanted, paced=bool(head[:HEAD_EVENTS].retired().any()))
         elif wanted.kind == "matrix" or (len(head) and not (wanted.kind in kinds and wanted.unit in units)):
             check_same(wanted, Features(kinds[0], units[0], 1, 1), name)
         self._cutter, self._head = IntervalCutter(wanted, self._source), []

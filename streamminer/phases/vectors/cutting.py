@@ -134,6 +134,9 @@ class IntervalCutter:
         features = replace(self._features, labels=self._episodes.columns.labels if self._episodes else ())
         if features.kind == "types":
             features, taken["counts"] = replace(features, labels=self._types.labels), taken["type_counts"]
+        if features.paced:
+            taken["counts"] = taken["counts"].copy()
+            taken["counts"][:, -1] += np.diff(taken["cycle_edges"])
         return Vectors(features, type_labels=self._types.labels, source=self._source, **taken)
 
     def finish(self) -> tuple[Vectors, float]:

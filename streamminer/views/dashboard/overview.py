@@ -68,6 +68,7 @@ def over_time(view: View, width: int, chart_height: int, by_cause: bool = True) 
     if run.phases:
         below = timeline.phase_key if run.final and run.phases.forecast is None else timeline.forecast_line
         lines += [timeline.phase_strip(run.phases, run, width), below(run.phases, width)]
+        lines += timeline.record_lines(run.phases)
     return lines
 
 

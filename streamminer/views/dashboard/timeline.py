@@ -8,7 +8,7 @@ from itertools import accumulate, groupby, pairwise
 from rich.text import Text
 
 from streamminer.results.cycles import Cycles
-from streamminer.results.phases import UNKNOWN, Phases
+from streamminer.results.phases import UNKNOWN, Phases, Record
 from streamminer.results.run import Snapshot
 from streamminer.safe_text import printable
 from streamminer.views import wording
@@ -116,14 +116,29 @@ def forecast_line(phases: Phases, width: int) -> Text:
     if coming is None:
         return Text.assemble((" " * MARGIN + "no forecast until the first interval ends", "dim"))
     line = Text("now ".rjust(MARGIN) + wording.forecast(coming).removeprefix("now "))
-    hits = "" if phases.hit_rate is None else f"  hit rate {wording.percent(phases.hit_rate)} "
-    for extra in outlook(phases):
+    hits = f"  {_brief(phases.records[0], width)} " if phases.records else ""
+    for extra in _expectations(phases):
         if line.cell_len + len(extra) + 3 + len(hits) <= width:
             line.append(" · " + extra)
     return apart(line, Text(hits), width)
 
 
+def record_lines(phases: Phases) -> list[Text]:
+    """With predictors of the user's own, the record of each."""
+    records = phases.records if len(phases.records) > 1 else ()
+    return [Text(f"{' ' * MARGIN}{printable(record.predictor)} {record}") for record in records]
+
+
+def _brief(record: Record, width: int) -> str:
+    caught, changes, false = map(wording.compact, (record.caught, record.changes, record.false_alarms))
+    return f"caught {caught}/{changes}, {false} false" + f" (same again: 0/{changes})" * (width >= 120)
+
+
 def outlook(phases: Phases) -> list[str]:
+    return [*_expectations(phases), *map(str, phases.records[:1])]
+
+
+def _expectations(phases: Phases) -> list[str]:
     """The rest of the forecast, most telling first."""
     coming, parts = phases.forecast, []
     if coming and coming.intervals_to_change is not None:
@@ -132,6 +147,12 @@ def outlook(phases: Phases) -> list[str]:
         if coming.cycles_to_change is not None:
             wait = f"{wording.cycles(coming.cycles_to_change)} cycles"
         parts.append(f"{change} in ~{wait}")
+        if coming.wait_range:
+            each = (coming.cycles_to_change or 0) / coming.intervals_to_change or 1
+            parts.append("likely " + " to ".join(wording.compact(round(each * end)) for end in coming.wait_range))
+    if phases.awaited:
+        share = wording.percent(sum(share for _, share in phases.awaited))
+        parts.append(f"{wording.plural(len(phases.awaited), 'phase')} to come, {share} of training")
     if coming and coming.ipc is not None:
         parts.append(f"next IPC {wording.decimal(coming.ipc)}")
     if phases.cycles_since_new_behaviour is not None:

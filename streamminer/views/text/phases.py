@@ -65,9 +65,18 @@ def forecast_lines(phases: Phases) -> Iterator[str]:
         return
     yield f"\nAt the end: {forecast(coming)}" + ("" if coming.ipc is None else f", at IPC {decimal(coming.ipc)}")
     target = "" if coming.after_change is None else f" to {phase(coming.after_change)}"
-    yield f"Next change{target} in about {plural(round(coming.intervals_to_change or 1), 'interval')}"
-    yield f"{percent(phases.hit_rate)} of the next-phase forecasts came true"
+    likely = " (likely {:,.0f} to {:,.0f})".format(*coming.wait_range) if coming.wait_range else ""
+    yield f"Next change{target} in about {plural(round(coming.intervals_to_change or 1), 'interval')}{likely}"
+    yield from record_lines(phases)
     yield f"No new behaviour in the last {cycles(phases.cycles_since_new_behaviour)} {printable(phases.clock)}"
+
+
+def record_lines(phases: Phases) -> Iterator[str]:
+    """How the forecasts have fared, and what the model still expects."""
+    yield from (f"{printable(record.predictor)} {record}" for record in phases.records if record.forecasts)
+    if phases.awaited:
+        listed = ", ".join(f"{_title(phases.phases[number])} {percent(share)}" for number, share in phases.awaited)
+        yield f"Not come yet, with {percent(sum(share for _, share in phases.awaited))} of the training run: {listed}"
 
 
 def diagram_lines(phases: Phases) -> Iterator[str]:
@@ -161,8 +170,12 @@ def sweep_lines(found: Sweep) -> Iterator[str]:
 
 
 def simpoint_lines(found: SimPoints) -> Iterator[str]:
-    yield f"{len(found.points)} of {plural(found.intervals, 'interval')} of {plural(found.window, found.unit[:-1])}"
+    length = plural(found.window, found.unit[:-1])
+    if found.instructions and found.unit != "instructions":
+        length += f" ({plural(found.instructions, 'instruction')})"
+    yield f"{len(found.points)} of {plural(found.intervals, 'interval')} of {length}"
     yield from columns(["interval", "weight"], [[str(at.interval), percent(at.weight)] for at in found.points], 2)
+    yield f"Weighted, they rebuild the run's mean vector to within {percent(found.vector_error)}"
     if found.error is not None:
         estimate, true = decimal(found.weighted_ipc, 4), decimal(found.ipc, 4)
         yield f"Weighted IPC {estimate}, whole run {true}: off by {found.error:.2%}"
