@@ -10,7 +10,7 @@ from streamminer.options import Measure, Query
 from streamminer.results.comparison import Change, Comparison, EpisodeChange, Pair, RuleChange
 from streamminer.results.cycles import Place
 from streamminer.results.episodes import Cost, Detail, EpisodeRow, Mined, PatternRow, Rule
-from streamminer.results.phases import Forecast, Phase, Phases
+from streamminer.results.phases import Forecast, Phase, Phases, Record
 from streamminer.results.run import Alert, Snapshot
 
 TYPES = ("l1d_miss", "stall", "mispredict", "branch_backward")
@@ -83,7 +83,7 @@ def _phases(types):
         intervals=100,
         timeline=tuple((start, start + 124_999, start // 125_000 % 3) for start in range(0, CYCLES, 125_000)),
         forecast=Forecast(1, 2, 0.62, 1.4, 2, 0.7),
-        hit_rate=0.93,
+        records=(Record("streamminer", 99, 7, 5, 1),),
         cycles_since_new_behaviour=750_000,
         transitions=((0.92, 0.08, 0.0), (0.02, 0.92, 0.06), (0.08, 0.0, 0.92)),
         emission_labels=types[:3],

@@ -22,7 +22,7 @@ def dashboard(state="running", **options):
 
 def test_keys_work_and_quitting_restores_the_terminal():
     with dashboard() as screen:
-        screen.wait_for("● running", "IPC 0.80", "hit rate 93%", "serial winepi", "Rules", "q quit")
+        screen.wait_for("● running", "IPC 0.80", "caught 5/7", "serial winepi", "Rules", "q quit")
         assert COLOUR.search(screen.screen("-e"))
         screen.press("c", "k", "t", "s")
         screen.wait_for("parallel minepi", "recent intervals", "by count")
