@@ -69,7 +69,10 @@ class LiveRun:
         except OSError as error:
             self.cell = replace(self._planned, state="failed", problem=system_failure(error))
         except StreamMinerError as error:
-            is_verdict, problem = isinstance(error, GateError | UsageError), " ".join(str(error).split())
+            is_verdict, problem = (
+                isinstance(error, GateError | UsageError),
+                "; ".join(map(str.strip, str(error).splitlines())),
+            )
             if error.result is None:
                 self.cell = replace(self._planned, state="failed", problem=problem)
                 return

@@ -90,7 +90,7 @@ def study(runs: str | Path | Iterable[str | Path], options: StudyOptions) -> Stu
     marked as such in the result, and raises nothing unless a condition of `fail_if` needs it.
     """
     from streamminer.api.study_live import is_endpoint, live_runs, watch_all
-    from streamminer.comparison.labels import labelled, read_table
+    from streamminer.comparison.labels import labelled, numbered, read_table
     from streamminer.comparison.study import assemble, subjects
 
     given = [str(own) for own in ([runs] if isinstance(runs, str | PathLike) else runs)]
@@ -105,10 +105,9 @@ def study(runs: str | Path | Iterable[str | Path], options: StudyOptions) -> Stu
     if options.baseline and all(cell.machine not in ("", options.baseline) for cell in planned):
         raise _no_baseline(options.baseline, planned)
 
-    measured = _read_all(files, options)
-    measured += watch_all(live, measured, options) if live else []
-    named = {index for index, cell in enumerate(planned) if cell.machine}
-    cells = labelled(measured, named, options.baseline, live=bool(live))
+    named = {index for index, cell in enumerate(files) if cell.machine}
+    cells = labelled(_read_all(files, options), named, options.baseline)
+    cells = list(numbered([*cells, *watch_all(live, cells, options)])) if live else cells
     settings = {row.machine: row.settings for row in table if row.settings}
     cells = [replace(cell, settings=settings.get(cell.machine, {} if settings else cell.settings)) for cell in cells]
     has_baseline = any(cell.machine == options.baseline for cell in cells)
@@ -225,7 +224,9 @@ def measure(path: str, reading: dict[str, Any], points: dict[str, Any], counting
         cell = Cell(state="failed", problem=system_failure(error))
     except StreamMinerError as error:
         cell = cell_of(error.result, str(error)) if error.result else Cell(state="failed", problem=str(error))
-    return replace(cell, program=source.name, machine=source.machine, settings=dict(source.machine_settings))
+    return replace(
+        cell, program=source.name.removesuffix(".elf"), machine=source.machine, settings=dict(source.machine_settings)
+    )
 
 
 class _Cached:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,14 +45,13 @@ def read_table(path: str | Path) -> list[Cell]:
     return cells
 
 
-def labelled(cells: Sequence[Cell], named: Collection[int], baseline: str | None, live: bool = False) -> list[Cell]:
-    """`cells`, each with a program and a machine of its own. Those at the positions `named` keep theirs.
+def labelled(cells: Sequence[Cell], named: Collection[int], baseline: str | None) -> list[Cell]:
+    """The cells of files, each with a program and a machine of its own. Those at the positions `named` keep theirs.
 
     The others keep what they recorded if that tells them apart and has the baseline, and else go by their paths.
-    A `live` run cannot be read again, so equal labels are then numbered rather than refused.
     """
     free = [index for index in range(len(cells)) if index not in named]
-    recorded = [(cell.program.removesuffix(".elf"), cell.machine) for cell in cells]
+    recorded = [(cell.program, cell.machine) for cell in cells]
     by_path = dict(zip(free, _by_path([cells[index] for index in free], baseline), strict=True)) if free else {}
     # A file that could not be read joins the row and the column of the files that are named like it.
     alike = [{by_path[own][side]: recorded[own][side] for own in free if all(recorded[own])} for side in (0, 1)]
@@ -62,18 +61,23 @@ def labelled(cells: Sequence[Cell], named: Collection[int], baseline: str | None
         if not all(recorded[index])
     }
     tried = [[way.get(index, label) for index, label in enumerate(recorded)] for way in (unrecorded, by_path)]
-    tried = tried[:1] if live else tried
     labels = min(tried, key=lambda own: (len(set(own)) < len(own), baseline not in (None, *(name for _, name in own))))
-    seen, found = Counter[Label](), []
-    for cell, label in zip(cells, labels, strict=True):
-        seen[label] += 1
-        if seen[label] > 1 and not live:
+    for label, uses in Counter(labels).most_common(1):
+        if uses > 1:
+            first, second, *_ = (cell.run for cell, own in zip(cells, labels, strict=True) if own == label)
             raise UsageError(
-                f"{cells[labels.index(label)].run} and {cell.run} are both {label[0]} on {label[1]}: "
+                f"{first} and {second} are both {label[0]} on {label[1]}: "
                 "name the files PROGRAM.MACHINE.smr, or list them in a `table`"
             )
-        found.append(replace(cell, program=label[0] + f" ({seen[label]})" * (seen[label] > 1), machine=label[1]))
-    return found
+    return [replace(cell, program=own[0], machine=own[1]) for cell, own in zip(cells, labels, strict=True)]
+
+
+def numbered(cells: Sequence[Cell]) -> Iterator[Cell]:
+    """A live run cannot be made again, so equal labels are told apart rather than refused."""
+    seen = Counter[str]()
+    for cell in cells:
+        seen[cell.title] += 1
+        yield replace(cell, program=f"{cell.program} ({seen[cell.title]})") if seen[cell.title] > 1 else cell
 
 
 def _by_path(cells: Sequence[Cell], baseline: str | None) -> list[Label]:

@@ -28,7 +28,13 @@ def cell_of(run: Snapshot, problem: str = "") -> Cell:
         problem = problem or next(iter(run.notes), "events were lost")
     elif run.final and not (run.instructions and run.ipc):
         problem = problem or "it has no instructions or no cycles"
-    cell = Cell(run.name, run.machine, state=state, problem=problem, progress=None if run.final else run.progress)
+    cell = Cell(
+        run.name.removesuffix(".elf"),
+        run.machine,
+        state=state,
+        problem=problem,
+        progress=None if run.final else run.progress,
+    )
     if not (run.instructions and run.ipc) or (problem and state == "complete"):
         return replace(cell, state="failed" if run.final else state)
     cycles, stack = round(run.instructions / run.ipc), run.cycles

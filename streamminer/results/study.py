@@ -48,7 +48,7 @@ class Cell:
 
     @property
     def title(self) -> str:
-        return " on ".join(filter(None, (self.program, self.machine))) or self.run
+        return f"{self.program} on {self.machine}" if self.machine else self.run
 
 
 @dataclass(frozen=True)

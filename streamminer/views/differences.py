@@ -73,7 +73,7 @@ def means(study: Study) -> Iterator[tuple[str, list[str]]]:
             [wording.times(mean.speedup) + own for mean, own in zip(study.means, parts, strict=True)],
         )
     if 0 < common < max(mean.programs for mean in study.means) and len(study.machines) > 2:
-        yield f"of the {common} on all", [wording.times(mean.common_speedup) for mean in study.means]
+        yield f"over the {common} that all have", [wording.times(mean.common_speedup) for mean in study.means]
 
 
 def stack(cell: Cell, most: int = 4) -> str:

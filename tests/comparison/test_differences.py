@@ -100,3 +100,18 @@ def test_a_count_of_instructions_marks_no_point_in_two_builds(builds):
 def test_two_programs_are_not_taken_for_two_builds():
     with pytest.raises(StreamMinerError, match="other functions"):
         streamminer.compare([(runs.short("sort", "wide"), runs.short("queens", "wide"))])
+
+
+def test_a_marked_warm_up_is_left_out_of_both_runs():
+    def marked(seed, marks=("warmup_end", "region_begin")):
+        events = runs.timed(runs.program(1), seed)
+        commits = [row for row, event in enumerate(events) if event[1] == "commit"]
+        for row, name in zip((commits[150], commits[100]), marks[::-1], strict=False):
+            events.insert(row, (events[row][0], name, 0))
+        return runs.stream(events, (17,) if seed == 2 else (10**6,))
+
+    (pair,) = streamminer.compare([(marked(2), marked(3))]).pairs
+    assert (pair.overall.instructions, pair.overall.after_cycles) == (250, streamminer.mine(marked(3)).cycles.total)
+    assert streamminer.compare([(marked(2), marked(3))], start=0).pairs[0].overall.instructions == 400
+    with pytest.raises(StreamMinerError, match="only one of the runs marks"):
+        streamminer.compare([(marked(2), marked(3, ()))])

@@ -1,5 +1,6 @@
 """The commands on finished traces."""
 
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -98,16 +99,16 @@ def study(paths: tuple[str, ...], as_json: bool, options: studying.StudyOptions)
       streamminer study before after --baseline before --fail-if 'speedup < 0.98'
       streamminer study --simulator 'sort.narrow=./sim narrow sort' --simulator 'sort.wide=./sim wide sort'
     """
-    from streamminer.views.text.study import live_screen, study_lines
+    from streamminer.views.text.study import LiveScreen, study_lines
 
-    with live_screen(tell) as update:
+    with closing(LiveScreen(tell)) as screen:
 
         def show(result: Any) -> None:
-            update(())
+            screen.close()
             print_lines([result.to_json()] if as_json else study_lines(result, options.top))
             tell(result.notes)
 
-        run(studying.study, paths, options, show, on_update=update)
+        run(studying.study, paths, options, show, on_update=screen.update)
 
 
 @command(pages.ReportOptions)

@@ -13,9 +13,9 @@ from streamminer.views import wording
 from streamminer.views.report.charts import LEFT, PLOT, boxes
 from streamminer.views.report.drawing import FAINT, GREY, INK, axes, cause_colour, chart, colour, figure, shortened
 
-MEAN = "geometric mean"
 BARS_ACROSS, MOST_FIGURES, MOST_NAMED = 66, 8, 10
 _HEIGHT, _LEGEND_ROW = 190, 15
+_PAPER = {"facecolor": "white", "linewidth": 0, "pad": 0}
 
 
 def parts(study: Study) -> list[tuple[str, ...]]:
@@ -30,7 +30,7 @@ def speedups(study: Study, programs: Sequence[str]) -> Figure:
     """A group of bars for each program, and after the last one for the mean. A cross marks a run without a figure."""
     groups = [(name, [cell.speedup for cell in study.row(name)][1:]) for name in programs]
     if len(study.programs) > 1 and programs[-1] == study.programs[-1]:
-        groups.append((MEAN, [mean.common_speedup for mean in study.means][1:]))
+        groups.append((_mean(study), [mean.common_speedup for mean in study.means][1:]))
     machines = study.machines[1:]
     width, colours = min(0.8 / len(machines), len(groups) / 16), list(map(colour, range(len(machines))))
     is_crowded = len(groups) > 8
@@ -43,7 +43,14 @@ def speedups(study: Study, programs: Sequence[str]) -> Figure:
             turn = 90 * (width * PLOT / len(groups) < 24)
             label = wording.decimal(own) if own else "\N{MULTIPLICATION SIGN}"
             plot.text(
-                left + width / 2, (own or 0) + highest / 80, label, ha="center", va="bottom", size=8, rotation=turn
+                left + width / 2,
+                (own or 0) + highest / 80,
+                label,
+                ha="center",
+                va="bottom",
+                size=8,
+                rotation=turn,
+                bbox=_PAPER,
             )
     plot.axhline(1, color=INK, linewidth=0.7, linestyle=(0, (4, 3)))
     plot.set(xlim=(-0.5, len(groups) - 0.5), ylim=(0, highest * 1.15))
@@ -90,7 +97,7 @@ def curve(study: Study, varied: Curve) -> Figure:
     """A line for each program, and a heavy one for the mean. Past `MOST_NAMED` programs the lines have no names."""
     is_named = len(study.programs) <= MOST_NAMED
     colours = {name: colour(row) if is_named else FAINT for row, name in enumerate(study.programs)}
-    sheet, plot = _sheet((colours if is_named else {}) | ({MEAN: INK} if len(colours) > 1 else {}), 40)
+    sheet, plot = _sheet((colours if is_named else {}) | ({_mean(study): INK} if len(colours) > 1 else {}), 40)
     for name, shade in colours.items():
         values = [study.cell(name, machine).speedup or float("nan") for machine in varied.machines]
         plot.plot(varied.values, values, color=shade, marker="o", markersize=4)
@@ -115,6 +122,11 @@ def _sheet(legend: dict[str, str], below: int) -> tuple[Figure, Axes]:
     patches, labels = [Patch(color=own) for own in legend.values()], [_label(name, 24) for name in legend]
     plot.legend(patches, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=across, fontsize=9, handlelength=1)
     return sheet, plot
+
+
+def _mean(study: Study) -> str:
+    common = study.means[0].common_programs
+    return "geometric mean" if common == len(study.programs) else f"mean of {common}"
 
 
 def _label(name: str, cells: int) -> str:

@@ -1,13 +1,18 @@
 """A study as plain lines, and its live runs on one screen."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from streamminer.results.study import Cell, Study
 from streamminer.safe_text import printable
 from streamminer.views import differences, wording
 from streamminer.views.text import columns, section
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 MACHINES_ACROSS = 8
 
@@ -69,27 +74,29 @@ def live_lines(cells: Sequence[Cell], height: int) -> list[str]:
     return [f"{ended} of {len(cells)} runs have ended; Ctrl-C stops the rest", *columns(header, rows, 0)]
 
 
-@contextmanager
-def live_screen(say: Callable[[list[str]], object]) -> Iterator[Callable[[Sequence[Cell]], None]]:
-    """Gives a function that draws the rows on a terminal, and elsewhere has `say` tell of each run that ends."""
-    from rich.console import Console
-    from rich.live import Live
-    from rich.text import Text
+class LiveScreen:
+    """Draws the rows on a terminal until it is closed. Elsewhere it has `say` tell of each run that ends."""
 
-    console, told = Console(stderr=True), set[int]()
-    screen = Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False)
+    def __init__(self, say: Callable[[list[str]], object]) -> None:
+        self._say, self._told = say, set[int]()
+        self._live: Live | None = None
 
-    def update(cells: Sequence[Cell]) -> None:
-        if sys.stderr.isatty():
-            screen.start()
-            lines = live_lines(cells, console.height - 1)
-            screen.update(Text("\n".join(lines), no_wrap=True, overflow="ellipsis"), refresh=True)
+    def update(self, cells: Sequence[Cell]) -> None:
+        if not sys.stderr.isatty():
+            ended = {index for index, cell in enumerate(cells) if cell.state not in ("queued", "running")}
+            self._say([f"{cells[index].title}: {cells[index].state}" for index in sorted(ended - self._told)])
+            self._told = ended
             return
-        ended = {index for index, cell in enumerate(cells) if cell.state not in ("queued", "running")} - told
-        say([f"{cells[index].title}: {cells[index].state}" for index in sorted(ended)])
-        told.update(ended)
+        from rich.console import Console
+        from rich.live import Live
+        from rich.text import Text
 
-    try:
-        yield update
-    finally:
-        screen.stop()
+        if self._live is None:
+            self._live = Live(console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False)
+            self._live.start()
+        lines = live_lines(cells, self._live.console.height - 1)
+        self._live.update(Text("\n".join(lines), no_wrap=True, overflow="ellipsis"), refresh=True)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
