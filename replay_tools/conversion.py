@@ -9,6 +9,9 @@ from replay_tools.recording import Recording, write_recording
 from streamminer.events import COLUMNS, Batch, Stream
 from streamminer.tables.writing import table_writer
 
+_HEADINGS = {name: own.heading for name, own in COLUMNS.items()} | {"sequences": "case"}
+"""Those that are found again without an option."""
+
 
 def write_events(stream: Stream, path: str | Path, form: str | None = None) -> int:
     """Give the number of events written. A column may first appear late, so they wait in a temporary recording."""
@@ -25,7 +28,7 @@ def write_events(stream: Stream, path: str | Path, form: str | None = None) -> i
         parts["types"] = spelled.gather(batch.types)
         if "instructions" in present:
             parts["instructions"] = batch.retired()
-        return polars.DataFrame({COLUMNS[name].heading: part for name, part in parts.items()})
+        return polars.DataFrame({_HEADINGS[name]: part for name, part in parts.items()})
 
     with tempfile.TemporaryDirectory(prefix="streamminer-") as folder:
         write_recording(replace(stream, batches=map(noted, filter(len, stream))), waiting := Path(folder, "run.smr"))

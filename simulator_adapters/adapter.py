@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from streamminer.option_kinds import INPUT, INPUTS, SWITCH, Kind, Options, number, option, several, text
+from streamminer.option_kinds import INPUT, INPUTS, SWITCH, Kind, Options, choice, number, option, several, text
 from streamminer.options import COMMON, READING, TABLES
 
 if TYPE_CHECKING:
@@ -72,12 +72,23 @@ class ReadOptions(Options):
         (), several(text("TYPE=REGEX"), commas=False), READING, "Kanata: labels that mark an event.", "--label"
     )
     pc_file: str | Path | None = option(None, INPUT, READING, "Block addresses, if not beside the basic-block vectors.")
-    time_column: str | None = _column("The time: a column's name, a number from 1, or 'position' for the row number.")
+    time_column: str | None = _column(
+        "The time: a column's name or number from 1, several such as Date,Time, or 'position' for the row number."
+    )
     type_column: str | None = _column("The event type.")
     pc_column: str | None = _column("The program counter, or 'none'.")
     value_column: str | None = _column("The address or latency, or 'none'.")
     core_column: str | None = _column("The core, or 'none'.")
+    sequence_column: str | None = _column("The case, device or thread, or 'none'. No episode spans two of them.")
     end_column: str | None = _column("An end time: each row becomes TYPE_start and TYPE_end.")
     duration_column: str | None = _column("The same, from a duration.")
+    time_format: str | None = option(
+        None, text("FORMAT"), TABLES, "How dates are spelled, such as '%d/%m/%Y %H:%M'; or s, ms, us or ns for numbers."
+    )
+    thousands: str | None = option(None, choice(",", "."), TABLES, "The mark between thousands.")
+    hexadecimal: Sequence[str] = option(
+        (), several(choice("pc", "value")), TABLES, "The columns that are in base 16 even without 0x."
+    )
+    sheet: str | None = option(None, text("NAME"), TABLES, "The sheet of a workbook, if not the first.")
     sort_by_time: bool = option(False, SWITCH, TABLES, "Sort the rows instead of refusing those out of order.")
     columns: Collection[str] | None = option(None)

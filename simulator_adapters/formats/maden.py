@@ -8,7 +8,7 @@ import numpy as np
 from simulator_adapters.io.trace import Trace, open_file
 from simulator_adapters.scanning import Spans, Vocabulary, count_before
 from streamminer.events import MAX_TYPES, Batch, TypeTable
-from streamminer.tables import cells
+from streamminer.tables.dates import MISSING
 
 CONTROL_FLOW = np.dtype(
     [("code", "u1"), ("cycle", "<u4"), ("pc", "<u4"), ("target", "<u4"), ("cycles", "<i2"), ("instructions", "<i2")],
@@ -21,7 +21,7 @@ _WRAP = 1 << 32
 def _ipc(word: str) -> float:
     """NaN for a word that is no number. A missing one is 0."""
     try:
-        return 0.0 if word.lower() in cells.MISSING else float(word.replace(",", "."))
+        return 0.0 if word.lower() in MISSING else float(word.replace(",", "."))
     except ValueError:
         return np.nan
 
@@ -118,8 +118,11 @@ def read_block_events(trace: Trace) -> Iterator[Batch]:
 
 
 def read_control_flow(trace: Trace) -> Iterator[Batch]:
-    """Binary records of calls, returns and branches. Each gives the IPC since the one before."""
-    ids = np.full(256, -1)
+    """Binary records of calls, returns and branches. Each gives the IPC since the one before.
+
+    As in Maden's converter, a record with any other code is an event too.
+    """
+    ids, names = np.full(256, len(_CODES)), tuple(_CODES.values())
     ids[list(map(ord, _CODES))] = range(len(_CODES))
     latest, done = None, 0
     for records in trace.records(CONTROL_FLOW):
@@ -128,14 +131,15 @@ def read_control_flow(trace: Trace) -> Iterator[Batch]:
         start = latest or 0
         steps = np.mod(np.diff(records["cycle"].astype(np.int64), prepend=start), _WRAP)  # the counter has 32 bits
         types, cycles = ids[records["code"]], records["cycles"]
-        is_bad = (types < 0) | (steps >= _WRAP // 2) | (cycles < 0) | (records["instructions"] < 0)
+        is_bad = (steps >= _WRAP // 2) | (cycles < 0) | (records["instructions"] < 0)
         ipcs = np.where(cycles > 0, records["instructions"] / np.maximum(cycles, 1), 0)
         times = start + np.cumsum(steps)
         sound = count_before(is_bad)
-        yield Batch(times, types, tuple(_CODES.values()), records["pc"], records["target"], None, ipcs * steps)[:sound]
+        if (types[:sound] == len(_CODES)).any():
+            names = (*_CODES.values(), "other")
+            trace.note("records whose code is not C, R, F or B have the type other")
+        yield Batch(times, types, names, records["pc"], records["target"], None, ipcs * steps)[:sound]
         if sound < len(records):
-            cause = (
-                "time goes back" if types[sound] >= 0 and steps[sound] >= _WRAP // 2 else "not C, R, F or B with counts"
-            )
+            cause = "time goes back" if steps[sound] >= _WRAP // 2 else "a count is negative"
             raise trace.error(f"record {done + sound + 1}: {cause}: check that records are 20 bytes, little-endian")
         latest, done = int(times[-1]) if len(times) else latest, done + len(records)

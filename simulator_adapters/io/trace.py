@@ -3,9 +3,10 @@
 import codecs
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,7 @@ from simulator_adapters.adapter import ReadOptions
 from simulator_adapters.io.chunks import InputFile
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Source, Status, reuse_large_blocks
+from streamminer.tables.text import UTF16_MARKS
 
 HEAD_BYTES = 1 << 16
 MAX_LINE_BYTES = 1 << 24
@@ -70,7 +72,7 @@ class Trace:
         self.is_live = self._input.is_live
         self.source = Source(name=self.name if self.path == "-" else Path(path).name)
         self.status = Status(state="waiting" if self.is_live else "running")
-        self._chunks = self._input.chunks(self.status)
+        self._chunks = _as_bytes_of_text(self._input.chunks(self.status))
         self._ahead: list[bytes] = []
         self._failure: StreamMinerError | None = None
 
@@ -112,6 +114,12 @@ class Trace:
         while self.extend_head():
             pass
         return self
+
+    def become(self, chunks: Generator[bytes, None, None]) -> None:
+        """Go on as if the trace had held these bytes, such as the text of a workbook's sheet."""
+        self._chunks.close()
+        self._chunks, self._ahead, self.head = chunks, [], b""
+        self.with_head()
 
     def double_blocks(self) -> None:
         """For a reader that pays much for each block, whatever its size."""
@@ -199,6 +207,17 @@ class Trace:
         except Exception as error:  # each decompressor has error classes of its own
             self._failure = self.error(f"damaged or unreadable ({error}): copy or compress it again")
         return None
+
+
+def _as_bytes_of_text(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
+    """UTF-16, which PowerShell and Excel write, as UTF-8; anything else as it is."""
+    for first in chunks:
+        if first.startswith(UTF16_MARKS) and "\0" not in first[:64].decode("utf-16", "ignore"):
+            decoder = codecs.getincrementaldecoder("utf-16")("replace")
+            yield from (decoder.decode(chunk).encode() for chunk in chain([first], chunks))
+        else:
+            yield first
+            yield from chunks if first else ()
 
 
 def open_file(path: str | Path) -> AbstractContextManager[Trace]:

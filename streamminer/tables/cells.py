@@ -1,49 +1,60 @@
-"""A column of any table or frame as numbers, or as the codes of its names."""
+"""A column of any table or frame as numbers."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import COLUMNS
-from streamminer.tables.columns import Choices
+from streamminer.tables.columns import TIMES, Choices
+from streamminer.tables.dates import MISSING, DateReader, formats_of
 
 if TYPE_CHECKING:
     import polars
 
 NEVER = np.iinfo(np.int64).max
 """The end of something that is still going on."""
-MISSING = ("", "-", "na", "n/a", "nan", "nat", "none", "null", "<na>")
 
-_DTYPES = {own.heading: own.dtype for own in COLUMNS.values()} | dict.fromkeys(("end", "duration"), np.dtype("<i8"))
-_TIMES = ("time", "end", "duration")
+_DTYPES = {own.heading: own.dtype for own in COLUMNS.values()} | dict.fromkeys(TIMES, np.dtype("<i8"))
 _EXACT_IN_FLOAT = 2**53
 _PLACES = 18
 """Decimals are read as 128-bit integers with this many places, so that nothing is rounded as a float would be."""
-_FEW_CELLS, _SLOTS = 256, 1 << 16
 
-_DECIMAL = r"[+-]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
-_SPACED = r"\d{1,3}(\s\d{3})+"
-_GROUPED = r"[+-]?[1-9]\d{0,2}([.,]\d{3})+"
+DECIMAL = r"[+-]?([0-9]+(\.[0-9]*|,[0-9]+)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
+_SPACED = r"\d{1,3}([\s']\d{3})+"
+_GROUPED = r"[+-]?[1-9]\d{0,2}(?:[.,]\d{3})+"
 _ROUNDED = r"\d[.,]\d{4,5}E\+1[1-9]"  # how Excel saves a number of twelve digits or more
-_DATE = r"\d{4}-\d\d-\d\d"
-_DATE_FORMATS = [
-    f"%Y-%m-%d{mark}%H:%M{seconds}{zone}"
-    for zone in ("", "Z", "%#z")
-    for seconds in (":%S", ":%S%.3f", ":%S%.6f", ":%S%.f", "")  # polars is much quicker with a fixed width
-    for mark in " T"
-] + ["%Y-%m-%d"]
-
-is_number = re.compile(rf"{_DECIMAL}|{_SPACED}|0[xX][0-9a-fA-F]+|{_DATE}([ T][\d:.,Z +-]+)?").fullmatch
-"""Whether a cell is spelled as a number or a date."""
+_is_plain_number = re.compile(rf"{DECIMAL}|{_SPACED}|{_GROUPED}([.,]\d+)?|0[xX][0-9a-fA-F]+|\d\d?:\d\d").fullmatch
 
 Numbers = tuple[np.ndarray, np.ndarray]
 """The values of a column, and a mask of the cells that could not be read."""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a column is written.
+
+    Attributes:
+        period: divides times.
+        hexadecimal: numbers are in base 16 even without `0x`.
+        thousands: the mark between thousands. Without one, `1.500` and `1,500` are bad, unless `period` is a fraction.
+        dates: reads the cells, if they are dates.
+    """
+
+    period: float | None = None
+    hexadecimal: bool = False
+    thousands: str | None = None
+    dates: DateReader | None = None
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is spelled as a number or a date."""
+    return bool(_is_plain_number(cell) or (re.search(r"\d", cell) and formats_of(cell)))
 
 
 def is_polars(column: Any) -> bool:
@@ -73,61 +84,74 @@ def as_column(column: Any) -> np.ndarray | polars.Series:
             return column.cast(str)
         else:
             column = np.fromiter(column.to_list(), object) if kind.is_nested() else column.to_numpy()
-    if (values := _array(column)).dtype.kind in "biufmM":
+    if (values := as_array(column)).dtype.kind in "biufmM":
         return values
     import polars
 
     return polars.Series(list(map(text_of, values.tolist())), dtype=polars.String)
 
 
+def as_text(column: Any) -> polars.Series:
+    import polars
+
+    if not is_polars(column := as_column(column)):
+        is_dated = column.dtype.kind == "M"
+        column = polars.Series(np.datetime_as_string(column, "auto") if is_dated else list(map(text_of, column)))
+    return column.cast(str)
+
+
 def integer_type(role: str) -> polars.DataType:
     import polars
 
-    return polars.Int64() if role in _TIMES else polars.UInt64()
+    return polars.Int64() if role in TIMES else polars.UInt64()
 
 
-def numbers(role: str, column: Any, period: float | None = None, hexadecimal: bool = False) -> Numbers:
-    """A column from `as_column`, in the type of its role. `period` divides times.
+def numbers(role: str, column: Any, spelling: Spelling) -> Numbers:
+    """A column from `as_column`, in the type of its role.
 
     A missing end is `NEVER`, a missing time or core is bad, and any other missing cell is 0.
     """
-    period = period if role in _TIMES else None
     if not is_polars(column):
-        values, bad = _from_array(role, column, period)
+        values, bad = _from_array(role, column, spelling.period)
+    elif spelling.dates:
+        values, bad = _from_dates(spelling.dates(column.cast(str)), spelling.period)
     elif column.dtype.is_integer():
-        values, bad = _from_series(role, column, period)
+        values, bad = _from_series(role, column, spelling.period)
     else:
-        values, bad = _from_texts(role, column, period, hexadecimal)
+        values, bad = _from_texts(role, column, spelling)
     if role not in ("time", "core") and bad.any():
         if is_polars(column):
             is_missing = column.cast(str).str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True).to_numpy()
         else:
             is_missing = column != column
-        values, bad = np.where(bad, NEVER if role in _TIMES else 0, values), bad & ~is_missing
+        values, bad = np.where(bad, NEVER if role in TIMES else 0, values), bad & ~is_missing
     return values, bad
 
 
-def complaint(role: str, text: str, choices: Choices) -> str:
+def complaint(role: str, text: str, spelling: Spelling, choices: Choices) -> str:
     """Why a cell could not be read, and what to do."""
     text = text.strip()
     shown = f"the {role} {text if len(text) <= 40 else text[:40] + '...'!r}"
     if text.lower() in MISSING:
         return f"the {role} is missing: fill it in or remove the row"
+    if spelling.dates:
+        return f"{shown} {spelling.dates.complaint(text)}"
     if re.fullmatch(_ROUNDED, text):
         return f"{shown} was rounded by a spreadsheet: format the column as whole numbers, and save it again"
-    if role not in _TIMES:
+    if re.fullmatch(_GROUPED, text) and not spelling.thousands:
+        fraction = ", or `clock_period=0.001` if it is a fraction" * (role in TIMES)
+        return f"{shown} is unclear: give `thousands={text[-4]}` if that mark parts thousands{fraction}"
+    if role not in TIMES:
         return f"{shown} is not a whole number in range: mend it, or pick another with {choices.option(role)}"
-    if re.fullmatch(_GROUPED, text):
-        return f"{shown} is unclear: remove thousands separators, or for fractions give `clock_period=0.001`"
-    cycles, bad = numbers(role, as_column([text]), period=1)
-    if bad[0] and (not is_number(text) or re.match(_DATE, text)):
-        return f"{shown} is neither a plain number nor an ISO 8601 date: mend or remove the row"
-    if bad[0] or abs(cycles[0]) > _EXACT_IN_FLOAT or choices.clock_period:
+    cycles, bad = numbers(role, as_column([text]), Spelling(1, thousands=spelling.thousands))
+    if bad[0] and not re.fullmatch(DECIMAL, text):
+        return f"{shown} is not a plain number: mend or remove the row, or if the column holds dates give `time_format`"
+    if bad[0] or abs(cycles[0]) > _EXACT_IN_FLOAT or spelling.period:
         return f"{shown} is too large to be exact: write it as a 64-bit integer"
     return f"{shown} is not a whole cycle: give the length of a cycle with `clock_period`, such as 0.001"
 
 
-def _array(column: Any) -> np.ndarray:
+def as_array(column: Any) -> np.ndarray:
     if (values := np.asarray(column)).ndim != 1:
         raise StreamMinerError(f"a column must have one dimension, not the shape {values.shape}")
     return values
@@ -136,7 +160,7 @@ def _array(column: Any) -> np.ndarray:
 def _from_array(role: str, values: np.ndarray, period: float | None) -> Numbers:
     dtype = _DTYPES[role]
     if values.dtype.kind in "mM":
-        return _from_dates(values, period) if role in _TIMES else (np.zeros(len(values), dtype), values == values)
+        return _from_dates(values, period) if role in TIMES else (np.zeros(len(values), dtype), values == values)
     if dtype.kind == "f":
         return values.astype(dtype), ~np.isfinite(values) | (values < 0)
     if period:
@@ -148,7 +172,7 @@ def _from_array(role: str, values: np.ndarray, period: float | None) -> Numbers:
         return values.astype(dtype, copy=False), np.zeros(len(values), bool)
     else:
         bad = values > np.iinfo(dtype).max
-    return values.astype(dtype), bad if role in _TIMES else bad | (values < 0)
+    return values.astype(dtype), bad if role in TIMES else bad | (values < 0)
 
 
 def _from_dates(values: np.ndarray, period: float | None) -> Numbers:
@@ -175,131 +199,70 @@ def _divided(values: np.ndarray, period: float) -> np.ndarray:
 
 def _from_series(role: str, series: polars.Series, period: float | None) -> Numbers:
     """Numbers with gaps, each of which is bad."""
+    if not series.has_nulls():
+        return _from_array(role, series.to_numpy(), period)
     values, bad = _from_array(role, series.fill_null(0).to_numpy(), period)
     return values, bad | series.is_null().to_numpy()
 
 
-def _from_texts(role: str, texts: polars.Series, period: float | None, hexadecimal: bool) -> Numbers:
-    """Each spelling is tried on the cells that those before it left unread, starting with that of the first cell."""
-    values, bad = np.zeros(len(texts), _DTYPES[role]), np.ones(len(texts), bool)
-    rows, texts = np.flatnonzero(texts.is_not_null().to_numpy()), texts.drop_nulls().str.strip_chars()
-    spellings = {
-        r"-?\d+$": _integers,
-        "0[xX]": _hexadecimals,
-        _DATE: _dates,
-        r"[\d.]+$": _decimals,
-        "$": _loose_decimals,
-    }
-    if hexadecimal:
-        spellings, texts = {"": _hexadecimals}, "0x" + texts.str.to_lowercase().str.strip_prefix("0x")
-    for pattern in sorted(spellings, key=lambda pattern: not (len(texts) and re.match(pattern, texts[0]))):
+def _from_texts(role: str, texts: polars.Series, spelling: Spelling) -> Numbers:
+    """Each way of writing is tried on the cells that those before it left unread, starting with the first cell's."""
+    ways = {r"-?\d+$": _integers, "0[xX]": _hexadecimals, "": _decimals}
+    if spelling.hexadecimal:
+        ways = {"(?!0[xX])": _bare_hexadecimals, "": _hexadecimals}
+    first = (texts[0] if len(texts) else None) or "0"
+    values, bad = next(way for pattern, way in ways.items() if re.match(pattern, first))(role, texts, spelling)
+    if not bad.any():
+        return values, bad
+    is_unread = bad & texts.is_not_null().to_numpy()
+    values, rows, texts = values.copy(), np.flatnonzero(is_unread), texts.filter(is_unread).str.strip_chars()
+    for way in ways.values():
         if len(rows):
-            values[rows], bad[rows] = _, unread = spellings[pattern](role, texts, period)
-            rows, texts = rows[unread], texts.filter(unread)
-    return np.where(bad, 0, values) if len(rows) else values, bad
+            values[rows], bad[rows] = _, is_unread = way(role, texts, spelling)
+            rows, texts = rows[is_unread], texts.filter(is_unread)
+    return np.where(bad, 0, values), bad
 
 
-def _integers(role: str, texts: polars.Series, period: float | None) -> Numbers:
-    return _from_series(
-        role, texts.cast(float if _DTYPES[role].kind == "f" else integer_type(role), strict=False), period
-    )
+def _integers(role: str, texts: polars.Series, spelling: Spelling) -> Numbers:
+    kind = float if _DTYPES[role].kind == "f" else integer_type(role)
+    return _from_series(role, texts.cast(kind, strict=False), spelling.period)
 
 
-def _hexadecimals(role: str, texts: polars.Series, period: float | None) -> Numbers:
+def _bare_hexadecimals(role: str, texts: polars.Series, spelling: Spelling) -> Numbers:
     import polars
 
-    read = texts.str.slice(2).str.to_integer(base=16, dtype=polars.UInt64, strict=False)
-    values, bad = _from_series(role, read, period)
-    return values, bad | ~(texts.str.starts_with("0x") | texts.str.starts_with("0X")).to_numpy()
+    return _from_series(role, texts.str.to_integer(base=16, dtype=polars.UInt64, strict=False), spelling.period)
 
 
-def _decimals(role: str, texts: polars.Series, period: float | None) -> Numbers:
+def _hexadecimals(role: str, texts: polars.Series, spelling: Spelling) -> Numbers:
+    prefix = "0X" if (texts[0] or "").startswith("0X") else "0x"
+    values, bad = _bare_hexadecimals(role, texts.str.strip_prefix(prefix), spelling)
+    if (is_other := ~texts.str.starts_with(prefix).fill_null(True).to_numpy()).any():
+        values, bad = _bare_hexadecimals(role, texts.str.slice(2), spelling)
+        bad |= is_other & ~texts.str.starts_with(prefix.swapcase()).fill_null(False).to_numpy()
+    return values, bad
+
+
+def _decimals(role: str, texts: polars.Series, spelling: Spelling) -> Numbers:
+    """Also with marks between thousands, with a decimal comma, or as a core's name."""
     import polars
 
+    period, cell = spelling.period, polars.first()
+    if texts.str.contains(r"[^0-9.eE+-]").any() or spelling.thousands:
+        is_grouped = cell.str.contains(rf"^({_SPACED}|{_GROUPED}([.,]\d+)?)$")
+        marks = rf"[\s'{spelling.thousands or ''}]"
+        tidy = polars.when(is_grouped).then(cell.str.replace_all(marks, "")).otherwise(cell)
+        if spelling.thousands:  # a mark that is left is out of place
+            tidy = tidy.str.replace(spelling.thousands, "?", literal=True)
+        tidy = tidy.str.replace(",", ".", literal=True)
+        texts = texts.to_frame().select(tidy).to_series()
+        texts = texts.str.replace(r"(?i)^(cpu|core|hart)[ _-]?", "") if role == "core" else texts
     if _DTYPES[role].kind == "f":
-        return _integers(role, texts, period)
+        return _integers(role, texts, spelling)
     cycle = polars.lit(max(1, round(Fraction(str(period or 1)) * 10**_PLACES)), polars.Int128)
-    scaled = polars.first().cast(polars.Decimal(38, _PLACES), strict=False).to_physical()
-    is_sound = ~polars.first().str.contains(f"^{_ROUNDED}$") & (True if period else scaled % cycle == 0)
+    scaled = cell.cast(polars.Decimal(38, _PLACES), strict=False).to_physical()
+    unclear = [_ROUNDED, *[_GROUPED] * (not spelling.thousands and (period or 1) >= 1)]
+    unclear += [r"\d+[eE]\d+"] * (role not in TIMES)  # hexadecimal, as likely as not
+    is_sound = ~cell.str.contains(f"^({'|'.join(unclear)})$") & (True if period else scaled % cycle == 0)
     cycles = polars.when(is_sound).then(scaled // cycle).cast(integer_type(role), strict=False)
     return _from_series(role, texts.to_frame().select(cycles).to_series(), None)
-
-
-def _loose_decimals(role: str, texts: polars.Series, period: float | None) -> Numbers:
-    """With blanks between thousands, a decimal comma that cannot be one between thousands, or a core's name."""
-    texts = texts.str.replace_all(r"\s", "").zip_with(texts.str.contains(f"^{_SPACED}$"), texts)
-    is_decimal_comma = ~texts.str.contains(f"^{_GROUPED}$") | ((period or 1) < 1)
-    texts = texts.str.replace(",", ".", literal=True).zip_with(is_decimal_comma, texts)
-    return _decimals(role, texts.str.replace(r"(?i)^(cpu|core|hart)[ _-]?", "") if role == "core" else texts, period)
-
-
-def _dates(role: str, texts: polars.Series, period: float | None) -> Numbers:
-    """ISO 8601, in UTC unless it has a zone. Only formats that fit the first unread cell are tried on the rest."""
-    moments = np.full(len(texts), np.datetime64("NaT", "us"))
-    rows = np.flatnonzero(is_date := texts.str.contains(f"^{_DATE}").to_numpy())
-    texts = texts.filter(is_date).str.replace(",", ".", literal=True)
-
-    def parsed(some: polars.Series, form: str) -> np.ndarray:
-        return some.str.to_datetime(form, time_unit="us", strict=False, cache=False).to_numpy()
-
-    while len(rows) and (form := next((own for own in _DATE_FORMATS if ~np.isnat(parsed(texts[:1], own))), None)):
-        moments[rows] = read = parsed(texts, form)
-        rows, texts = rows[np.isnat(read)], texts.filter(np.isnat(read))
-    values, bad = _from_array(role, moments, period)
-    return values, bad | np.isnat(moments)
-
-
-class TypeCodes:
-    """Numbers the distinct cells of a column that comes as polars series, or all at once in any other form.
-
-    Attributes:
-        texts: the cell behind each code.
-    """
-
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-        self._codes: dict[str, int] = {}
-        self._recent_hashes = self._recent_codes = np.empty(0, np.int64)
-
-    def __call__(self, column: Any) -> np.ndarray:
-        if is_polars(column):
-            return self._of_series(column)
-        if hasattr(column, "factorize"):
-            codes, distinct = column.factorize(use_na_sentinel=False)
-        elif (
-            (values := _array(column)).dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < _SLOTS
-        ):
-            present = np.bincount(codes := values.astype(np.int64, copy=False)) > 0
-            codes, distinct = codes if present.all() else (np.cumsum(present) - 1).take(codes), np.flatnonzero(present)
-        elif values.dtype.kind in "biuf":
-            distinct, codes = np.unique(values, return_inverse=True)
-        else:
-            listed = values.tolist() if values.dtype.kind == "U" else list(map(text_of, values.tolist()))
-            numbering = {text: code for code, text in enumerate(dict.fromkeys(listed))}
-            codes, distinct = np.fromiter(map(numbering.__getitem__, listed), np.int64, len(listed)), numbering
-        self.texts = list(map(text_of, distinct))
-        return codes
-
-    def _of_series(self, column: polars.Series) -> np.ndarray:
-        """Cells are told apart by their 64-bit hashes, which is twice as quick as a cast to categories."""
-        if len(column) < _FEW_CELLS:
-            return np.array(self._coded(column), np.int64)
-        if not len(self._recent_codes):
-            self._recent_hashes, self._recent_codes = ~np.arange(_SLOTS), np.zeros(_SLOTS, np.int64)  # none matches
-        every_hash, codes = column.hash().to_numpy().view(np.int64), np.empty(len(column), np.int64)
-        for start, end in pairwise([0, *range(_SLOTS if self.texts else 1024, len(column), _SLOTS), len(column)]):
-            hashes = every_hash[start:end]
-            slots = hashes & _SLOTS - 1
-            self._recent_codes.take(slots, out=codes[start:end], mode="wrap")
-            if len(rows := np.flatnonzero(self._recent_hashes.take(slots, mode="wrap") != hashes)):
-                new, firsts, inverse = np.unique(hashes[rows], return_index=True, return_inverse=True)
-                order, found = np.argsort(firsts), np.empty(len(new), np.int64)
-                found[order] = self._coded(column.gather(start + rows[firsts[order]]))
-                self._recent_hashes[new & _SLOTS - 1], self._recent_codes[new & _SLOTS - 1] = new, found
-                codes[start + rows] = found[inverse]
-        return codes
-
-    def _coded(self, column: polars.Series) -> list[int]:
-        codes = [self._codes.setdefault(text_of(cell), len(self._codes)) for cell in column.to_list()]
-        self.texts += islice(self._codes, len(self.texts), None) if len(self._codes) > len(self.texts) else ()
-        return codes

@@ -2,22 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from streamminer.errors import StreamMinerError
-from streamminer.events import MAX_TYPES, Batch, TypeTable, then_flush
+from streamminer.events import MAX_TYPES, Batch, Source, TypeTable, then_flush
 from streamminer.events.ordering import Reorderer, sort_all
-from streamminer.tables import cells
 from streamminer.tables.cells import NEVER
+from streamminer.tables.codes import Numbering, TypeCodes, sequence_keys
 from streamminer.tables.columns import BATCH_COLUMNS, Choices, find_columns
+from streamminer.tables.rows import NumberReader, Rows
 
 MAX_NAME_LENGTH = 1024
-SAMPLE_ROWS = 200
-_ADDRESSES = ("pc", "value")
 _TOTALS = frozenset(("Total", "TOTAL", "Totals", "Grand Total", "Sum"))
 _SAVED_BY_NUMPY = re.compile(r"-?\d\.\d{18}e\+\d\d")  # `savetxt` writes even integers so
 
@@ -26,20 +26,23 @@ def batches_from_frame(
     frame: Any,
     table: TypeTable | None = None,
     *,
+    source: Source | None = None,
+    sequences: Numbering | None = None,
     sort_by_time: bool = False,
     clock_period: float | None = None,
+    time_format: str | None = None,
     first_row: int = 0,
     **columns: str | int | None,
 ) -> Iterator[Batch]:
     """The events of a polars or pandas frame, a dict of arrays or lists, or a structured array.
 
     Args:
-        table: numbers the types; share one among the frames of a stream.
-        sort_by_time: sort the rows instead of refusing those out of order.
-        clock_period: the length of a cycle in the time column's unit, which is the second for dates.
+        table, source, sequences: the frames of one stream share these, which number its types, learn its unit of time
+            and its sequences' column, and number its sequences.
+        sort_by_time, clock_period, time_format: as in `Choices`.
         first_row: the time of the first row when `time="position"`.
-        columns: `time`, `type`, `pc`, `value`, `core`, `end` or `duration`, where the usual names do not do.
-            With one of the last two, each row becomes the events `TYPE_start` and `TYPE_end`.
+        columns: `time`, `type`, `pc`, `value`, `core`, `sequence`, `end` or `duration`, where the usual names do not
+            do. With one of the last two, each row becomes the events `TYPE_start` and `TYPE_end`.
     """
 
     def refuse(row: int, role: str, cause: str) -> None:
@@ -50,56 +53,44 @@ def batches_from_frame(
         raise StreamMinerError(
             f"cannot read events from a {type(frame).__name__}: give a data frame or a dict of columns"
         )
-    keys, choices = list(keys), Choices(columns, clock_period, sort_by_time)
-    by_role = {role: frame[keys[index]] for role, index in find_columns(list(map(str, keys)), choices).items()}
-    return TableEvents(choices, table or TypeTable(), first_row).of([Rows(by_role, refuse)])
-
-
-@dataclass
-class Rows:
-    """Consecutive rows of a table, not yet checked.
-
-    Attributes:
-        columns: for each role, a series, an array or a list. Without "time", the time is the row's position.
-        refuse: given a row, the role at fault and the cause, raises the error that names the place.
-            If it returns instead, the table ends quietly before that row.
-        faults: the row, role and cause of each fault found so far.
-    """
-
-    columns: Mapping[str, Any]
-    refuse: Callable[[int, str, str], None]
-    faults: list[tuple[int, str, str]] = field(default_factory=list)
-
-    def fault(self, bad: np.ndarray, role: str, cause: Callable[[int], str]) -> None:
-        """Record the first row of the mask `bad`, if there is one."""
-        if bad.any():
-            row = int(bad.argmax())
-            self.faults.append((row, role, cause(row)))
+    keys, choices = list(keys), Choices(columns, clock_period, sort_by_time, time_format)
+    found = {role: keys[index] for role, index in find_columns(list(map(str, keys)), choices).items()}
+    rows = Rows({role: frame[key] for role, key in found.items()}, {role: str(found[role]) for role in found}, refuse)
+    return TableEvents(choices, table or TypeTable(), source or Source(), sequences, first_row).of([rows])
 
 
 class TableEvents:
     """The events of one table, which comes in parts. The rows before the first fault are given before it is raised.
 
+    Rows are sorted unasked where their order says nothing of a mistake: those of several sequences, and dated ones.
+
     Attributes:
         types: the cells of the type column so far.
-        unreadable: the address columns that nobody picked, and in which some cells count as unknown.
+        numbers: reads the other columns.
     """
 
-    def __init__(self, choices: Choices, table: TypeTable, first_row: int = 0) -> None:
-        self._choices, self._table = choices, table
+    def __init__(
+        self, choices: Choices, table: TypeTable, source: Source, sequences: Numbering | None = None, first_row: int = 0
+    ) -> None:
+        self._choices, self._table, self._source, self._sequences = choices, table, source, sequences
         self._first_row = self._position = first_row
         self._latest, self._time_sum = -NEVER, 0.0
-        self._hexadecimal: set[str] = set()
-        self._ignored: set[str] = set()
+        self._sorts = choices.sort_by_time
         self._total_codes: list[int] = []
         self._ids: dict[str, np.ndarray] = {}
         self._ends = Reorderer()
-        self.types = cells.TypeCodes()
-        self.unreadable: set[str] = set()
+        self.types, self.numbers = TypeCodes(), NumberReader(choices, source)
 
     def of(self, parts: Iterable[Rows]) -> Iterator[Batch]:
         batches = self._batches(parts)
-        if self._choices.sort_by_time:
+        for batch in batches:
+            if self._position > self._first_row:  # the first rows have settled how all are read
+                yield from map(self.numbers.in_steps, self._ordered(chain([batch], batches)))
+            else:
+                yield batch
+
+    def _ordered(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        if self._sorts:
             return sort_all(batches)
         if self._choices.has("end") or self._choices.has("duration"):
             return then_flush(map(self._in_order, batches), self._ends.release)
@@ -114,17 +105,23 @@ class TableEvents:
         for rows in parts:
             known = len(self.types.texts)
             codes = self.types(rows.columns["type"])
-            columns = {"type": codes}
             for role, column in rows.columns.items():
-                if role != "type" and (values := self._numbers(rows, role, cells.as_column(column))) is not None:
-                    if len(values) != len(codes):
-                        raise StreamMinerError(f"{len(codes)} types, but the {role} column has {len(values)} rows")
-                    columns[role] = values
+                if len(column) != len(codes):
+                    raise StreamMinerError(f"{len(codes)} types, but the {role} column has {len(column)} rows")
+            if not len(codes):
+                yield Batch.empty(self._table.names)
+                continue
+            columns = {"type": codes, **self.numbers.read(rows)}
             if "time" not in columns:
                 columns["time"] = np.arange(self._position, self._position + len(codes))
+            if "sequence" in rows.columns:
+                columns["sequence"] = self._numbered_sequences(rows)
+            if self._position == self._first_row and not self._choices.is_live:
+                self._sorts |= "sequence" in columns or self.numbers.has_whole_dates
             self._check_names(rows, codes, known)
             self._check_times(rows, columns)
             self._position += len(codes)
+            self.numbers.fit_step(rows, columns, is_held=self._sorts)
             fault = min(rows.faults, key=lambda fault: fault[0], default=None)
             if fault:
                 columns = {role: column[: fault[0]] for role, column in columns.items()}
@@ -135,34 +132,13 @@ class TableEvents:
                 rows.refuse(*fault)
                 return
 
-    def _numbers(self, rows: Rows, role: str, column: Any) -> np.ndarray | None:
-        """None for a column that has a usual name but holds something else. The first rows settle that."""
-        if role in self._ignored:
-            return None
-        is_first, choices = self._position == self._first_row, self._choices
-        is_text = role in _ADDRESSES and cells.is_polars(column) and not column.dtype.is_integer()
-        if is_first and is_text and column.head(SAMPLE_ROWS).str.contains(r"^\s*\d*[a-fA-F][\da-fA-F]*\s*$").any():
-            self._hexadecimal.add(role)
-        values, bad = cells.numbers(role, column, choices.clock_period, role in self._hexadecimal)
-        if not bad.any():
-            return values
-        if is_text and role == "pc" and role not in self._hexadecimal:  # a tight loop's addresses may show no letter
-            is_late = bad & column.str.contains(r"^\s*[\da-fA-F]{4,16}\s*$").fill_null(False).to_numpy()
-            if is_first and is_late.any():
-                self._hexadecimal.add(role)
-                return self._numbers(rows, role, column)
-            cause = (
-                f"but those above were read as decimal: write 0x before each, or give {choices.option(role, 'none')}"
-            )
-            rows.fault(is_late, role, lambda row: f"the pc {column[row]!r} is hexadecimal, {cause}")
-        if role != "time" and not choices.has(role) and is_first and bad[:SAMPLE_ROWS].mean() > 0.5:
-            self._ignored.add(role)
-            return None
-        if role in _ADDRESSES and not choices.has(role):
-            self.unreadable.add(role)
-        else:
-            rows.fault(bad, role, lambda row: cells.complaint(role, cells.text_of(column[row]), choices))
-        return values
+    def _numbered_sequences(self, rows: Rows) -> np.ndarray:
+        keys, is_missing = sequence_keys(rows.columns["sequence"])
+        cause = f"the sequence is missing: fill it in, or give {self._choices.option('sequence', 'none')}"
+        rows.fault(is_missing, "sequence", lambda row: cause)
+        self._source.sequence_column = rows.headings["sequence"]
+        self._sequences = self._sequences or Numbering()
+        return self._sequences(keys)
 
     def _check_names(self, rows: Rows, codes: np.ndarray, known: int) -> None:
         advice = f"pick the type's column with {self._choices.option('type')}"
@@ -185,22 +161,22 @@ class TableEvents:
                 np.isin(columns["type"], self._total_codes) & is_sum, "", lambda row: "a row of totals: remove it"
             )
         self._time_sum += float(times.sum())
-        if (
-            not self._choices.sort_by_time
-            and len(times)
-            and (times[0] < self._latest or (times[1:] < times[:-1]).any())
-        ):
-            before, advice = np.append(self._latest, times[:-1]), "sort the rows, or give `sort_by_time`"
-            rows.fault(
-                times < before, "time", lambda row: f"time goes back from {before[row]} to {times[row]}: {advice}"
-            )
+        if not self._sorts and (times[0] < self._latest or (times[1:] < times[:-1]).any()):
+            before = np.append(self._latest, times[:-1])
+            rows.fault(times < before, "time", lambda row: self._going_back(rows, before[row], times[row]))
         role = "duration" if "duration" in columns else "end"
         if (lengths := columns.pop("duration", None)) is not None:
             columns["end"] = np.where(lengths == NEVER, NEVER, times + lengths)
         if (ends := columns.get("end")) is not None:
-            rows.fault(
-                ends < times, role, lambda row: f"it ends at {ends[row]}, before it starts: mend or remove the row"
-            )
+            rows.fault(ends < times, role, lambda row: "it ends before it starts: mend or remove the row")
+
+    def _going_back(self, rows: Rows, before: int, after: int) -> str:
+        dates, advice = self.numbers.dates, "sort the rows, or give `sort_by_time`"
+        if dates:
+            return f"time goes back: {advice}" + f"; but if {dates.lacks} ends here, add the dates" * bool(dates.lacks)
+        if rows.headings["time"].isdecimal() and not self._choices.has("time"):
+            advice = f"pick the time's column with {self._choices.option('time')}; if it is this one, {advice}"
+        return f"time goes back from {before} to {after}: {advice}"
 
     def _events(self, columns: dict[str, np.ndarray], known: int, only: np.ndarray | None) -> Batch:
         """Types from the code `known` on are new. After a fault, `only` has those that the sound rows use."""

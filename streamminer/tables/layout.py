@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise
 
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.tables.cells import is_number
+from streamminer.tables.cells import DECIMAL, is_number
 from streamminer.tables.columns import POSITION, Choices, find_columns, is_usual_name
+from streamminer.tables.dates import MISSING
 
 BLANKS = " "
 """As a separator: any run of blanks and tabs."""
 SEPARATORS = ("\t", ",", ";", "|", BLANKS)
+_BARE_SEPARATORS = ("\t", ";", "|", BLANKS, ",")  # where two fit, a comma is part of a number
 COMMENT = r"[ \t]*#(?!N/A|[A-Z/0]+[!?])"
 """How a comment starts. A spreadsheet's errors, such as `#N/A`, are cells."""
 SPACED_COMMENT = r"[ \t]*#(?=\s)"
@@ -41,13 +43,15 @@ class Layout:
     Attributes:
         first_line: the first line after the header, from 1.
         columns: the field of each role.
-        width: the number of fields in the header; None without one.
+        names: the header, if there is one.
+        width: the most fields that a row may have; None if any number will do.
         notes: what the user should know of how it is read.
     """
 
     separator: str
     first_line: int
     columns: dict[str, int]
+    names: list[str] = field(default_factory=list)
     width: int | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -97,10 +101,12 @@ def find_layout(head: str, choices: Choices) -> Layout:
     row = samples[layout.separator].get(layout.first_line, [])
     if layout.width and _is_units_row(row, layout):
         layout.first_line += 1
-    time = row[layout.columns["time"]] if "time" in layout.columns and layout.fits(row) else ""
-    if layout.separator == BLANKS and re.fullmatch(r"\d{4}-\d\d-\d\d", time):
-        cause = "a date between blanks may have lost its time of day: join the two with T, or quote them"
-        raise LayoutError(cause, layout.first_line)
+    time = " ".join(row[layout.columns["time"] :][:2]) if "time" in layout.columns else ""
+    if layout.separator == BLANKS and re.match(r"\d+[-/.]\w+[-/.]\d+ \d\d?:\d\d", time) and not layout.width:
+        both = choices.option("time", f"{layout.columns['time'] + 1},{layout.columns['time'] + 2}")
+        raise LayoutError(
+            f"the time may take two fields, a date and a time of day: if so, give {both}", layout.first_line
+        )
     return layout
 
 
@@ -132,11 +138,11 @@ def _with_header(samples: dict[str, Sample], lines: list[str], choices: Choices)
             if not _is_header(names, row, choices):
                 continue
             try:
-                found = Layout(separator, number + 1, find_columns(names, choices), len(names))
+                found = Layout(separator, number + 1, find_columns(names, choices), names, len(names))
             except UsageError:
                 raise
             except StreamMinerError as error:
-                if number not in comment and (not failure or failure.line < number):
+                if number not in comment and (not failure or (failure.line < number and len(names) > 1)):
                     failure = LayoutError(str(error), number)
                 continue
             if number not in comment or found.fits(row or []):
@@ -190,40 +196,85 @@ def _without_header(samples: dict[str, Sample], lines: list[str], choices: Choic
     widths = {len(row) for row in tabbed.values() if len(row) > 1}
     if len(widths) != 1 or any(re.search(r"(^|\t) *\t", lines[number]) for number in tabbed):
         samples = samples | {"\t": {}}  # any tabs only line columns up
-    fitting = {mark: [number for number, row in own.items() if layout.fits(row)] for mark, own in samples.items()}
+    fitting = {
+        mark: [number for number, row in samples[mark].items() if layout.fits(row)]
+        for mark in _BARE_SEPARATORS
+        if mark in samples
+    }
     layout.separator = max(fitting, key=lambda mark: len(fitting[mark]))
-    if not (good := fitting[layout.separator]):
+    good, sample = fitting[layout.separator], samples[layout.separator]
+    titles = [lines[number].strip() for number in sample if good and number < good[0]]
+    if not good or len(titles) > max(len(good), _FEW_ROWS):
         first = lines[top].strip()
-        advice = (
-            f"if it is a type, give {choices.option('time', POSITION)}" if len(first.split()) == 1 else "give `format`"
-        )
+        advice = f"give `format`, or {choices.option('time')} and {choices.option('type')}"
+        if len(first.split()) == 1:
+            advice = f"if it is a type, give {choices.option('time', POSITION)}"
         raise LayoutError(f"{first[:60]!r} is not `<time> <type>`, a table's header or a known format: {advice}", top)
-    titles = [lines[number].strip() for number in samples[layout.separator] if number < good[0]]
     if titles and not any(re.match(r"[-+]?\d", title) for title in titles):  # else a bad row, which the reader names
         layout.first_line = good[0]
         layout.notes += [f"skipped the text above line {good[0]}"] * (titles != [f"sep={layout.separator}"])
-    rows = [row for number, row in samples[layout.separator].items() if number >= layout.first_line]
-    if not choices.has("time") and not choices.has("type"):
-        _check_third_fields(layout, rows, choices)
+    rows = [sample[number] for number in good]
+    if not re.match(r"\d+[-/.]\w+[-/.]\d+ \d\d?:", " ".join(rows[0][:2])) or choices.has("time"):
+        _settle_bare_columns(layout, rows, choices)
     for role, index in (("pc", 2), ("value", 3)):  # Maden's further columns
         further = [row[index] for row in rows if len(row) > index]
-        is_next = list(layout.columns.values()) == list(range(index)) and layout.columns.get("time") == 0
+        is_next = sorted(layout.columns.values()) == list(range(index)) and layout.columns.get("time") == 0
         if is_next and further and all(map(_ADDRESS.fullmatch, further)) and not choices.has(role):
             layout.columns[role] = index
     return layout
 
 
-def _check_third_fields(layout: Layout, rows: list[list[str]], choices: Choices) -> None:
-    """Without a header the time and the type come first. A third field that is a word casts doubt on that."""
-    if not any(len(row) > 2 and re.fullmatch(r"[^\W\d]+", row[2]) and not _ADDRESS.fullmatch(row[2]) for row in rows):
+def _settle_bare_columns(layout: Layout, rows: list[list[str]], choices: Choices) -> None:
+    """The time and the type come first, unless the rows cast doubt on that. Then each must be the only one to fit."""
+    columns, fields = layout.columns, list(zip(*rows, strict=False))
+    chosen = [index for role, index in columns.items() if choices.has(role) or role not in ("time", "type")]
+    orders = {index: _order(own) for index, own in enumerate(fields) if index not in chosen}
+    rising = [index for index, order in orders.items() if order == "rises"]
+
+    def refuse(role: str, cause: str, candidates: list[int]) -> LayoutError:
+        options = " or ".join(choices.option(role, str(index + 1)) for index in dict.fromkeys(candidates[:4]))
+        return LayoutError(f"there is no header, and {cause}: give {options}", layout.first_line)
+
+    if not choices.has("time"):
+        first = columns["time"]
+        if fields[first][0].lower().startswith("0x"):
+            if len(rising) != 1:
+                raise refuse("time", f"column {first + 1} looks like addresses, not times", [*rising, first])
+            columns["time"] = rising[0]
+        elif orders[first] == "falls" and rising:
+            raise refuse("time", f"column {rising[0] + 1} is in order while {first + 1} is not", [*rising, first])
+        elif len(fields) > 2 and 1 in rising and [*fields[0]] == _counted_from(fields[0][0], len(rows)):
+            raise refuse("time", "the first column looks like row numbers", [1, 0])
+    if choices.has("type"):
         return
-    is_numbered = rows[0][0] in ("0", "1") and all(
-        len(row) > 2 and row[0] == str(number) and re.fullmatch("[0-9]{1,19}", row[1])
-        for number, row in enumerate(rows, int(rows[0][0]))
+    taken = [index for role, index in columns.items() if role != "type"]
+    free = [index for index in range(min(max(map(len, rows)), 64)) if index not in taken]
+    words = [index for index in free if any(_is_word(own, index) for row in rows for own in row[index : index + 1])]
+    is_usual = columns.get("time", 0) == 0
+    if len(free) > 1 and words not in ([], free[:1]) and (is_usual or len(words) > 1):
+        raise refuse("type", f"column {words[-1] + 1} holds words (a name with blanks needs quotes)", [free[0], *words])
+    columns["type"] = index = (words or free)[0]
+    if index >= len(fields) or re.fullmatch(r"0[xX]\w+|(?=.*\d)(?=.*[a-f])[0-9a-f]{6,16}", fields[index][0]):
+        raise refuse("type", f"column {index + 1} looks like addresses, not types", [*free[1:], index])
+    if not words and len(free) > 1 and columns.get("time", 0):
+        raise refuse("type", "any column could be the type", free)
+
+
+def _order(cells: tuple[str, ...]) -> str:
+    """Whether plain numbers "rises" or anywhere "falls"; otherwise empty."""
+    if not all(re.fullmatch(DECIMAL, cell) and "," not in cell for cell in cells):
+        return ""
+    numbers = list(map(float, cells))
+    return "falls" if numbers != sorted(numbers) else "rises" * (numbers[0] < numbers[-1])
+
+
+def _counted_from(first: str, rows: int) -> list[str]:
+    return list(map(str, range(int(first), int(first) + rows))) if first in ("0", "1") and rows >= _FEW_ROWS else []
+
+
+def _is_word(cell: str, index: int) -> bool:
+    """Not a number. Past the PC's place, even a short hexadecimal one such as `ff` is a number."""
+    is_address = _ADDRESS.fullmatch(cell) or (
+        index > 1 and re.fullmatch(r"[0-9a-fA-F]+", cell) and (index > 2 or not cell.isalpha())
     )
-    if is_numbered and len(rows) > 2 and all(int(one[1]) <= int(other[1]) for one, other in pairwise(rows)):
-        option = choices.option
-        advice = f"give {option('time', '2')} {option('type', '3')}, or {option('time', '1')} if it is the time"
-        raise LayoutError(f"the first column looks like row numbers: {advice}", layout.first_line)
-    if layout.separator == BLANKS:
-        layout.notes.append("only the second word of a line is its type: quote a name that has blanks")
+    return not (is_number(cell) or is_address or cell.lower() in MISSING)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,9 @@ import numpy as np
 
 from streamminer.errors import StreamMinerError
 from streamminer.tables.cells import integer_type
+from streamminer.tables.columns import DATE_PARTS
 from streamminer.tables.layout import BLANKS, COMMENT, SPACED_COMMENT, Layout, split_rows, without_empty_end
+from streamminer.tables.text import decoded
 
 if TYPE_CHECKING:
     import polars
@@ -30,9 +32,7 @@ def read_cells(path: str | Path) -> list[list[str]]:
         data = file.read(MAX_SMALL_TABLE_BYTES + 1)
     if len(data) > MAX_SMALL_TABLE_BYTES:
         raise StreamMinerError(f"{path}: over {MAX_SMALL_TABLE_BYTES >> 20} MB, which is too large for this table")
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="backslashreplace")
-    lines = (re.sub(r"^\s*#.*|\s#(\s.*)?$", "", line) for line in text.splitlines())
+    lines = (re.sub(r"^\s*#.*|\s#(\s.*)?$", "", line) for line in decoded(data).splitlines())
     filled = [line for line in lines if line.strip(_SEPARATORS + ' "')]
     body = filled[2:] or filled[-1:]
     separator = next((mark for mark in _SEPARATORS if all(mark in line.rstrip() for line in body)), BLANKS)
@@ -62,18 +62,18 @@ class TextRows:
 class TextSplitter:
     """Splits blocks of whole lines with polars. Those with quotes that it would misread go through `split_rows`."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, texts: Collection[str] = ()) -> None:
+        """`texts` are the roles whose cells must stay as they are written, even if they are all digits."""
         self._layout = layout
         self._comment = COMMENT if layout.columns.get("time") == 0 else SPACED_COMMENT
         self._fields = layout.width or max(layout.columns.values()) + 1
-        self._holds_integers = True
+        self._integers = layout.columns.keys() - {"type", "sequence", *DATE_PARTS, *texts}
 
     def split(self, data: bytes) -> TextRows:
         import polars
 
         if (tidy := self._tidied(data)) is not None and (rows := self._by_polars(tidy)):
             return rows
-        self._holds_integers = False
         found = dict(self.cells(data))
         open_line = found.popitem()[0] if found and not found[next(reversed(found))] else None
         columns = {
@@ -87,7 +87,7 @@ class TextSplitter:
 
     def cells(self, data: bytes) -> list[tuple[int, list[str]]]:
         """The line, from 0, and the cells of each row."""
-        rows = split_rows(data.decode(errors="backslashreplace"), self._layout.separator, self._comment, 1)
+        rows = split_rows(decoded(data), self._layout.separator, self._comment, 1)
         return [(line - 1, row) for line, row in rows]
 
     def _tidied(self, data: bytes) -> bytes | None:
@@ -112,33 +112,49 @@ class TextSplitter:
         return b'"'.join(parts)
 
     def _by_polars(self, data: bytes) -> TextRows | None:
-        """Numbers are read as integers for as long as all rows allow it, and otherwise as text."""
+        """A column is read as integers for as long as all its rows allow it, and otherwise as text."""
         import polars
 
         keys = {role: str(index) for role, index in self._layout.columns.items()}
         spare = str(self._fields)  # it takes what a row has too much
-        wanted, frame = [*keys.values(), *[spare] * bool(self._layout.width)], None
-        if self._holds_integers:
-            is_all_wanted = len(keys) == self._fields and self._layout.width
-            integers = {key: integer_type(role) for role, key in keys.items() if role != "type"}
-            frame = self._read(data, None if is_all_wanted else wanted, **integers)
-            self._holds_integers = frame is not None
-        if frame is None:
-            data = data if data.isascii() else data.decode(errors="backslashreplace").encode()
+        wanted = [*keys.values(), *[spare] * bool(self._layout.width)]
+        is_all_wanted = len(keys) == self._fields and self._layout.width
+        integers = {keys[role]: integer_type(role) for role in self._integers}
+        if (frame := self._read(data, None if is_all_wanted else wanted, **integers)) is None:
+            data = data if data.isascii() else decoded(data).encode()
             if (frame := self._read(data, wanted)) is None:
                 return None
+            for role in list(self._integers):
+                if frame[keys[role]].cast(integer_type(role), strict=False).count() < frame[keys[role]].count():
+                    self._integers.remove(role)
         lines: np.ndarray | range = range(len(frame))
         types, times = frame[keys["type"]], frame[keys.get("time", keys["type"])]
         if types.has_nulls() or times.has_nulls() or (times.dtype == polars.String and str(types.min()).isspace()):
-            # Those rows may be blank, which takes a look at every field.
-            if (texts := self._read(data, list(map(str, range(self._fields + 1))))) is None:
+            if (is_filled := self._filled(data, frame)) is None:
                 return None
-            is_filled = texts.select(polars.any_horizontal(polars.all().str.strip_chars() != "")).to_series()
-            frame, lines = frame.filter(is_filled), is_filled.arg_true().to_numpy()
+            frame, lines = frame.filter(is_filled), np.flatnonzero(is_filled)
         too_wide = np.zeros(0, bool)
         if spare in frame and frame[spare].count():
             too_wide = (frame[spare].str.strip_chars() != "").fill_null(False).to_numpy()
         return TextRows({role: frame[key] for role, key in keys.items()}, lines, too_wide)
+
+    def _filled(self, data: bytes, frame: polars.DataFrame) -> np.ndarray | None:
+        """A mask of the rows that are not blank."""
+        import polars
+
+        types = frame[str(self._layout.columns["type"])]
+        if str(types.min()).strip():  # the usual case: those without a type are empty, or nothing but separators
+            is_filled, letters = types.is_not_null().to_numpy(), np.frombuffer(data, np.uint8)
+            ends, rows = np.flatnonzero(letters == ord("\n")), np.flatnonzero(~is_filled)
+            starts = np.where(rows > 0, ends[rows - 1] + 1, 0)
+            if (longest := int((ends[rows] - starts).max(initial=0))) <= self._fields + 1:
+                places = np.minimum(starts[:, None] + np.arange(longest), ends[rows, None])
+                if not letters[places].tobytes().strip(b" \r\n" + self._layout.separator.encode()):
+                    return is_filled
+        if (texts := self._read(data, list(map(str, range(self._fields + 1))))) is None:
+            return None
+        is_text = polars.any_horizontal(polars.all().str.strip_chars() != "").fill_null(False)
+        return texts.select(is_text).to_series().to_numpy()
 
     def _read(self, data: bytes, wanted: list[str] | None, **types: polars.DataType) -> polars.DataFrame | None:
         """One row for each line, or None. Without `wanted` it has every field, and no row may have more."""

@@ -6,8 +6,8 @@ import polars
 import pytest
 
 from streamminer.errors import StreamMinerError
-from streamminer.events import Batch, TypeTable
-from streamminer.tables.cells import TypeCodes
+from streamminer.events import Batch, Source, TypeTable
+from streamminer.tables.codes import Numbering, TypeCodes
 from streamminer.tables.frames import batches_from_frame
 from tests.readers.samples import events
 
@@ -54,8 +54,19 @@ def test_options():
 def test_dates_count_in_seconds_unless_a_period_is_given():
     frame = {"time": np.array(["1970-01-01T00:01:00.000", "1970-01-01T00:01:00.250"], "M8[ms]"), "type": ["a", "b"]}
     assert joined(frame, clock_period=0.001).times.tolist() == [60_000, 60_250]
-    with pytest.raises(StreamMinerError, match=r"row 1: .* not a whole cycle"):
-        joined(frame)
+    assert joined(frame, source=(source := Source())).times.tolist() == [60_000, 60_250] and source.time_unit == 0.001
+    assert joined({"time": frame["time"][:1], "type": ["a"]}, source=source).times.tolist() == [60_000]
+    with pytest.raises(StreamMinerError, match=r"row 1: the time is finer .* `clock_period=0.001`"):
+        joined(frame, source=Source(time_unit=1.0))
+
+
+@pytest.mark.parametrize("kind", KINDS[:3])
+@pytest.mark.parametrize("cases", [["x", "y", "x", "z"], [7, -3, 7, 2**40], [7.0, 0.5, 7.0, 1e30]])
+def test_the_frames_of_a_stream_share_their_sequences(kind, cases):
+    shared = {"source": Source(), "sequences": Numbering()}
+    first = joined(kind({"time": [2, 1], "type": ["a", "b"], "Case ID": cases[:2]}), **shared)
+    second = joined(kind({"time": [3, 4], "type": ["a", "b"], "Case ID": cases[2:]}), **shared)
+    assert [*first.sequences, *second.sequences] == [1, 0, 0, 2] and shared["source"].sequence_column == "Case ID"
 
 
 def test_an_empty_frame():

@@ -40,3 +40,8 @@ def test_binary_control_flow_outlives_its_32_bit_counter(saved):
     ]
     before, error = until_refused(saved(control_flow(*records, (b"B", 3, 20, 16, 1, 1))))
     assert len(before) == 3 and "record 4: time goes back" in error
+
+
+def test_a_record_with_an_unknown_code_is_an_event_too(saved):
+    stream, batch = load(saved(control_flow(*((code, 9, 16, 64, 1, 1) for code in (b"C", b"X", b"R")))))
+    assert events(batch) == [(9, "call"), (9, "other"), (9, "return")] and "type other" in stream.status.notes[0]

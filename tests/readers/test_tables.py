@@ -16,6 +16,7 @@ from streamminer.cli.main import main
 from streamminer.errors import StreamMinerError
 from streamminer.events import MAX_TYPES, ordering
 from streamminer.tables import cells
+from streamminer.tables.dates import DateReader
 from streamminer.tables.reading import TextSplitter
 from tests.readers.samples import events, load, totals, until_refused
 
@@ -48,7 +49,7 @@ CLEAN = [(1200, "commit"), (1201, "miss"), (1201, "commit")]
 def test_tables_as_people_save_them(saved, text):
     stream, batch = load(saved(text))
     assert events(batch) == CLEAN
-    assert stream.status.complete and not stream.status.notes
+    assert stream.status.complete and all(": took " in note for note in stream.status.notes)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,7 @@ def test_any_names_and_times_survive_the_csv_module(saved, tiny_blocks, separato
 def test_further_columns_of_bare_lines_are_the_pc_and_an_address(saved):
     batch = load(saved("1 -3 400abc ff00\n2 4\n2 4 401000\n"))[1]
     assert events(batch, "pcs", "values") == [(1, "-3", 0x400ABC, 0xFF00), (2, "4", 0, 0), (2, "4", 0x401000, 0)]
-    assert load(saved("1 a rack7\n2 b rack9\n"))[1].pcs is None
+    assert load(saved("1 a rack7\n2 b rack9\n"), type_column="2")[1].pcs is None
 
 
 def test_options_pick_columns(saved):
@@ -107,7 +108,7 @@ def test_fractions_and_dates(saved):
     assert load(dated)[1].times.tolist() == [86_401, 86_460]
     dated = saved("date,event\n1970-01-01 00:00:01,a\n1970-01-01T00:00:01.25Z,b\n2500-01-01 00:00:00,c\n")
     assert load(dated, clock_period=0.25)[1].times.tolist() == [4, 5, 4 * 16_725_225_600]
-    assert ":3: the time '1970-01-01T00:00:01.25Z' is not a whole cycle" in until_refused(dated)[1]
+    assert load(dated)[1].times.tolist() == [1000, 1250, 1000 * 16_725_225_600]
 
 
 @pytest.mark.parametrize(
@@ -146,9 +147,7 @@ def test_too_many_types_are_refused_at_the_row(saved):
     assert len(before) == MAX_TYPES and f":{MAX_TYPES + 1}: more than" in error
 
 
-@pytest.mark.parametrize(
-    "text", ["1 commit\n2 comm", "1 commit\n2", "type,time\ncommit,11\ncommit,1", 'time,type\n1,commit\n2,"c']
-)
+@pytest.mark.parametrize("text", ["1 commit\n2", "type,time\ncommit,11\ncommit,1", 'time,type\n1,commit\n2,"c'])
 def test_a_row_that_was_cut_off_is_left_out(saved, text):
     stream, batch = load(saved(text))
     assert totals(batch) == {"commit": 1} and not stream.status.complete
@@ -179,7 +178,7 @@ def test_durations_become_starts_and_ends(saved, tiny_blocks, option):
     tiny_blocks(200)
     batch = load(saved(f"time,type,until,lasts\n{text}400,c,,\n"), **option)[1]
     assert sorted(events(batch)) == sorted(expected)
-    assert ":2: it ends at 4" in until_refused(saved("time,type,until,lasts\n5,a,4,-1\n"), **option)[1]
+    assert ":2: it ends before" in until_refused(saved("time,type,until,lasts\n5,a,4,-1\n"), **option)[1]
 
 
 def test_parquet(saved, tmp_path):
@@ -209,7 +208,10 @@ def test_the_alarm_log_through_the_command(shared, capsys):
     [
         ("time,type\n1.23457E+11,a\n1.23457E+11,b\n", ":2: the time '1.23457E+11' was rounded by a spreadsheet"),
         ('[{"time":1,"type":"a"},{"time":2,"type":"b"}]', "a JSON array"),
-        ("0,1200,commit\n1,1201,miss\n2,1201,commit\n", ":1: the first column looks like row numbers"),
+        (
+            "0,1200,commit\n1,1201,miss\n2,1201,commit\n",
+            ":1: there is no header, and the first column looks like row numbers",
+        ),
     ],
 )
 def test_exports_that_would_be_misread_are_refused(saved, text, message):
@@ -230,17 +232,73 @@ def test_a_doubled_quote_does_not_shift_the_columns(saved):
     assert events(load(saved('time type pc\n2 "a,""b""" 16\n'))[1], "pcs") == [(2, 'a,"b"', 16)]
 
 
-def test_words_after_a_bare_type_are_pointed_out(saved):
-    stream, batch = load(saved("1 cache miss\n2 cache hit\n"))
-    assert totals(batch) == {"cache": 2} and "quote a name" in stream.status.notes[0]
+@pytest.mark.parametrize(
+    ("text", "option", "settled", "expected"),
+    [
+        ("1 cache miss\n2 cache hit\n", "`type_column=2`", {"type_column": "2"}, [(1, "cache"), (2, "cache")]),
+        ("10 0x400 miss\n20 0x404 hit\n", "`type_column=3`", {"type_column": "3"}, [(10, "miss"), (20, "hit")]),
+        ("10 4005d0 7\n20 4005d4 8\n", "`type_column=3`", {"type_column": "3"}, [(10, "7"), (20, "8")]),
+        ("9000 read 5\n1000 write 9\n", "`time_column=3`", {"time_column": "3"}, [(5, "read"), (9, "write")]),
+        (
+            "0x90 read\n0x10 write\n",
+            "`time_column=1`",
+            {"time_column": "1", "sort_by_time": True},
+            [(16, "write"), (144, "read")],
+        ),
+        ("998 a\n1,002 b\n", "`thousands=,`", {"thousands": ","}, [(998, "a"), (1002, "b")]),
+        ("1,002 a\n1,010 b\n", "`thousands=,`", {"thousands": ","}, [(1002, "a"), (1010, "b")]),
+        ("cycle;type\n1.000;a\n2.250.000,0;b\n", "`thousands=.`", {"thousands": "."}, [(1000, "a"), (2250000, "b")]),
+        ("0,5;a\n1,5;b\n", "`clock_period`", {"clock_period": 0.5}, [(1, "a"), (3, "b")]),
+        ("10 3.0\n12 5.0\n", "`format=table`", {"format": "table"}, [(10, "3.0"), (12, "5.0")]),
+        ("1|3\n2|5\n", "`format=spmf`", {"format": "spmf"}, [(3, "1"), (5, "2")]),
+        ("Timestamp,Type,EventId\n1,SYS,open\n", "`type_column`", {"type_column": "EventId"}, [(1, "open")]),
+        ("event\ntick\ntick\n", "`time_column=position`", {"time_column": "position"}, [(0, "tick"), (1, "tick")]),
+        ("1970-01-01 00:00:07 a\n", "`time_column=1,2`", {"time_column": "1,2"}, [(7, "a")]),
+    ],
+)
+def test_an_ambiguity_is_refused_with_the_option_that_settles_it(saved, text, option, settled, expected):
+    assert option in until_refused(saved(text))[1]
+    assert events(load(saved(text), **settled)[1]) == expected
 
 
-def test_addresses_that_show_their_first_letter_late(saved, tiny_blocks):
-    pcs = [0x401000] * 300 + [0x40100A]
+def test_the_only_columns_that_fit_are_taken_and_named(saved):
+    stream, batch = load(saved("0x1000 READ 5\n0x9000 WRITE 9\n0x1040 READ 40\n"))
+    assert events(batch) == [(5, "READ"), (9, "WRITE"), (40, "READ")]
+    assert stream.status.notes[0].endswith("took column 3 as the time, column 2 as the type")
+
+
+def test_prose_with_a_number_in_it_is_no_table(saved):
+    assert "is not `<time> <type>`" in until_refused(saved("Dear reader\nI bought\nfor you\nand for me\n3 apples\n"))[1]
+
+
+def test_a_last_row_needs_no_line_break_even_if_its_type_starts_like_another(saved):
+    stream, batch = load(saved("time,type\n1,fan_fail\n2,fan"))
+    assert events(batch) == [(1, "fan_fail"), (2, "fan")] and stream.status.complete
+    assert "if it was cut off" in stream.status.notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize(
+    "text", ["time;type\n1;Störung\n", "1 Störung\n", '# run 7\n{"time": 1, "type": "Störung"}\n# end\n']
+)
+def test_text_as_windows_saves_it(saved, encoding, text):
+    assert events(load(saved(text.encode(encoding)))[1]) == [(1, "Störung")]
+
+
+def test_one_letter_does_not_make_values_hexadecimal(saved):
+    stream, batch = load(saved("time,type,value\n1,read,20\n2,read,35\n3,grade,A\n"))
+    assert batch.values.tolist() == [20, 35, 0] and "count as unknown" in stream.status.notes[0]
+    assert load(saved("time,type,address\n1,a,20\n2,a,3f\n3,a,A0\n"))[1].values.tolist() == [0x20, 0x3F, 0xA0]
+
+
+@pytest.mark.parametrize("last", [0x40100A, 0x4010E4])
+def test_addresses_that_show_their_first_letter_late(saved, tiny_blocks, last):
+    pcs = [0x401000] * 300 + [last]
     path = saved("time,type,pc\n" + "".join(f"1,a,{pc:x}\n" for pc in pcs))
     assert load(path)[1].pcs.tolist() == pcs
     tiny_blocks(1000)
-    assert ":302: the pc '40100a' is hexadecimal" in until_refused(path)[1]
+    assert f":302: the pc '{last:x}' is hexadecimal" in until_refused(path)[1]
+    assert load(path, hexadecimal="pc")[1].pcs.tolist() == pcs
 
 
 def test_picking_a_column_means_a_table(saved):
@@ -280,13 +338,15 @@ def test_cells_equal_pythons_exact_reading(spelled, role, period):
         cycles = value // Fraction(str(period)) if period and role == "time" else value
         limits = np.iinfo({"time": np.int64, "pc": np.uint64, "core": np.uint16}[role])
         is_sound = cycles == int(cycles) and limits.min <= cycles <= limits.max and abs(value) < 10**20
-        is_rounded = re.fullmatch(r"\d\.\d{4,5}E\+11", text)
-        return int(cycles) if is_sound and not is_rounded and (role == "time" or spelled is spelled_number) else None
+        is_unclear = re.fullmatch(r"\d\.\d{4,5}E\+11" + r"|[+-]?[1-9]\d{0,2}\.\d{3}" * (period != 0.001), text)
+        return int(cycles) if is_sound and not is_unclear and (role == "time" or spelled is spelled_number) else None
 
     rng = random.Random(3)
     texts = [spelled(rng) for _ in range(3000)]
     texts = [text for text in texts if spelled is spelled_number or exact(text) is not None]  # a bad date ends a table
-    values, bad = cells.numbers(role, cells.as_column(texts), period)
+    dates = DateReader() if spelled is spelled_date and role == "time" else None
+    spelling = cells.Spelling(period if role == "time" else None, dates=dates)
+    values, bad = cells.numbers(role, cells.as_column(texts), spelling)
     found = [None if is_bad else value for value, is_bad in zip(values.tolist(), bad, strict=True)]
     assert [(text, own) for text, own in zip(texts, found, strict=True) if own != exact(text)] == []
 
@@ -323,10 +383,10 @@ def test_text_that_starts_like_compressed_data_stays_text(saved):
 def test_long_tables_in_other_spellings(tmp_path, write):
     rows = range(2057)
     columns = {
-        "time": [f"1970-01-01 02:{row // 60:02}:{row % 60:02}+02:00" for row in rows[:-1]] + ["5000"],
+        "time": [f"1970-01-01 02:{row // 60:02}:{row % 60:02}+02:00" for row in rows[:-1]] + ["1970-01-01 01:23:20"],
         "type": "a",
         "pc": polars.Series([2**64 - 1 - row if row % 9 else None for row in rows], dtype=polars.UInt64),
-        "until": [6000 if row == 7 else None for row in rows],
+        "until": ["1970-01-01T01:40Z" if row == 7 else None for row in rows],
     }
     getattr(polars.DataFrame(columns), write)(path := tmp_path / "trace")
     expected = [(time, "a_start", pc or 0) for time, pc in zip([*rows[:-1], 5000], columns["pc"], strict=True)]
