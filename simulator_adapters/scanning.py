@@ -65,6 +65,10 @@ class Spans:
     def skip(self, count: int | np.ndarray) -> Spans:
         return Spans(self.data, np.minimum(self.starts + count, self.ends), self.ends)
 
+    def stripped(self) -> Spans:
+        """Without the blanks at its start."""
+        return Spans(self.data, _after_blanks(self.data, self.starts, self.ends), self.ends)
+
     def which(self, *prefixes: bytes) -> np.ndarray:
         """The index of the first prefix that the piece starts with, or -1."""
         return _which(self.data, self.starts, self.ends, *packed(prefixes))
@@ -217,6 +221,17 @@ def _lines(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             end -= 1
         starts[line], ends[line] = start, end
     return starts, ends
+
+
+@kernel
+def _after_blanks(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    found = np.empty(len(starts), np.int64)
+    for row in range(len(starts)):
+        position = starts[row]
+        while position < ends[row] and data[uint64(position)] <= _BLANK:
+            position += 1
+        found[row] = position
+    return found
 
 
 @kernel

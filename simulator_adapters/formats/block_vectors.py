@@ -1,5 +1,6 @@
 """Basic-block vectors in SimPoint's format, as gem5 and Valgrind's exp-bbv write them."""
 
+import glob
 import re
 from collections.abc import Iterator
 from itertools import groupby
@@ -13,12 +14,15 @@ from streamminer.events import Batch, Functions
 
 _COLON = ord(":")
 _COMPRESSIONS = ("", ".gz", ".xz", ".bz2", ".zst")
+_COMPRESSED = r"\.(gz|xz|bz2|zst)$"
 _MOST_IN_INTERVAL = 2**50
 _LONGEST_BLOCK_BYTES = 64
 
 
 def read(trace: Trace) -> Iterator[Batch]:
     path = trace.options.pc_file or _file_beside(trace.path)
+    if threads := _other_threads(Path(trace.path)):
+        trace.note(f"holds only the first thread; Valgrind wrote the others to {', '.join(threads[:8])}")
     if path is None:
         trace.note("blocks are known by number, which differs between runs: to compare runs, give `pc_file`")
         return _batches(trace, None)
@@ -27,10 +31,17 @@ def read(trace: Trace) -> Iterator[Batch]:
     return _batches(trace, (path, ids, addresses))
 
 
+def _other_threads(path: Path) -> list[str]:
+    """exp-bbv adds `.2` to the name for the second thread, and so on."""
+    name = re.sub(_COMPRESSED, "", path.name)
+    found = (own.name for own in path.parent.glob(glob.escape(name) + ".[0-9]*"))
+    return sorted(own for own in found if re.sub(_COMPRESSED, "", own)[len(name) + 1 :].isdecimal())
+
+
 def _file_beside(path: str) -> Path | None:
-    """`run.pc` for `run.bb`, and `pc.out.7` for `bb.out.7`, however each is compressed."""
-    name = re.sub(r"\.(gz|xz|bz2|zst)$", "", Path(path).name)
-    other = re.sub(r"\.bbv?$|^bb(?=\.out)", lambda match: ".pc" if match[0][0] == "." else "pc", name)
+    """`run.pc` for `run.bb` and `run.bb.2`, and `pc.out.7` for `bb.out.7`, however each is compressed."""
+    name = re.sub(_COMPRESSED, "", Path(path).name)
+    other = re.sub(r"^bb(\.out(\.\d+)?)(\.\d+)?$", r"pc\1", re.sub(r"\.bbv?(\.\d+)?$", ".pc", name))
     candidates = (Path(path).with_name(other + suffix) for suffix in _COMPRESSIONS if other != name)
     return next((candidate for candidate in candidates if candidate.is_file()), None)
 

@@ -11,12 +11,15 @@ from simulator_adapters.io.trace import Lines, Trace
 from simulator_adapters.scanning import Spans, TextClassifier, count_before
 from streamminer.errors import UsageError
 from streamminer.events import Batch, then_flush
+from streamminer.jit import allocation_free_kernel
 
 RSD_LABELS = ("l1i_miss=i-cache-miss", r"l1d_miss=D\$-miss", "mispredict=Br-pred-miss")
 LABEL_WAIT_CYCLES = 2000
-"""How long an event waits for the label that gives its instruction's PC."""
+"""How long an event waits for the labels that give its instruction's PC and kind."""
 
 _REMEMBERED = 1 << 18  # instructions; far more than a pipeline or a block holds
+_TITLE_BYTES = 64
+_PC_WORDS = (b"PC", b"pc")
 _COMMIT, _SQUASH = -1, -2  # other events are numbered by their label's pattern
 _EVENT = np.dtype([("cycle", "i8"), ("id", "i8"), ("kind", "i8")])
 _COMMANDS = (b"S", b"E", b"L", b"C=", b"C", b"I", b"R", b"W", b"Kanata", b"#")
@@ -53,7 +56,7 @@ class _Pipeline:
         self._given: set[tuple[int, int, int]] = set()
         # Indexed by an instruction's id modulo their length.
         self._labelled = np.full(_REMEMBERED, -1, np.int64)
-        self._pcs, self._traits = np.zeros(_REMEMBERED, np.uint64), np.zeros(_REMEMBERED, np.int64)
+        self._titles, self._lengths = np.zeros((_REMEMBERED, _TITLE_BYTES), np.uint8), np.zeros(_REMEMBERED, np.int64)
         self._owners = np.zeros(_REMEMBERED, np.uint16)
 
     def batches(self) -> Iterator[Batch]:
@@ -117,8 +120,15 @@ class _Pipeline:
         begun, labels, retired = (np.flatnonzero(commands == command) for command in (_BEGIN, _LABEL, _RETIRE))
         self._owners[ids[begun] % _REMEMBERED] = third[begun]
         titles = labels[second[labels] == 0]
-        titles = titles[self._labelled[ids[titles] % _REMEMBERED] != ids[titles]][::-1]  # reversed, so the first wins
-        self._remember(ids[titles], texts[titles])
+        _append(
+            ids[titles],
+            texts.data,
+            texts.starts[titles],
+            texts.ends[titles],
+            self._labelled,
+            self._titles,
+            self._lengths,
+        )
         marked = [labels[rows] for rows in texts[labels].search(self._patterns)]
         rows = np.concatenate([retired, *marked])
         events = np.empty(len(rows), _EVENT)
@@ -127,24 +137,29 @@ class _Pipeline:
         events["kind"] = np.concatenate([np.where(third[retired] == 0, _COMMIT, _SQUASH), *kinds])
         self._waiting = np.concatenate([self._waiting, events[np.argsort(rows, kind="stable")]])
 
-    def _remember(self, ids: np.ndarray, titles: Spans) -> None:
-        """By convention a title is `PC[:] disassembly`. A short word of hexadecimal letters is a mnemonic."""
-        pcs, rest = titles.leading_number(16)
-        has_pc = (rest.starts - titles.starts > 3) & np.isin(rest.letters(), [0, *b": \t"])
+    def _described(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The PC and traits of instructions. By convention a title is `[PC[:=]] ADDRESS[:] disassembly`.
+
+        A short word of hexadecimal letters is a mnemonic.
+        """
         slots = ids % _REMEMBERED
-        self._labelled[slots], self._pcs[slots] = ids, pcs * has_pc
-        self._traits[slots] = self._classify(titles.skip((rest.starts + 1 - titles.starts) * has_pc))
+        letters, starts = self._titles.reshape(-1), slots * _TITLE_BYTES
+        letters.flags.writeable = False
+        titles = Spans(letters, starts, starts + self._lengths[slots] * (self._labelled[slots] == ids)).stripped()
+        is_named = titles.which(*_PC_WORDS) >= 0
+        numbered = titles.skip(is_named * (2 + np.isin(titles.letters(2), list(b":="))))
+        pcs, rest = numbered.leading_number(16)
+        has_pc = (rest.starts - numbered.starts > 3 * ~is_named) & np.isin(rest.letters(), [0, *b": \t,"])
+        return pcs * has_pc, self._classify(titles.skip((rest.starts + 1 - titles.starts) * has_pc))
 
     def _emit(self, final: bool) -> None:
-        is_labelled = self._labelled[self._waiting["id"] % _REMEMBERED] == self._waiting["id"]
-        must_wait = ~is_labelled & (self._waiting["cycle"] > self._cycle - LABEL_WAIT_CYCLES) & (not final)
+        must_wait = (self._waiting["cycle"] > self._cycle - LABEL_WAIT_CYCLES) & (not final)
         must_wait[: max(0, len(must_wait) - _REMEMBERED // 4)] = False
         count = count_before(must_wait)
         events, self._waiting = self._waiting[:count], self._waiting[count:]
-        slots, is_labelled = events["id"] % _REMEMBERED, is_labelled[:count]
-        pcs, owners = self._pcs[slots] * is_labelled, self._owners[slots]
+        (pcs, traits), owners = self._described(events["id"]), self._owners[events["id"] % _REMEMBERED]
         retired = np.zeros(count, RETIRED)
-        retired["tick"], retired["pc"], retired["traits"] = events["cycle"], pcs, self._traits[slots] * is_labelled
+        retired["tick"], retired["pc"], retired["traits"] = events["cycle"], pcs, traits
         retired["sequence"], is_commit = events["id"] + 1, events["kind"] == _COMMIT
         for thread in {*np.unique(owners[is_commit]).tolist(), *self._threads}:
             retirement = self._threads.setdefault(thread, Retirement(self._buffer, thread))
@@ -171,3 +186,23 @@ class _Pipeline:
         seen = [row for row in rows[cycles[rows] == cycles[0]] if (kind, cycles[0], subjects[row]) in self._given]
         self._given |= {(kind, int(cycles[-1]), subject) for subject in subjects[cycles == cycles[-1]].tolist()}
         return np.setdiff1d(rows, seen).astype(np.int64)
+
+
+@allocation_free_kernel
+def _append(
+    ids: np.ndarray,
+    data: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    labelled: np.ndarray,
+    titles: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    """Add each text to its instruction's title, with any blank that ends its line, as far as there is room."""
+    for row in range(len(ids)):
+        slot = ids[row] % _REMEMBERED
+        length = lengths[slot] if labelled[slot] == ids[row] else 0
+        count = min(ends[row] - starts[row] + (data[ends[row]] == ord(" ")), _TITLE_BYTES - length)
+        for offset in range(count):
+            titles[slot, length + offset] = data[starts[row] + offset]
+        labelled[slot], lengths[slot] = ids[row], length + count

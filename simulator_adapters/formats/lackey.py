@@ -39,6 +39,7 @@ def _instructions(trace: Trace) -> Iterator[Executed]:
         return Executed(instructions, accesses[: _describe(rows, branches, returns, instructions, accesses)])
 
     last = np.empty((0, 3), np.int64)  # the latest instruction and its accesses; the next tells where it went
+    is_x86 = False  # no other of Valgrind's machines has instructions of odd length
     for block in trace.lines(COMPLETE_LINE):
         rows = np.concatenate([last, _parse(trace, block)])
         fetches = np.flatnonzero(rows[:, 0] == FETCH)
@@ -49,10 +50,12 @@ def _instructions(trace: Trace) -> Iterator[Executed]:
             trace.note("starts in the middle of an instruction, which was left out")
         if np.diff(fetches, append=len(rows)).max() > MAX_ACCESSES + 1:
             raise trace.error(f"an instruction has over {MAX_ACCESSES:,} accesses: keep the `I` lines in the log")
-        last = rows[fetches[-1] :]
+        last, is_x86 = rows[fetches[-1] :], is_x86 or bool((rows[fetches, 2] & 1).any())
         yield described(rows[fetches[0] :], len(fetches) - 1)
     if not len(last):
         raise trace.error("no instructions: run valgrind with --tool=lackey --trace-mem=yes")
+    if not is_x86:
+        trace.note("calls and returns are unknown, and count as branches: only on x86 do their accesses show them")
     yield described(last, 1)
 
 

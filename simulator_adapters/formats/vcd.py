@@ -3,133 +3,35 @@
 The user's signal map says what events the samples hold.
 """
 
-import difflib
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 from numba import uint64
 
+from simulator_adapters.formats.signal_maps import Signal, SignalMap
+from simulator_adapters.io.kernel_tools import real_at
 from simulator_adapters.io.trace import Lines, Trace
-from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, TypeTable
-from streamminer.jit import kernel
+from streamminer.jit import allocation_free_kernel
+from streamminer.tables.text import decoded
 
-MAX_SIGNAL_BITS = 64
-_TERM = re.compile(r"([!~]?)\s*([^\s!~=]+)\s*(?:(==|!=)\s*(0x[0-9a-fA-F]{1,16}|0b[01]{1,64}|\d{1,19}))?")
-_CLOCK = re.compile(r"(?:.*\.)?(?:i_)?(?:clk|clock)(?:_i)?", re.IGNORECASE)
-_EXAMPLE = "`signals=clock=clk` `signals='load=mem_valid & mem_ready & mem_wstrb==0 @ mem_addr'`"
-
-Declared = dict[str, tuple[bytes, int]]
-"""The code and the width in bits of each signal of a waveform, by its full name."""
 MAX_HEADER_BYTES = 1 << 28
 _DECLARATION = re.compile(rb"\$(scope|upscope|var|comment)\s(.*?)\$end", re.DOTALL)
-_BLANK, _HASH, _DOLLAR, _ZERO, _ONE = b" #$01"
+_BLANK, _HASH, _DOLLAR, _ZERO = b" #$0"
+_COMMENT, _END, _DUMP_OFF = (int.from_bytes(word) for word in (b"$comment", b"$end", b"$dumpoff"))
 _VALUE, _KNOWN = range(2)
-_TIME, _IN_COMMENT, _AWAITS_CODE, _PENDING_VALUE, _PENDING_KNOWN, _SAMPLED = range(6)
-
-
-@dataclass(frozen=True)
-class _Term:
-    signal: int
-    value: int
-    equal: bool
-
-
-@dataclass(frozen=True)
-class Condition:
-    """An event type. It occurs in a cycle when all the terms of any one alternative hold."""
-
-    name: str
-    alternatives: list[list[_Term]]
-    value_signal: int | None
-
-    def holds(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """Both arrays are cycles by signals. A term on a signal with an x or z bit is false."""
-
-        def term_holds(term: _Term) -> np.ndarray:
-            return known[:, term.signal] & ((values[:, term.signal] == term.value) == term.equal)
-
-        return np.any([np.all([*map(term_holds, terms)], axis=0) for terms in self.alternatives], axis=0)
-
-
-class SignalMap:
-    """The entries of a map, bound to the signals of one waveform.
-
-    Attributes:
-        codes: the signals to sample; the clock is the first.
-        active_level: the clock's value after its sampling edge.
-    """
-
-    def __init__(self, entries: Sequence[str], declared: Declared) -> None:
-        self._declared = declared
-        self.codes: list[bytes] = []
-        pairs = [pair for entry in entries for pair in _pairs(entry)]
-        special = {name.lower(): text for name, text in pairs if name.lower() in ("clock", "pc")}
-        if len(special) == len(pairs):
-            single = [name for name, (_, bits) in declared.items() if bits == 1]
-            raise StreamMinerError(
-                f"a waveform needs a signal map, such as {_EXAMPLE}; "
-                f"its {len(single)} one-bit signals include {', '.join(single[:8])}"
-            )
-        clock = special.get("clock") or self._usual_clock()
-        self.active_level = int(not clock.startswith(("!", "~")))
-        self._index(clock.lstrip("!~ "))
-        self.pc_signal = self._index(special["pc"]) if "pc" in special else None
-        self.conditions = [self._condition(name, text) for name, text in pairs if name.lower() not in special]
-
-    def _usual_clock(self) -> str:
-        clocks = {code: name for name, (code, bits) in self._declared.items() if bits == 1 and _CLOCK.fullmatch(name)}
-        if len(clocks) != 1:
-            raise StreamMinerError("which signal is the clock? Give `signals=clock=SIGNAL`")
-        return clocks.popitem()[1]
-
-    def _condition(self, name: str, text: str) -> Condition:
-        test, _, value = text.partition("@")
-        alternatives = [[*map(self._term, re.split(r"&&?", part))] for part in re.split(r"\|\|?", test)]
-        return Condition(name, alternatives, self._index(value.strip()) if value else None)
-
-    def _term(self, text: str) -> _Term:
-        match = _TERM.fullmatch(text.strip())
-        if not match or (match[1] and match[3]):
-            raise UsageError(f"`signals`: {text.strip()!r} is not SIGNAL, !SIGNAL, SIGNAL==NUMBER or SIGNAL!=NUMBER")
-        negated, name, comparison, number = match.groups()
-        value = 0 if number is None else int(number) if number.isdecimal() else int(number, 0)
-        return _Term(self._index(name), value, comparison == "==" or bool(negated))
-
-    def _index(self, name: str) -> int:
-        """Where a signal is among `codes`. The end of its full name is enough, if only one signal ends so."""
-        names = [name] if name in self._declared else [full for full in self._declared if full.endswith("." + name)]
-        if not names:
-            near = difflib.get_close_matches(name, {full.rpartition(".")[2] for full in self._declared})
-            raise StreamMinerError(f"no signal is named {name!r}" + (f": try {', '.join(near)}" if near else ""))
-        if len({self._declared[full][0] for full in names}) > 1:
-            raise StreamMinerError(f"several signals are named {name!r}: write one of {', '.join(names[:6])}")
-        code, bits = self._declared[names[0]]
-        if bits > MAX_SIGNAL_BITS or len(code) > 8:
-            raise StreamMinerError(f"{names[0]} has over {MAX_SIGNAL_BITS} bits or too long a code: pick another")
-        if code not in self.codes:
-            self.codes.append(code)
-        return self.codes.index(code)
-
-
-def _pairs(entry: str) -> list[tuple[str, str]]:
-    lines = [entry] if "=" in entry else Path(entry).read_text("utf-8-sig", "replace").splitlines()
-    pairs = []
-    for line in lines:
-        if line.strip() and not line.lstrip().startswith("#"):
-            name, _, text = (part.strip() for part in line.partition("="))
-            if not name or not text:
-                raise UsageError(f"`signals`: {line.strip()[:80]!r} is not NAME=SIGNAL, as in {_EXAMPLE}")
-            pairs.append((name, text))
-    return pairs
+_TIME, _IN_COMMENT, _IN_DUMP, _AWAITS_CODE, _PENDING_VALUE, _PENDING_KNOWN, _SAMPLED = range(7)
+# The edges so far and the time of the last; the clock's period if dumping is off; the times of its last three changes.
+_CYCLES, _EDGE, _PERIOD, _GAPS, _CHANGES = range(7, 12)
+_BITS = np.full(256, 2, np.uint8)
+"""What a letter means: low, high or unknown. VHDL has weak levels too."""
+_BITS[list(b"0lL")], _BITS[list(b"1hH")] = 0, 1
 
 
 def read(trace: Trace) -> Iterator[Batch]:
-    blocks = trace.lines(complete=rb"#\d+|\$end|[01xzXZ]\S+|[bB]\w+ \S+")
+    blocks = trace.lines(complete=rb"#\d+|\$end|[01xzXZHL]\S+|[bBr]\S+ \S+")
     header: list[bytes] = []
     for block in blocks:
         end = block.data.find(b"$enddefinitions")
@@ -147,7 +49,7 @@ def read(trace: Trace) -> Iterator[Batch]:
     yield from _events(trace, signals, chain([Lines(block.data[end:], block.line_at(end), block.unfinished)], blocks))
 
 
-def _declared(header: bytes) -> Declared:
+def _declared(header: bytes) -> dict[str, Signal]:
     declared, scopes = {}, []
     for match in _DECLARATION.finditer(header, 0, header.rfind(b"$end") + 4):
         words = match[2].split()
@@ -157,32 +59,46 @@ def _declared(header: bytes) -> Declared:
             scopes = scopes[:-1]
         elif match[1] == b"var" and len(words) >= 4 and words[1].isdigit() and len(words[1]) < 10:
             name = re.sub(rb"\[-?\d+:-?\d+\]$", b"", b"".join(words[3:]))
-            declared[b".".join([*scopes[:64], name]).decode(errors="backslashreplace")] = words[2], int(words[1])
+            full = decoded(b".".join([*scopes[:64], name])).replace("\\", "")
+            declared[full] = Signal(words[2], int(words[1]), decoded(words[0]))
     return declared
 
 
 def _events(trace: Trace, signals: SignalMap, blocks: Iterator[Lines]) -> Iterator[Batch]:
     table = TypeTable()
     ids = table.ids(condition.name for condition in signals.conditions)
-    codes = np.array([int.from_bytes(code) for code in signals.codes], np.uint64)
+    codes = np.array([(int.from_bytes(own.code), own.kind == "event") for own in signals.sampled], np.uint64)
+    reals = [index for index, own in enumerate(signals.sampled) if own.is_real]
     current, before = np.zeros((2, 2, len(codes)), np.uint64)
-    state = np.zeros(6, np.uint64)
+    current[_KNOWN] = before[_KNOWN] = codes[:, 1]
+    state = np.zeros(_CHANGES + 3, np.uint64)
     samples = np.empty((max(1024, (1 << 19) // len(codes)), 2, len(codes)), np.uint64)
-    cycle = 0
+    edges = np.empty(len(samples), np.int64)
     for block in blocks:
         data, position = np.frombuffer(block.data, np.uint8), 0
         while True:
             count, position, is_bad = _sample(
-                data, position, codes, signals.active_level, current, before, state, samples
+                data,
+                position,
+                codes,
+                signals.active_level,
+                current,
+                before,
+                state,
+                state.view(np.float64),
+                samples,
+                edges,
             )
             known = samples[:count, _KNOWN] != 0
             values = samples[:count, _VALUE] * known
             cycles, kinds = np.nonzero(np.stack([each.holds(values, known) for each in signals.conditions], axis=1))
+            values[:, reals] = np.nan_to_num(values[:, reals].view(np.float64)).clip(0, 2**63).round()
             pcs = None if signals.pc_signal is None else values[cycles, signals.pc_signal]
             sources = np.array([-1 if each.value_signal is None else each.value_signal for each in signals.conditions])
             carried = values[cycles, sources[kinds]] * (sources[kinds] >= 0) if sources.max() >= 0 else None
-            yield Batch(cycle + cycles, ids[kinds], table.names, pcs, carried)
-            cycle += count
+            yield Batch(edges[cycles], ids[kinds], table.names, pcs, carried)
+            if state[_GAPS]:
+                trace.note("the cycles for which dumping was off are reckoned from the clock's last period")
             if is_bad and block.unfinished:
                 trace.note_cut(f"line {block.first_line}")
             elif is_bad:
@@ -190,11 +106,11 @@ def _events(trace: Trace, signals: SignalMap, blocks: Iterator[Lines]) -> Iterat
                 raise trace.error(f"{cause}: mend or remove the line", block.line_at(position))
             if is_bad or position == len(data):
                 break
-    if not cycle:
+    if not state[_CYCLES]:
         raise trace.error("the clock has no edge: give another with `signals=clock=SIGNAL`")
 
 
-@kernel
+@allocation_free_kernel
 def _sample(
     data: np.ndarray,
     position: int,
@@ -203,11 +119,14 @@ def _sample(
     current: np.ndarray,
     before: np.ndarray,
     state: np.ndarray,
+    state_as_reals: np.ndarray,
     samples: np.ndarray,
+    edges: np.ndarray,
 ) -> tuple[int, int, bool]:
     """Apply value changes until the text ends or `samples` is full. Gives (samples, position, stopped at a fault).
 
     `current` and `before` hold each signal's value and whether it is known, now and before the present time.
+    A row of `codes` also says whether its signal is an event, which is high at the first edge after it fires.
     """
     count = 0
     while position < len(data) and count < len(samples):
@@ -221,7 +140,7 @@ def _sample(
             position += 1
         length, letter = position - start, first | 0x20
         if state[_IN_COMMENT]:
-            state[_IN_COMMENT] = word != uint64(0x24656E64)  # $end
+            state[_IN_COMMENT] = word != uint64(_END)
             continue
         if state[_AWAITS_CODE]:
             state[_AWAITS_CODE] = 0
@@ -238,30 +157,51 @@ def _sample(
                     before[_VALUE, signal], before[_KNOWN, signal] = current[_VALUE, signal], current[_KNOWN, signal]
             continue
         elif first == _DOLLAR:
-            state[_IN_COMMENT] = word == uint64(0x24636F6D6D656E74)  # $comment
+            state[_IN_COMMENT] = word == uint64(_COMMENT)
+            state[_IN_DUMP] = length > len("$end") and not state[_IN_COMMENT]
+            if word == uint64(_DUMP_OFF) and state[_CYCLES] and not state[_PERIOD]:
+                state[_PERIOD] = max(state[_CHANGES] - state[_CHANGES + 2], uint64(1))
             continue
         elif letter == ord("b") or letter == ord("r") or letter == ord("s"):
-            value, digits = uint64(0), uint64(0)
-            for at in range(start + 1, position):
-                value = value << uint64(1) | uint64(data[uint64(at)] & 1)
-                digits |= uint64(data[uint64(at)] ^ _ZERO)
+            value, levels = uint64(0), uint64(0)
+            for at in range(start + (3 if length > 3 and data[start + 2] == ord("b") else 1), position):  # PyMTL's b0b1
+                value = value << uint64(1) | uint64(_BITS[data[uint64(at)]] & 1)
+                levels |= uint64(_BITS[data[uint64(at)]])
             state[_AWAITS_CODE], state[_PENDING_VALUE] = 1, value
-            state[_PENDING_KNOWN] = letter == ord("b") and digits <= uint64(1)
+            state[_PENDING_KNOWN] = letter == ord("b") and levels <= uint64(1)
+            if letter == ord("r") and length > 1:
+                state_as_reals[_PENDING_VALUE] = real = real_at(data, start + 1)
+                state[_PENDING_KNOWN] = real == real
             continue
-        elif length > 1 and (_ZERO <= first <= _ONE or first == ord("-") or letter >= ord("h")):
+        elif length > 1 and (_BITS[first] < 2 or first == ord("-") or letter >= ord("u")):
             length -= 1
             word &= ~uint64(0) >> uint64(64 - 8 * min(length, 8))
-            value, known = uint64(first == _ONE), uint64(_ZERO <= first <= _ONE)
+            value, known = uint64(_BITS[first] & 1), uint64(_BITS[first] < 2)
         else:
             return count, start, True
-        for signal in range(len(codes) if length <= 8 else 0):
-            if codes[signal] == word:
+        if length > 8:
+            continue
+        if word == codes[0, 0] and known and value != current[_VALUE, 0]:
+            state[_CHANGES + 2], state[_CHANGES + 1] = state[_CHANGES + 1], state[_CHANGES]
+            state[_CHANGES] = state[_TIME]
+        for signal in range(len(codes)):
+            if codes[signal, 0] == word and not codes[signal, 1]:
                 current[_VALUE, signal], current[_KNOWN, signal] = value, known
+            elif codes[signal, 0] == word and not state[_IN_DUMP]:  # a dump of all values lists events too
+                current[_VALUE, signal] += value
         was_idle = before[_KNOWN, 0] and before[_VALUE, 0] != active_level and not state[_SAMPLED]
-        if word == codes[0] and was_idle and current[_KNOWN, 0] and current[_VALUE, 0] == active_level:
+        if word == codes[0, 0] and was_idle and current[_KNOWN, 0] and current[_VALUE, 0] == active_level:
             for signal in range(len(codes)):
                 samples[count, _VALUE, signal] = before[_VALUE, signal]
                 samples[count, _KNOWN, signal] = before[_KNOWN, signal]
-            state[_SAMPLED] = 1
+                if codes[signal, 1]:
+                    samples[count, _VALUE, signal] = before[_VALUE, signal] > 0
+                    current[_VALUE, signal] -= before[_VALUE, signal]
+            if state[_PERIOD]:
+                missed = min((state[_TIME] - state[_EDGE]) // state[_PERIOD], uint64(1 << 48))
+                state[_CYCLES] += max(missed, uint64(1)) - uint64(1)
+                state[_PERIOD], state[_GAPS] = 0, 1
+            edges[count], state[_EDGE], state[_SAMPLED] = state[_CYCLES], state[_TIME], 1
+            state[_CYCLES] += uint64(1)
             count += 1
     return count, position, False

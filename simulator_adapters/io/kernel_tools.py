@@ -22,12 +22,18 @@ if config.DISABLE_JIT:  # type: ignore[attr-defined]
         offset = ctypes.string_at(int(address), int(size)).find(int(letter))
         return 0 if offset < 0 else address + offset
 
+    def _strtod(address: int, end: int) -> float:
+        return ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p)(("strtod", ctypes.CDLL(None)))(
+            int(address), None
+        )
+
     def eight_bytes(address: int) -> int:
         return np.frombuffer(ctypes.string_at(int(address), 8), "<u8")[0]
 
 else:
     copy_bytes = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
     _memchr = types.ExternalFunction("memchr", types.uintp(types.uintp, types.intc, types.uintp))
+    _strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
 
     @intrinsic
     def eight_bytes(context: Any, address: Any) -> Any:
@@ -43,6 +49,12 @@ else:
 @inlined_kernel
 def address_of(data: np.ndarray, position: int) -> int:
     return data.ctypes.data + uint64(position)
+
+
+@inlined_kernel
+def real_at(data: np.ndarray, position: int) -> float:
+    """The floating-point number that starts here. It must not start with a blank, and a blank must end it."""
+    return _strtod(address_of(data, position), uint64(0))
 
 
 @inlined_kernel

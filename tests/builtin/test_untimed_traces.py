@@ -140,6 +140,34 @@ def test_spike_counts_each_retired_instruction_once(opened, dropped):
     assert count(events, "l1d_miss") == (3 if first else 0)
 
 
+def test_lackey_says_that_it_cannot_see_calls_that_do_not_store(opened):
+    for log, is_known in ((LACKEY, True), (b"I  00400000,4\nI  00400100,4\nI  00400004,4\n", False)):
+        whole(stream := opened(log))
+        assert any("calls and returns are unknown" in note for note in stream.status.notes) != is_known
+
+
+def test_commits_need_no_core_before_them(opened):
+    for log in (SPIKE, re.sub(rb".*: 0x.*\n", b"", SPIKE)):  # as CVA6's RVFI tracer writes them, and as BOOM does
+        assert_same(whole(opened(re.sub(rb"core   0: 3 (17 )?", b"3 ", log))), whole(opened(log)))
+
+
+def test_spike_s_vector_and_stack_instructions_have_every_access_that_is_logged(opened):
+    log = b"""core   0: 3 0x00000100 (0x02057407) e64 m8 l3 v8  0x00 mem 0x00000900 mem 0x00000908 mem 0x00000910
+core   0: 3 0x00000104 (0x100000ef) x1  0x00000108
+core   0: 3 0x00000200 (0xb852) x2  0x000007f0 mem 0x000007fc 0x00000000 mem 0x000007f8 0x00000108
+core   0: 3 0x00000202 (0xb842) mem 0x00000820 0x0000000000000000
+core   0: 3 0x00000204 (0xac22) x8  0x00000001 x9  0x00000002
+core   0: 3 0x00000206 (0xbe42) x1  0x00000108 x2  0x00000800 mem 0x000007f8
+core   0: 3 0x00000108 (0xa082) x1  0x0000010a
+core   0: 3 0x00000300 (0x00000013)
+"""
+    assert listed(whole(opened(log)), "load", "store", *FLOW) == [
+        *[("load", 0x100, 0x900), ("load", 0x100, 0x908), ("load", 0x100, 0x910), ("call", 0x104, 0x200)],
+        *[("store", 0x200, 0x7FC), ("store", 0x200, 0x7F8), ("store", 0x202, 0x820)],
+        *[("load", 0x206, 0x7F8), ("return", 0x206, 0x108), ("call", 0x108, 0x300)],
+    ]
+
+
 def spike_lines(workload, instructions, core=0):
     program, events = load_program(workload), whole(simulate(workload, max_instructions=instructions))
     lines = []

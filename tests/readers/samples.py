@@ -164,9 +164,46 @@ SIGNALS = ["request=valid @ top.address", "idle=!valid", "done=valid & ready | t
 HEARTBEATS = """*** ChampSim Multicore Out-of-Order Simulator ***
 Heartbeat CPU 0 instructions: 1000 cycles: 500 heartbeat IPC: 2 cumulative IPC: 2 (Simulation time: 0 hr 0 min 1 sec)
 Warmup complete CPU 0 instructions: 1000 cycles: 500 (Simulation time: 0 hr 0 min 1 sec)
+Warmup complete CPU 1 instructions: 300 cycles: 200 (Simulation time: 0 hr 0 min 1 sec)
+Heartbeat CPU 0 instructions: 2001 cycles: 1500 heartbeat IPC: 1 cumulative IPC: 1 (Simulation time: 0 hr 0 min 2 sec)
 Heartbeat CPU 1 instructions: 1002 cycles: 900 heartbeat IPC: 1.1 cumulative IPC: 1 (Simulation time: 0 hr 0 min 2 sec)
-Heartbeat CPU 0 instructions: 2001 cycles: 1500 heartbeat IPC: 1 cumulative IPC: 1 (Simulation time: 0 hr 0 min 3 sec)
+Finished CPU 0 instructions: 1500 cycles: 1300 cumulative IPC: 1.154 (Simulation time: 0 hr 0 min 3 sec)
+Heartbeat CPU 0 instructions: 3000 cycles: 2500 heartbeat IPC: 1 cumulative IPC: 1 (Simulation time: 0 hr 0 min 3 sec)
+Simulation finished CPU 1 instructions: 1500 cycles: 2400 cumulative IPC: 0.625 (Simulation time: 00 hr 00 min 04 sec)
 """
+
+PERF_STAT = "#           time             counts unit events\n" + "".join(
+    f"""     {second}.000312000              43.91 msec task-clock                       #    0.439 CPUs utilized
+     {second}.000312000          3,000,000      cycles:u                         #    3.000 GHz      (75.00%)
+     {second}.000312000          {retired:9,}      instructions:u                   #    2.00  insn per cycle
+     {second}.000312000                                                          #    0.10  stalled cycles per insn
+     {second}.000312000      <not counted>      cache-misses                                         (0.00%)
+"""
+    for second, retired in enumerate((6_000_000, 600_000, 900), 1)
+)
+
+COMMIT_LINES = {
+    "ibex": lambda cycle, pc, word, address: (
+        f"{cycle * 2:15}\t{cycle:10}\t{pc:08x}\t{word:0{8 if word & 3 == 3 else 4}x}\tlw\tx10,0(x11)\t x10=0x00000001"
+        + f" PA:0x{address:08x} load:0x00000000" * bool(address)
+    ),
+    "cva6": lambda cycle, pc, word, address: (
+        f"{cycle * 20:8}ns {cycle:8} M {pc:08x} 0 {word:08x} lw a0, 0(a1)    a0  :0000000000000001"
+        + f" VA: {address:016x} PA: {address + 4096:014x}" * bool(address)
+    ),
+    "dasm": lambda cycle, pc, word, address: f"{cycle:20} {pc:#x} M (0x{word:08x}) DASM({word:08x})",
+    "rocket": lambda cycle, pc, word, base: (
+        f"C0: {cycle % 2**32:10} [1] pc=[{pc:08x}] W[r10=00000001][1] R[r11={base:08x}] R[r 0=00000000] "
+        f"inst=[{word:08x}] DASM({word:08x})"
+    ),
+}
+"""How each tracer writes one retired instruction."""
+
+
+def commit_log(tracer, rounds=4):
+    """A load, a store and a branch back, three cycles apart."""
+    loop = [(0x1000, 0x0005A503, 0x5000), (0x1004, 0x00A62023, 0x6000), (0x1008, 0xFE051CE3, 0)] * rounds
+    return "".join(COMMIT_LINES[tracer](100 + 3 * place, *own) + "\n" for place, own in enumerate(loop))
 
 
 def control_flow(*records):
@@ -186,6 +223,15 @@ EVERY_FORMAT = {
     "kanata": (KANATA, {}),
     "vcd": (VCD, {"signals": SIGNALS}),
     "heartbeats": (HEARTBEATS, {}),
+    "perf": (PERF_STAT, {}),
+    **{tracer: (commit_log(tracer), {}) for tracer in COMMIT_LINES},
+    "spmf": ("@ITEM=5=miss\n5|1\n5 6|2\n% a remark\n6|4\n5 6|7\n", {}),
+    "spmf database": ("1 2 -1 3 -1 -2\n<4> 3 -1 <9> 1 -1 -2\n" * 4, {}),
+    "dated": (
+        "Case,Activity,Date,Time\n"
+        + "".join(f"c{n % 3},t{n % 4},13/03/2024,10:{n * 7 % 60:02}:00\n" for n in range(20)),
+        {},
+    ),
     "bbv": ("T:1:20 :2:80 \n\n# a comment\nT:2:50   :3:51\n" * 5, {}),
     "cycles": ("14 12 0.5\n1.0\n-3 2\n14 14 7 0.25\n0.5\n" * 5, {}),
     "blocks": ("556622\n12\n\n55661\n" * 5, {}),

@@ -25,7 +25,9 @@ def as_bytes(name):
 
 def everything(path, options):
     stream, batch = load(path, **options)
-    columns = [name for name in ("pcs", "values", "cores", "instructions") if getattr(batch, name) is not None]
+    columns = [
+        name for name in ("pcs", "values", "cores", "instructions", "sequences") if getattr(batch, name) is not None
+    ]
     assert stream.status.complete and len(batch)
     return sorted(events(batch, *columns)), stream.source.origins
 
@@ -54,6 +56,7 @@ def test_line_ends_and_a_byte_order_mark_change_nothing(saved, name):
     for variant in (content.replace(b"\n", b"\r\n"), content.replace(b"\n", b"\r"), content + b"\n \n"):
         assert everything(saved(variant), options) == expected
     assert everything(saved(codecs.BOM_UTF8 + content), options) == expected
+    assert everything(saved(content.decode().encode("utf-16")), options) == expected
 
 
 @pytest.mark.parametrize(
@@ -65,6 +68,8 @@ def test_line_ends_and_a_byte_order_mark_change_nothing(saved, name):
         ("statistics", 99),
         ("kanata", 30),
         ("heartbeats", 80),
+        ("ibex", 60),
+        ("rocket", 30),
         ("bbv", 2),
         ("binary", 7),
     ],

@@ -126,7 +126,10 @@ def test_recordings_open_like_any_trace(saved, tmp_path):
     ("content", "cause"),
     [
         (bytes(range(256)) * 4, "unknown format: give `format`"),
-        ("1 a\n".encode("utf-16"), "UTF-16"),
+        (bytes(7) + b"\1\x49" + bytes(400), "fst2vcd"),
+        ('<?xml version="1.0"?>\n<log xes.version="1.0">\n<event>\n', "an XES log"),
+        ("<?xml version='1.0'?>\n<rows>\n1 a\n", "XML"),
+        ("    demo  4100 [001]  500.000000:     100000 cache-misses:  401000 work+0x0\n", "perf script -F"),
         (b"\x7fELF\2\1\1" + bytes(100), "a program, not a trace"),
         ("Dear reader,\nthis is prose.\n", "give `format`"),
         ("14 12 0.5\n3 12 1.5\n", "`format=maden-cycles`"),

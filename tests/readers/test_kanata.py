@@ -47,3 +47,13 @@ def test_real_logs(shared, tiny_blocks):
     )
     tiny = load(shared / "traces/kanata/tiny.log")[1]
     assert events(tiny, "pcs") == [(218, "commit", 0x12000D918), (219, "squash", 0x12000D91C)]
+
+
+@pytest.mark.parametrize(
+    "parts", [["PC 80000000 lw a0"], ["pc=0x80000000: lw a0"], ["80000000: ", "lw a0"], ["8000", "0000 ", "l", "w a0"]]
+)
+def test_a_title_may_name_its_pc_and_come_in_parts(saved, tiny_blocks, parts):
+    labels = [f"L\t0\t0\t{part}\nC\t1\n" for part in parts]
+    tiny_blocks(9)
+    batch = load(saved("".join(["Kanata\t0004\nI\t0\t0\t0\n", labels[0], "R\t0\t0\t0\n", *labels[1:]])))[1]
+    assert events(batch, "pcs") == [(1, "commit", 0x8000_0000), (1, "load", 0x8000_0000)]

@@ -1,4 +1,4 @@
-"""gem5's statistics, ChampSim's heartbeats and basic-block vectors."""
+"""gem5's statistics, ChampSim's heartbeats, perf's counters and basic-block vectors."""
 
 import gzip
 import lzma
@@ -6,7 +6,7 @@ import lzma
 import pytest
 
 from tests.readers import naive
-from tests.readers.samples import HEARTBEATS, events, load, statistics, until_refused
+from tests.readers.samples import HEARTBEATS, PERF_STAT, events, load, statistics, until_refused
 
 
 @pytest.mark.parametrize("reset", [True, False])
@@ -44,21 +44,69 @@ def test_periodic_statistics_add_up_to_the_whole_run(shared):
     assert sorted(set(batch.times.tolist())) == [*range(4000, 177_248, 4000), 177_248]
 
 
-def test_heartbeats_are_differences_of_each_core_s_totals(saved):
+def test_heartbeats_cover_each_core_from_its_warm_up_to_its_finish_on_its_own_clock(saved):
     stream, batch = load(saved(HEARTBEATS))
-    assert stream.source.series
+    assert stream.source.series and "the warm-up is left out" in stream.status.notes[0]
     assert events(batch, "cores", "instructions") == [
-        (500, "commit", 0, 1000),
-        (900, "commit", 1, 1002),
-        (1500, "commit", 0, 1001),
+        (700, "commit", 1, 702),
+        (1000, "commit", 0, 1001),
+        (1300, "commit", 0, 499),
+        (2400, "commit", 1, 798),
     ]
-    assert ":7: the totals go back" in until_refused(saved(HEARTBEATS * 2))[1]
+    assert ":11: the totals go back" in until_refused(saved(HEARTBEATS * 2))[1]
     assert "no `Heartbeat CPU` line" in until_refused(saved(HEARTBEATS.splitlines(True)[0]))[1]
+    stream, batch = load(saved("Warmup Instructions: 9000\n" + "".join(HEARTBEATS.splitlines(True)[:2])))
+    assert events(batch) == [(500, "commit")] and "ended in its warm-up" in stream.status.notes[0]
 
 
 def test_real_heartbeats_give_champsim_s_own_ipc(shared):
     batch = load(shared / "traces/champsim/heartbeats.txt")[1]
-    assert batch.instructions[1] / (batch.times[1] - batch.times[0]) == pytest.approx(0.711055, abs=1e-6)
+    assert batch.instructions.sum() / batch.times[-1] == pytest.approx(0.620547, abs=1e-6)
+
+
+@pytest.mark.parametrize("thousands", [",", ".", "\u202f", ""])
+def test_perf_s_intervals_last_as_many_cycles_as_they_count(saved, thousands):
+    stream, batch = load(saved(PERF_STAT.replace(",", thousands)))
+    assert stream.source.series and not stream.source.time_unit and len(batch) == 9
+    assert events(batch, "values", "instructions")[3:6] == [
+        (6_000_000, "task-clock", 44, 0),
+        (6_000_000, "cycles:u", 3_000_000, 0),
+        (6_000_000, "instructions:u", 600_000, 600_000),
+    ]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "     {0}.000100000,CPU{1},{2},,{3},1000,100.00,,",
+        "     {0}.000100000;S0-D0-C{1};2;{2};;{3};1000;100.00;0.5;insn per cycle",
+        "#  time CPU  counts unit events\n     {0}.000100000 CPU{1}   {2}      {3}",
+        "#  time comm-pid  counts unit events\n     {0}.000100000   my prog-4{1}   {2}      {3}",
+        '{{"interval" : {0}.000100000, "cpu" : "{1}", "counter-value" : "{2}.000000", "unit" : "", "event" : "{3}"}}',
+    ],
+)
+def test_each_of_perf_s_places_has_its_own_clock(saved, line):
+    counts = [(0, 50, "cpu_core/cycles/"), (1, 30, "cpu_atom/cycles/"), (1, 9, "cpu/event=0x3c,umask=0/")]
+    batch = load(saved("".join(line.format(second, *own) + "\n" for second in (1, 2) for own in counts)))[1]
+    expected = [(second * (30 if core else 50), name, core, count) for second in (1, 2) for core, count, name in counts]
+    assert sorted(events(batch, "cores", "values")) == sorted(expected)
+
+
+def test_without_cycles_perf_s_time_is_in_milliseconds(saved):
+    text = (
+        "  0.100144328,180,,page-faults,18158261,100.00,9.913,K/sec\n  0.100144328,<not supported>,,cycles,0,100.00,,\n"
+    )
+    stream, batch = load(saved(text))
+    assert events(batch, "values") == [(100, "page-faults", 180)] and batch.instructions is None
+    assert stream.source.time_unit == 0.001 and "does not count cycles" in stream.status.notes[0]
+    assert ":3: time goes back" in until_refused(saved(text + text.replace("0.1", "0.0")))[1]
+
+
+def test_the_vectors_of_other_threads_are_pointed_out(saved):
+    first, second = saved("T:1:20\n", "run.bb"), saved("T:2:30\n", "run.bb.2")
+    saved("F:1:4000:main\nF:2:4010:worker\n", "run.pc")
+    assert load(first)[0].status.notes[0].endswith("Valgrind wrote the others to run.bb.2")
+    assert events(load(second)[1], "pcs") == [(30, "block", 0x4010)]
 
 
 def test_blocks_are_keyed_by_address_when_the_pc_file_is_there(saved):

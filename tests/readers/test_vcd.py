@@ -43,3 +43,37 @@ def test_a_real_core(shared):
     expected = [(cycle, "fetch", int(row[3], 2)) for cycle, row in enumerate(samples) if row[:3] == ["1"] * 3]
     batch = load(path, signals=["fetch=mem_valid & mem_ready & mem_instr @ uut.mem_addr"])[1]
     assert len(expected) > 100 and events(batch, "values") == expected
+
+
+def waveform(declarations, changes):
+    declared = "".join(f"$var {own} $end\n" for own in ("reg 1 ! clk", *declarations))
+    return (
+        f"$scope module top $end\n{declared}$upscope $end\n$enddefinitions $end\n" + changes.replace(";", "\n") + "\n"
+    )
+
+
+def test_an_event_counts_once_and_weak_levels_and_reals_are_values(saved):
+    text = waveform(
+        ["event 1 e miss", "real 1 r volts", "wire 1 h high", "wire 2 v pair"],
+        "#0 $dumpvars 0! 1e r1.5 r Hh bHL v $end;#5 1!;#10 0!;#15 1e 1! Lh r7e2 r;#20 0!;#25 1!;#30 0! r0 r;#35 1!",
+    )
+    signals = ["miss=miss", "both=high & pair==2 & volts==1.5", "on=volts & !high @ volts"]
+    assert events(load(saved(text), signals=signals)[1], "values") == [
+        (0, "both", 0),
+        (1, "both", 0),
+        (2, "miss", 0),
+        (2, "on", 700),
+    ]
+
+
+def test_the_cycles_go_on_while_dumping_is_off(saved):
+    changes = "#0 0! 1a;#5 1!;#10 0!;#11 $dumpoff x! xa $end;#1000 $dumpon 0! 1a $end;#1005 1!;#1010 0!;#1015 1!"
+    stream, batch = load(saved(waveform(["wire 1 a go"], changes)), signals=["a=go"])
+    assert batch.times.tolist() == [0, 100, 101] and "dumping was off" in stream.status.notes[0]
+
+
+@pytest.mark.parametrize("name", ["alu|carry~0", '"alu|carry~0" & !clk', r"top.\alu|carry~0\ & !clk"])
+def test_any_name_can_be_given_in_a_windows_file_and_pymtl_s_prefix_is_skipped(saved, name):
+    path = saved(waveform([r"reg 1 a \alu|carry~0" "\\"], "b0b0 !;b0b1 a;#50;b0b1 !;#100;b0b0 !;#150;b0b1 !"))
+    signals = [str(saved(f"é = {name}\r\n".encode("utf-16"), "map"))]
+    assert events(load(path, signals=signals)[1]) == [(0, "é"), (1, "é")]
