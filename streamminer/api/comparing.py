@@ -77,7 +77,7 @@ def compare(pairs: Iterable[tuple[Trace, Trace]], options: CompareOptions) -> Co
     from streamminer.results.result import to_frame
 
     top = options.top or (BRIEF_ROWS if options.brief and len(models) == len(options.output) else None)
-    comparer = Comparer(**options.keywords(Comparing, top=top))
+    comparer = Comparer(**options.keywords(Comparing, top=top, retiming=bool(models)))
     if options.block_files:
         programs = [
             (

@@ -79,7 +79,8 @@ class StudyOptions(Gated, Scale, Reading, Contrasting, OneCore):
     def counting(self) -> dict[str, Any]:
         """The keywords of `mine` that give the cycle stack and the named patterns, and little else."""
         least = {"count": "minepi", "max_length": 0 if self.patterns else 1, "rules": "none", "sort": "count"}
-        return least | {"patterns": self.patterns, "core": self.core, "window": self.window, "details": 0}
+        least |= {"retiming": False, "details": 0}
+        return least | {"patterns": self.patterns, "core": self.core, "window": self.window}
 
 
 @keywords_of(StudyOptions)

@@ -77,7 +77,8 @@ class Comparer:
     def _add(self, parts: Sequence[Part], start: Point, end: Point) -> None:
         options, (before, after) = self._options, (part.stream for part in parts)
         alignment = Alignment(before, after, options.core, options.max_instructions, options.builds)
-        miners = [Miner(**self._settings.keywords(), source=stream.source) for stream in (before, after)]
+        sides = ((before, options.retiming), (after, False))
+        miners = [Miner(**self._settings.keywords(retiming=own), source=stream.source) for stream, own in sides]
         finder, splitter, ledger = PhaseFinder(before.source, self._phase_model), BlockSplitter(), Ledger()
         for first, second in alignment:
             miners[0].sequence().stack.other = after.source
@@ -180,7 +181,7 @@ class Comparer:
 @keywords_of(Comparing)
 def compare(pairs: Iterable[tuple[Stream, Stream]], options: Comparing) -> Comparison:
     """Compare each `(before, after)`: one program on two machines, or two builds of it."""
-    comparer = Comparer(**options.keywords())
+    comparer = Comparer(**options.keywords(retiming=False))
     for before, after in pairs:
         comparer.add(before, after)
     return comparer.snapshot()

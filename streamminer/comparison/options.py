@@ -31,8 +31,13 @@ class Contrasting(Range):
 
 @dataclass(frozen=True, kw_only=True)
 class Comparing(Contrasting, KnownPhases, Confidence, Frequency, Counting, Top):
-    """It counts minepi by default: the number of windows differs between machines, and that of instructions not."""
+    """It counts minepi by default: the number of windows differs between machines, and that of instructions not.
 
+    Attributes:
+        retiming: a model learned from these pairs also corrects re-timed estimates. That takes longer.
+    """
+
+    retiming: bool = option(True)
     count: Sequence[str] = option(("minepi",), several(choice(*COUNTS)), COUNTING, "What a count means.")
     level_width: float | None = option(
         None, number(1e-6, metavar="IPC"), RULES, "Give IPC changes in levels, not as up, down or same."

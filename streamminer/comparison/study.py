@@ -43,14 +43,15 @@ def cell_of(run: Snapshot, problem: str = "") -> Cell:
     if stack is None:
         return replace(cell, cycles=cycles)
     cores = len(stack.cores) or 1
-    causes = {name: own // cores for name, own in stack.causes.items()}
-    causes[next(iter(causes))] += stack.total // cores - sum(causes.values())
+    cycles = stack.total // cores if stack.cores else stack.active  # a core that waits for another takes time
+    causes = {name: own // cores for name, own in stack.causes.items() if stack.cores or name != "idle"}
+    causes[next(iter(causes))] += cycles - sum(causes.values())
     functions = {
         row.function: {name: own // cores for name, own in row.causes.items()}
         for row in stack.functions
         if row.function and row.instructions and row.cycles >= _LEAST_FUNCTION * stack.total
     }
-    return replace(cell, cycles=stack.total // cores, causes=causes, events=stack.events, functions=functions)
+    return replace(cell, cycles=cycles, causes=causes, events=stack.events, functions=functions)
 
 
 def assemble(runs: Sequence[Cell], baseline: str, builds: bool = False) -> Study:

@@ -92,7 +92,7 @@ def test_a_run_gets_its_summary_phases_and_charts_with_the_counts_of_mine(report
 
 def test_a_model_names_the_phases(report, runs, tmp_path):
     assert main(["phases", "train", str(runs / "narrow.smr"), "--output", str(tmp_path / "model")]) == 0
-    assert "forecasts came true" in report(runs / "wide.smr", "--model", tmp_path / "model").text
+    assert "the same again" in report(runs / "wide.smr", "--model", tmp_path / "model").text
 
 
 def test_top_and_bottom_by_length(report, trace):
@@ -118,7 +118,7 @@ def test_a_comparison_from_traces_or_saved(report, runs, tmp_path, capsys):
     for page in report(*pair, "--compare"), report(tmp_path / "saved.json"):
         assert "On wide, walk_list takes the most time" in page.text
         assert "walk_list: about as fast" in page.charts[1]
-        assert "The change by line" in page.text and re.search(r"It saves most, \S+ cycles, on retiring", page.text)
+        assert "The change by line" in page.text and re.search(r"largest saving is \S+ cycles of retiring", page.text)
 
 
 def test_each_run_of_a_folder_or_of_saved_lines_is_grouped(report, tmp_path, capsys):

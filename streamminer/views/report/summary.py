@@ -101,12 +101,13 @@ def of_pair(pair: Pair) -> Iterator[Markup]:
         text = "On {}, {} takes the most time ({} of the cycles), and is {} there."
         yield _say(text, after, _code(printable(slowest.name)), share, wording.speedup(slowest.speedup))
     for noun, rows in list(differences.tables(pair, None))[:2][-1:]:
-        for verb, sign in (("saves", -1), ("loses", 1)):
+        for word, sign in (("saving", -1), ("loss", 1)):
             for row in [row for row in rows if sign * row.change > 0 and row.cause != OTHER_ROWS][:1]:
                 place = _say(" in {}", _code(differences.place(row, False, noun))) if row.function else ""
-                counts = _say(", with {} of them", differences.both((row.before_events, row.after_events)))
-                cause = _code(printable(row.cause)) + place + (counts if row.cause not in NO_CAUSE else "")
-                yield _say("It {} most, {} cycles, on {}.", verb, wording.cycles(abs(row.change)), cause)
+                change, _, events, waits = differences.figures(row)
+                counts = f": {events} events, {waits} cycles each" if waits and row.cause not in NO_CAUSE else ""
+                text = "The largest {} is {} cycles of {}{}{}."
+                yield _say(text, word, change.lstrip("+-"), _code(printable(row.cause)), place, counts)
 
 
 def of_study(study: Study) -> Iterator[Markup]:
