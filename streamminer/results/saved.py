@@ -10,6 +10,7 @@ from streamminer.errors import StreamMinerError
 from streamminer.results.comparison import Comparison
 from streamminer.results.result import VERSION
 from streamminer.results.run import Snapshot
+from streamminer.results.study import Study
 
 
 def is_saved(path: Path) -> bool:
@@ -22,22 +23,24 @@ def is_saved(path: Path) -> bool:
         return True
     if re.match(rb'\s*\{\s*("format":\s*"streamminer |"version":\s*\d+,\s*"(before_ipc|blocks)":)', start):
         raise StreamMinerError(f"{path}: give a trace, or the JSON of mine, watch or compare")
-    return bool(re.match(rb'\s*\{\s*("version":\s*\d+,\s*)?"pairs":\s*\[', start))
+    return bool(re.match(rb'\s*\{\s*("version":\s*\d+,\s*)?("pairs":\s*\[|"baseline":)', start))
 
 
-def load_results(path: str | Path) -> list[Snapshot | Comparison]:
+def load_results(path: str | Path) -> list[Snapshot | Comparison | Study]:
     """Each comparison and finished run in a file, or else the last report of an unfinished run."""
     try:
         lines = msgspec.json.Decoder(dict).decode_lines(Path(path).read_bytes())
-        whole = [line for line in lines if "events" in line or "pairs" in line]
+        whole = [line for line in lines if line.keys() & {"events", "pairs", "baseline"}]
         return [_result(line, path) for line in [line for line in whole if line.get("final", True)] or [whole[-1]]]
     except (msgspec.MsgspecError, KeyError, TypeError, ValueError, IndexError, RecursionError) as error:
         raise StreamMinerError(f"{path}: not results saved by streamminer ({error})") from error
 
 
-def _result(saved: dict[str, Any], path: str | Path) -> Snapshot | Comparison:
+def _result(saved: dict[str, Any], path: str | Path) -> Snapshot | Comparison | Study:
     if saved["version"] != VERSION:
         raise StreamMinerError(f"{path}: results of version {saved['version']}; this release reads {VERSION}")
+    if "baseline" in saved:
+        return msgspec.convert(saved, Study)
     results = saved.get("results") or [saved]
     for mined in results:
         for rule in mined["rules"] + mined.get("pattern_rules", []):
