@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path, PurePath
@@ -26,12 +26,15 @@ _DISASSEMBLERS = {
 
 
 class Names:
-    """Finds the symbol that holds each address."""
+    """Finds the symbol that holds each address.
 
-    def __init__(self, symbols: Functions) -> None:
-        self.symbols = sorted(
-            symbols, key=lambda own: (own[0], own[1], -len(own[2]), own[2])
-        )  # of aliases, the shortest
+    Of several names for one thing it gives the shortest, unless `written_name` knows another that is as public:
+    a compiler folds functions with equal code, and keeps the lines of one.
+    """
+
+    def __init__(self, symbols: Functions, written_name: Callable[[int], str | None] = lambda start: None) -> None:
+        self.symbols = sorted(symbols, key=lambda own: (own[0], own[1], -len(own[2]), own[2]))
+        self._written_name = written_name
         self.starts = np.array([start for start, _, _ in self.symbols], np.uint64)
         self._sizes = np.array([*(size for _, size, _ in self.symbols), 0], np.uint64)
 
@@ -42,7 +45,12 @@ class Names:
         return np.where(addresses - np.append(self.starts, np.uint64(0))[slots] < self._sizes[slots], slots, -1)
 
     def name(self, slot: int) -> str | None:
-        return None if slot < 0 else demangled(self.symbols[slot][2])
+        if slot < 0:
+            return None
+        start, _, name = self.symbols[slot]
+        aliases = [own for first, _, own in self.symbols[max(slot - 8, 0) : slot] if first == start]
+        aliases = [own for own in aliases if name not in own and not demangled(own).startswith("_")]
+        return demangled(written if aliases and (written := self._written_name(start)) in aliases else name)
 
     def of(self, addresses: np.ndarray) -> list[str | None]:
         return list(map(self.name, self.slots(addresses).tolist()))
@@ -66,6 +74,7 @@ class Location:
 
     line: str | None = None
     inlined: tuple[str, ...] = ()
+    function: str | None = None
 
 
 class Program:
@@ -114,7 +123,7 @@ class Program:
             ]
             calls = zip(frames, lines[1:], strict=False)
             inlined = tuple(f"{demangled(frame.symbol)} at {line or '?'}" for frame, line in calls)
-            self._locations[address] = Location(lines[0], inlined) if frames else Location()
+            self._locations[address] = Location(lines[0], inlined, frames[-1].symbol) if frames else Location()
         return self._locations[address]
 
     def instruction(self, address: int, shown_at: int) -> str | None:
@@ -168,7 +177,8 @@ class Symbols:
     """All that is known of a run's addresses. The programs are read only when a line or an instruction is wanted."""
 
     def __init__(self, source: Source) -> None:
-        self.functions, self._paths = Names(source.functions), list(source.programs)
+        self._paths = list(source.programs)
+        self.functions = Names(source.functions, lambda start: self.location(start).function)
 
     @cached_property
     def _programs(self) -> list[tuple[Program, int]]:
