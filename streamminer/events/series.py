@@ -34,6 +34,10 @@ class SeriesClocks:
         self.instructions += float(kept.retired().sum())
         self._ends |= ends
 
+    @property
+    def cores(self) -> int:
+        return len(self._ends)
+
     def ipc(self) -> float | None:
         return self.instructions / self.cycles if self.instructions and self.cycles > 0 else None
 
