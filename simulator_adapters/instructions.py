@@ -37,7 +37,7 @@ _LINK_REGISTER = r"(ra|x1|t0|x5)\b"
 _BY_DISASSEMBLY = [
     (SYSTEM_CALL, r"(ecall|svc|swi|syscall)\b"),
     (CALL, rf"(jal|jalr) +{_LINK_REGISTER}|c[_.]jalr?\b|jalr? +[^,]*$|(bl|blx|blr|call)\b|CALL_"),
-    (RETURN, rf"(c[_.])?jr +{_LINK_REGISTER}|jalr +(zero|x0), *(0(x0)?\()?{_LINK_REGISTER}|ret\b|bx +lr|RET_"),
+    (RETURN, rf"(c[_.])?jr +(ft0, *)?{_LINK_REGISTER}|jalr +(zero|x0), *(0(x0)?\()?{_LINK_REGISTER}|ret\b|bx +lr|RET_"),
     (JUMP, r"(c[_.])?(j|jr|jal|jalr)\b|(b|br|bx)( |$)|JMP_"),
     (CONDITIONAL, rf"(c[_.])?b\.?({_CONDITIONS})[uz]?\b|[ct]bn?z\b|J[A-Z]+_|LOOP[A-Z]*_"),
 ]

@@ -1,3 +1,1 @@
-"""Unpatched gem5: its debug log, its statistics, and starting it so that it logs to a FIFO."""
-
-DEBUG_FLAGS = "Exec,ExecFlags,Cache,Commit,Branch"
+"""Unpatched gem5: the plug-in and what starts it, and the readers of its debug log and statistics."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from simulator_adapters.gem5.handover import LOG_FLAGS
 from simulator_adapters.gem5.records import RECORD, LineKind
 from simulator_adapters.instructions import CONTROL
 from simulator_adapters.io.event_buffer import EventBuffer
@@ -22,6 +23,7 @@ class PipeView:
         self._waiting = np.empty(0, RECORD)
         self._previous = np.empty(0, RECORD)
         self.infers_mispredictions = True
+        self._is_numbered = False
 
     @property
     def settled_tick(self) -> int | None:
@@ -32,20 +34,23 @@ class PipeView:
     def update(self, records: np.ndarray, final: bool) -> np.ndarray:
         """Take `FETCH`, `COMPLETE` and `RETIRE` records, and give the retired micro-ops that are now in order."""
         kinds = records["kind"]
-        starts = np.flatnonzero(
-            (kinds[:-2] == LineKind.FETCH) & (kinds[1:-1] == LineKind.COMPLETE) & (kinds[2:] == LineKind.RETIRE)
-        )
-        if len(starts) * 3 < len(records):
-            self._note_broken(records, starts, final)
-        joined = records.take(starts)
-        joined["tick"], joined["address"] = records["tick"][starts + 2], records["tick"][starts + 1]
-        waiting = np.concatenate([self._waiting, joined])
+        self._is_numbered |= bool(records["sequence"][kinds != LineKind.FETCH].any())
+        if not self._is_numbered:
+            records = self._numbered(records, final)
+        fetched = records.compress(records["kind"] == LineKind.FETCH)
+        fetched["tick"] = 0
+        waiting = np.concatenate([self._waiting, fetched])
         waiting = waiting.take(np.argsort(waiting["sequence"], kind="stable"))
+        for kind, field in ((LineKind.COMPLETE, "address"), (LineKind.RETIRE, "tick")) if len(waiting) else ():
+            stages = records.compress(records["kind"] == kind)
+            rows = np.minimum(np.searchsorted(waiting["sequence"], stages["sequence"]), len(waiting) - 1)
+            is_known = waiting["sequence"][rows] == stages["sequence"]
+            waiting[field][rows[is_known]] = stages["tick"][is_known]
         if (repeated := waiting["sequence"][1:][np.diff(waiting["sequence"]) == 0]).size:
             self._waiting = waiting[waiting["sequence"] < repeated[0]]
             raise self._trace.error(
                 f"two O3PipeView records have the sequence number {repeated[0]}, as when several cores write them, "
-                "and they name no core: run gem5 with --debug-flags=Exec,ExecFlags,Cache,Commit instead"
+                f"and they name no core: run gem5 with --debug-flags={LOG_FLAGS} instead"
             )
         count = len(waiting) if final else max(0, len(waiting) - WAITING_RECORDS)
         ready, self._waiting = waiting[:count], waiting[count:]
@@ -53,6 +58,18 @@ class PipeView:
         retired = ready.compress(ready["tick"] != 0)
         retired["address"] = 0
         return retired
+
+    def _numbered(self, records: np.ndarray, final: bool) -> np.ndarray:
+        """BOOM writes each stage as it happens, with the instruction's number. gem5 writes them together, without."""
+        kinds = records["kind"]
+        starts = np.flatnonzero(
+            (kinds[:-2] == LineKind.FETCH) & (kinds[1:-1] == LineKind.COMPLETE) & (kinds[2:] == LineKind.RETIRE)
+        )
+        if len(starts) * 3 < len(records):
+            self._note_broken(records, starts, final)
+        whole = records.take((starts[:, None] + np.arange(3)).ravel())
+        whole["sequence"] = records["sequence"][starts].repeat(3)
+        return whole
 
     def _note_broken(self, records: np.ndarray, starts: np.ndarray, final: bool) -> None:
         if final and records["kind"][-1] != LineKind.RETIRE:

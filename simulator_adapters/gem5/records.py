@@ -10,6 +10,7 @@ import numpy as np
 from numba import uint64
 
 from simulator_adapters import instructions
+from simulator_adapters.gem5.layout import Layout
 from simulator_adapters.gem5.units import Unit, Units
 from simulator_adapters.instructions import CONDITIONAL, ENCODING, RETIRED, traits_of_disassembly
 from simulator_adapters.io.chunks import IDLE_SECONDS
@@ -22,7 +23,7 @@ from streamminer.jit import allocation_free_kernel, inlined_kernel
 MAX_OBJECTS = 20_000
 _ROUND_BYTES = 1 << 22
 _SHORTEST_LINE = 3
-_NEWLINE, _BLANK, _HASH, _COLON, _OPEN, _CLOSE, _ZERO, _NINE, _LOWER_A = b"\n #:[]09a"
+_NEWLINE, _BLANK, _HASH, _COLON, _OPEN, _CLOSE, _SEMICOLON, _ZERO, _NINE, _LOWER_A = b"\n #:[];09a"
 
 
 class LineKind(IntEnum):
@@ -40,12 +41,17 @@ class LineKind(IntEnum):
     COMPLETE = 11
     RETIRE = 12
     MINOR = 13  # only the Minor CPU writes it
-    IGNORED = 14
+    RATE = 14
+    TRANSITION = 15  # of a Ruby controller; it becomes a miss, or is ignored
+    MARK = 16
+    IGNORED = 17
 
 
-RECORD = np.dtype([*RETIRED.descr, ("kind", "i2"), ("unit", "i2"), ("core", "i2"), ("thread", "i2")])
-TAKEN = 1 << 20
-"""A further trait, of the branch predictor's records."""
+RECORD = np.dtype([*RETIRED.descr, *((name, "i2") for name in ("kind", "unit", "core", "thread", "cpu"))], align=True)
+"""`micro` also holds the bytes that a miss asks for, a cycle's commits, and which of `MARK_LINES` a mark is."""
+TAKEN, WAITED, FETCHES, UPGRADES, WHOLE_LINE = (1 << bit for bit in range(20, 25))
+"""Further traits: of a branch, of an access that its CPU waited for, and three of misses."""
+MARK_LINES = (b"workbegin", b"workend", b"resetstats", b"dump")
 
 _MESSAGES = dict(
     sorted(
@@ -58,6 +64,12 @@ _MESSAGES = dict(
             b"Squashing due to order violation": LineKind.VIOLATION,
             b"Redirecting to PC": LineKind.REDIRECT,
             b"access for $ miss": LineKind.MISS,
+            b"access for *) writable: # readable: 0": LineKind.MISS,  # the cache calls these hits, its statistics not
+            b"access for Write*) writable: 0": LineKind.MISS,
+            b"access for ReadEx*) writable: 0": LineKind.MISS,
+            **dict.fromkeys((b"Load ", b"Store ", b"Ifetch ", b"L1_GET"), LineKind.TRANSITION),
+            **{b"pseudo_inst::" + name: LineKind.MARK for name in MARK_LINES},
+            **{b"%d" % digit: LineKind.RATE for digit in range(10)},
             b"Commit branch:": LineKind.BRANCH,
             b"Mispredicted:": LineKind.CORRECTION,
             b"O3PipeView:fetch:": LineKind.FETCH,
@@ -71,6 +83,8 @@ _KINDS = np.array(list(_MESSAGES.values()))
 _FIRST_WITH = np.searchsorted([prefix[0] for prefix in _MESSAGES], np.arange(256))
 _READS = (b"ReadReq ", b"ReadSharedReq ", b"ReadCleanReq ")
 _WRITES = (b"WriteReq ", b"WriteLineReq ", b"ReadExReq ")  # with the reads, what gem5 counts as demand accesses
+_STABLE_STATES = ("M", "E", "S", "O", "MM", "M_W", "MM_W")
+_ABSENT_STATES = ("NP", "I", "MT", "IS", "ISS", "ILS", "ILX", "ILO", "ILOS", "ILOSX")  # a shared cache lacks the data
 _FLAGS = {
     "IsLoad": instructions.LOAD,
     "IsAtomic": instructions.LOAD,
@@ -95,18 +109,30 @@ def _traits_of_flags(text: str) -> int:
     return sum({_FLAGS.get(flag, 0) for flag in text.rstrip(")").split("|")})
 
 
+def _traits_of_transition(text: str) -> int:
+    """`EVENT FROM>TO`; 0 unless it is a miss."""
+    event, before, after, *_ = [*text.replace(">", " ").split(), "", ""]
+    access = instructions.STORE if event in ("Store", "L1_GETX") else instructions.LOAD
+    if event.startswith("L1_"):
+        return (access | WHOLE_LINE) * (before in _ABSENT_STATES)
+    upgrades = UPGRADES * (event == "Store" and before in ("S", "O"))
+    return (access | WHOLE_LINE | upgrades | FETCHES * (event == "Ifetch")) * (after not in (before, *_STABLE_STATES))
+
+
 class RecordParser:
     """Iterates over (records, the last tick the log has reached).
 
     Attributes:
-        units: what `unit` in a record refers to.
+        units, cpus: what `unit` and `cpu` in a record refer to.
     """
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, layout: Layout) -> None:
         self._trace = trace
-        self._names, self._namer = Vocabulary(), Units()
+        self._names, self._namer = Vocabulary(), Units(layout)
+        self._by_transition = TextClassifier(_traits_of_transition)
         self._by_flags, self._by_disassembly = TextClassifier(_traits_of_flags), TextClassifier(traits_of_disassembly)
         self.units: list[Unit] = []
+        self.cpus: dict[str, int] = {}
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, int]]:
         # Most of a log is skipped, so the lines of several blocks are gathered before numpy sees them.
@@ -143,10 +169,12 @@ class RecordParser:
         units = self._names.ids(Spans(text, bounds[0], bounds[1]))
         if len(self._names.words) > MAX_OBJECTS:
             raise self._trace.error(f"more than {MAX_OBJECTS:,} simulated objects: check the format")
-        self.units += map(self._namer.describe, self._names.words[len(self.units) :])
+        self.units += self._namer.describe(self._names.words[len(self.units) :])
         records["kind"], records["unit"] = kinds, units
         records["tick"] = records["stamp"] = ticks
         records["core"] = np.array([unit.core for unit in self.units])[units]
+        records["cpu"] = np.array([self.cpus.setdefault(unit.cpu, len(self.cpus)) for unit in self.units])[units]
+        records["sequence"] = ticks * (units == (self._names.words.index("") if "" in self._names.words else -1))
         messages = Spans(text, bounds[2], bounds[3])
         parsers: dict[int, Callable[[Spans], dict[str, np.ndarray]]] = {
             LineKind.EXEC: self._exec,
@@ -154,6 +182,9 @@ class RecordParser:
             LineKind.MISPREDICT: lambda lines: {"pc": lines.after(b"PC:").numbers(16)},
             LineKind.REDIRECT: lambda lines: {"pc": lines.after(b"PC (").numbers(16)},
             LineKind.MISS: _miss,
+            LineKind.TRANSITION: self._transition,
+            LineKind.RATE: lambda lines: {"micro": lines.numbers(), "traits": lines.leading_number()[1].lengths},
+            LineKind.MARK: lambda lines: {"micro": lines.after(b"::").which(*MARK_LINES)},
             LineKind.BRANCH: _branch,
             LineKind.CORRECTION: _sequence_and_pc,
             LineKind.FETCH: self._fetch,
@@ -164,7 +195,19 @@ class RecordParser:
             rows = np.flatnonzero(kinds == kind)
             for field, column in parsers[kind](messages[rows]).items():
                 records[field][rows] = column
+        # These two have no telling words, so the object must be the right one too.
+        is_ruby = np.array([unit.is_ruby for unit in self.units])[units]
+        is_stage = np.array([name.endswith(".commit") for name in self._names.words])[units]
+        is_other = (kinds == LineKind.TRANSITION) & ~is_ruby
+        is_other |= (kinds == LineKind.RATE) & ~(is_stage & (records["traits"] == 0))
+        records["kind"][is_other] = LineKind.IGNORED
         return records
+
+    def _transition(self, lines: Spans) -> dict[str, np.ndarray]:
+        """`EVENT FROM>TO [0xADDRESS, line 0xLINE] COMMENT`"""
+        traits = self._by_transition(lines.before(b" [")) * ~lines.contains(b" Stall")
+        kinds = np.where(traits, LineKind.MISS, LineKind.IGNORED)
+        return {"kind": kinds, "traits": traits, "address": lines.after(b"[").numbers(16)}
 
     def _exec(self, lines: Spans) -> dict[str, np.ndarray]:
         """`[A0 ]T0 : 0xPC @symbol[. 1] : disassembly : OpClass : D=.. A=0x.. flags=(..)`"""
@@ -172,7 +215,7 @@ class RecordParser:
         rest = rest.skip(3)
         place = rest.before(b" : ")
         pcs = place.numbers(16) * (place.letters() == ord("0"))
-        # A micro-op's place ends in its number, right-aligned; any other ends in blanks.
+        # A micro-op's place ends in its number, in two places or more; any other ends in blanks.
         micro_number = Spans(place.data, np.maximum(place.ends - 2, place.starts), place.ends)
         body = Spans(rest.data, place.ends, rest.ends).skip(3)
         results = body.after(b" :")
@@ -187,7 +230,8 @@ class RecordParser:
         addresses = np.zeros(len(lines), np.uint64)
         addresses[accesses] = results[accesses].after(b" A=").numbers(16)
         kinds = np.where(results.lengths > 0, LineKind.EXEC, LineKind.HEADING)
-        micro = micro_number.numbers() + 100 * (micro_number.letters() == ord("0"))
+        has_three_digits = place.data[np.maximum(place.ends - 3, 0)] - np.uint8(_ZERO) <= 9
+        micro = micro_number.numbers() + 100 * (has_three_digits & (micro_number.letters() == ord("0")))
         return {"kind": kinds, "thread": threads, "pc": pcs, "micro": micro, "traits": traits, "address": addresses}
 
     def _fetch(self, lines: Spans) -> dict[str, np.ndarray]:
@@ -205,12 +249,15 @@ def _commit(lines: Spans) -> dict[str, np.ndarray]:
 
 
 def _miss(lines: Spans) -> dict[str, np.ndarray]:
-    """`access for COMMAND [first:last] ... miss`"""
+    """`access for COMMAND [first:last] ... miss`, or `... hit state: 4 (S) writable: 0 readable: 1 ...`"""
     command = lines.skip(len(b"access for ")).which(*_READS, *_WRITES)
+    first, rest = lines.after(b"[").leading_number(16)
+    accesses = np.where(command < len(_READS), instructions.LOAD, instructions.STORE)
     return {
         "kind": np.where(command < 0, LineKind.IGNORED, LineKind.MISS),
-        "traits": np.where(command < len(_READS), instructions.LOAD, instructions.STORE),
-        "address": lines.after(b"[").numbers(16),
+        "traits": accesses | UPGRADES * rest.contains(b"readable: 1"),
+        "address": first,
+        "micro": (rest.skip(1).numbers(16) - first + 1).view(np.int64),
     }
 
 
@@ -240,8 +287,9 @@ def _pick_lines(
 ) -> tuple[int, int]:
     """Pick the lines `TICK: [FLAG: ]OBJECT: [tags] MESSAGE` whose message starts with one of the packed prefixes.
 
-    Lines without a tick are matched from their start. The prefixes are sorted, and `first_with` gives the first
-    that starts with each byte; a `#` in one stands for any digit, and a `$` ends the prefix and starts a suffix.
+    Ruby's are `TICK NUMBER CONTROLLER MESSAGE`, and BOOM's `SEQUENCE; MESSAGE`. Others are matched from their start.
+    The prefixes are sorted, and `first_with` gives the first that starts with each byte. In a prefix, `#` stands for
+    any digit, `*` for all up to the next letter's first occurrence, and `$` for all up to a suffix.
     Picked lines are copied to `text`. Each row of `found` gets the prefix, the tick, the bounds in `text` of the
     object, and those of the tags and message. Gives the number of lines picked, and the last tick seen.
     """
@@ -249,9 +297,7 @@ def _pick_lines(
     latest = -1
     while position < len(data):
         end = next_byte(data, position, len(data), _NEWLINE)
-        start, position = position, end + 1
-        while start < end and data[uint64(start)] == _BLANK:
-            start += 1
+        start, position = _after_blanks(data, position, end), end + 1
         at = start
         while _ZERO <= data[uint64(at)] <= _NINE:
             at += 1
@@ -267,6 +313,17 @@ def _pick_lines(
             if data[uint64(name_end - 1)] == _BLANK:  # up to 20.1, no colon follows the CPU of an Exec line
                 name_end = next_byte(data, name, end, _BLANK)
                 message = min(name_end + 1, end)
+        elif at > start and data[uint64(at)] == _SEMICOLON:
+            message = min(at + 2, end)
+        elif at > start and data[uint64(at)] == _BLANK and at - start < 19:
+            name = _after_blanks(data, at, end)
+            name_end = next_byte(data, _after_blanks(data, next_byte(data, name, end, _BLANK), end), end, _BLANK)
+            message = _after_blanks(data, name_end, end)
+            if data[uint64(message)] >= _LOWER_A or data[uint64(message)] <= _NINE:
+                continue
+            latest = start
+        elif at > start:
+            continue
         at = message
         while data[uint64(at)] == _OPEN:
             at = min(next_byte(data, at, end, _CLOSE) + 2, end)
@@ -292,10 +349,19 @@ def _fits(data: np.ndarray, at: int, end: int, letters: np.ndarray, first: int, 
         wanted, letter = letters[uint64(first)], data[uint64(at)]
         if wanted == ord("$"):
             at = max(at, end - (last - first - 1)) - 1
+        elif wanted == ord("*"):
+            at = next_byte(data, at, end, letters[uint64(first + 1)]) - 1
         elif wanted != letter and not (wanted == _HASH and _ZERO <= letter <= _NINE):
             break
         first, at = first + 1, at + 1
     return first == last
+
+
+@inlined_kernel
+def _after_blanks(data: np.ndarray, at: int, end: int) -> int:
+    while at < end and data[uint64(at)] == _BLANK:
+        at += 1
+    return at
 
 
 @inlined_kernel

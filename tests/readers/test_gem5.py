@@ -3,20 +3,18 @@
 import lzma
 import os
 import re
-import subprocess
-import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from simulator_adapters import open_trace
 from simulator_adapters.gem5 import pipeview as pipeview_module
-from simulator_adapters.gem5.launch import gem5_log, is_gem5
 from simulator_adapters.gem5.units import Units
-from streamminer.errors import StreamMinerError, UsageError
-from streamminer.events import Batch
+from streamminer.errors import UsageError
 from tests.readers import naive
 from tests.readers.samples import events, gem5_o3, load, loop_totals, pipeview, totals, until_refused
-from tests.running import last_json
+from tests.running import streamminer
 
 O3_RUNS = [f"{program}.{core}" for program in ("mixed", "second", "third") for core in ("narrow", "wide")]
 
@@ -83,11 +81,14 @@ def test_each_flag_is_useful_alone(saved):
 
 def test_cores_are_told_apart(saved):
     both = [gem5_o3(cpu=f"board.processor.cores{core}.core", seed=core) for core in (0, 1)]
-    groups = [group for text in both for group in re.findall(r"(?m)^.*\n(?:.* T0 : .*\n)?", text)]
-    batch = load(saved("".join(sorted(groups, key=lambda group: int(group.split(":")[0])))))[1]
+    batch = load(saved(merged(*both)))[1]
     for core, text in enumerate(both):
         kinds = "commit load branch_backward mispredict l1d_miss"
         assert of_types(batch[batch.cores == core], kinds, "pcs") == of_types(load(saved(text))[1], kinds, "pcs")
+
+
+def described(names):
+    return {name: (unit.core, unit.miss) for name, unit in zip(names, Units().describe(names), strict=True)}
 
 
 def test_object_names_give_core_and_level():
@@ -98,10 +99,13 @@ def test_object_names_give_core_and_level():
         "board.cache_hierarchy.l1i-cache-2": (2, "l1i_miss"),
         "system.l2": (0, "l2_miss"),
         "system.cpu1.dtb_walker_cache": (1, "dtb_walker_cache_miss"),
-        "system.little.cpus0.l2cache": (2, "l2_miss"),
+        "system.ruby.l1_cntrl2.L1Icache": (2, "l1i_miss"),
     }
-    units = Units()
-    assert {name: ((unit := units.describe(name)).core, unit.miss) for name in names} == names
+    assert described(names) == names
+    switched = {f"board.processor.{key}.core.commit": core for key, core in (("o3", 0), ("o31", 1), ("timing1", 1))}
+    assert {name: core for name, (core, _) in described(switched).items()} == switched
+    clusters = ["system.little.cpus0", "system.big.cpus1", "system.big.cpus0"]
+    assert described(clusters) == described(clusters[::-1]) and described(clusters)[clusters[0]][0] == 2
 
 
 def test_a_macro_op_commits_once_and_x86_branches_fall_through_by_their_length(saved):
@@ -252,50 +256,6 @@ def test_public_logs_of_other_versions_and_instruction_sets(shared, name, commit
     assert totals(load(shared / "traces" / name)[1])["commit"] == len(re.findall(commits, text))
 
 
-STAND_IN = """
-import sys
-options = dict(word.split("=") for word in sys.argv[1:] if word.startswith("--debug"))
-assert {"Exec", "Cache", "Commit"} <= set(options["--debug-flags"].split(",")) and sys.argv[-2] == "config.py"
-if sys.argv[-1] != "nothing":
-    open(options["--debug-file"], "wb").write(open(sys.argv[-1], "rb").read())
-"""
-
-
-def stand_in(saved):
-    program = saved(f"#!{sys.executable}{STAND_IN}", "gem5.opt")
-    program.chmod(0o700)
-    return str(program)
-
-
-def launched(saved, argument):
-    with gem5_log([stand_in(saved), "config.py", str(argument)]) as log, subprocess.Popen(log.command) as process:
-        return Batch.join(list(log.stream(lambda: process.poll() is not None)))
-
-
-def test_a_launched_process_logs_through_the_fifo(saved):
-    path = saved(gem5_o3(400))
-    assert events(launched(saved, path), "pcs", "values") == events(load(path)[1], "pcs", "values")
-
-
-def test_watch_starts_gem5_and_mines_a_real_log(shared, saved):
-    log = saved(lzma.decompress((shared / "traces/gem5/minor.log.xz").read_bytes()))
-    result = last_json("watch", "--max-length", 1, "--", stand_in(saved), "config.py", log)
-    assert result["final"] and result["totals"] == totals(load(log)[1])
-
-
-def test_a_process_that_never_logs_ends_the_stream(saved):
-    with pytest.raises(StreamMinerError, match="it is empty"):
-        launched(saved, "nothing")
-
-
-def test_which_commands_are_gem5():
-    assert all(is_gem5(line.split()) for line in ("build/X86/gem5.opt a.py", "gem5 a.py", "nice gem5.debug a.py"))
-    assert not any(is_gem5(line.split()) for line in ("./sim gem5", "python gem5.py", "./gem5-run.sh", "sim gem5.log"))
-    for line, cause in (("gem5.fast a.py", "without tracing"), ("gem5.opt --debug-file=x a.py", "leave out")):
-        with pytest.raises(UsageError, match=cause), gem5_log(line.split()):
-            pass
-
-
 def adding(steps):
     """Exec lines of one core for each step, in ticks."""
     ticks = sorted((step * number, core) for core, step in enumerate(steps) for number in range(1, 101))
@@ -303,14 +263,13 @@ def adding(steps):
 
 
 def test_config_ini_corrects_a_cpu_that_never_steps_by_one_cycle(saved):
-    config = saved("[system.cpu0]\nclk_domain=system.clk\nnumThreads=1\n\n[system.clk]\nclock=500\n", "config.ini")
+    config = saved(
+        "[system.cpu0]\nclk_domain=system.clk\ncpu_id=0\nnumThreads=1\n\n[system.clk]\nclock=500\n", "config.ini"
+    )
     log = saved(adding([1000]))
     assert load(log)[1].times[-1] == 200
     os.utime(config, (log.stat().st_mtime + 9,) * 2)
     assert load(log)[1].times[-1] == 100
-    for words, folder in (("", "m5out"), ("-d a", "a"), ("-re --outdir=b", "b"), ("--debug-start 5", "m5out")):
-        with gem5_log(["gem5.opt", *words.split(), "run.py", "-d", "c"]) as launch:
-            assert str(launch.folder) == folder
 
 
 def test_cores_on_two_clocks_count_in_the_faster(saved):
@@ -325,3 +284,118 @@ def test_misses_wait_for_pipeview_records_however_the_log_arrives(shared, tiny_b
     assert not batch.pcs[batch.has_type("l1d_miss")].any()  # these records have no addresses to match
     tiny_blocks(200_000)
     assert events(load(path)[1], "pcs") == events(batch, "pcs")
+
+
+def merged(*logs):
+    groups = [group for text in logs for group in re.findall(r"(?m)^.*\n(?:.* T0 : .*\n)?", text)]
+    return "".join(sorted(groups, key=lambda group: int(group.split(":")[0])))
+
+
+def test_an_o3_core_leaves_the_mispredictions_of_a_minor_core(saved):
+    minor = "".join(
+        f"{tick}: system.cpu1.branchPred: {line}\n"
+        for number in range(1, 6)
+        for tick, line in (
+            (100_000 * number, f"[tid:0] [squash sn:{number}] Mispredicted: DirectCond, PC:0x50"),
+            (100_000 * number + 500, f"Commit branch: sn:{number}, PC:0x50 DirectCond, pred:0, taken:1, target:0x20"),
+        )
+    )
+    batch = load(saved(merged(gem5_o3(cpu="system.cpu0"), minor)))[1]
+    assert [totals(batch[batch.cores == core])["mispredict"] for core in (0, 1)] == [8, 5]
+
+
+def test_commit_rates_give_the_cycle_of_commit(saved, tiny_blocks):
+    def as_rate(match):
+        return f"{match[2]}{match[1]}: system.cpu.commit: 1\n{match[1]}: system.cpu.commit: 0\n"
+
+    rated = re.sub(r"(?m)^( *\d+): .*Committing instruction with PC.*\n(.* T0 : .*\n)", as_rate, gem5_o3())
+    faulted = (
+        "9000000: system.cpu: T0 : 0x10 : ecall : No_OpClass :  flags=(IsSyscall)\n9000500: system.cpu.commit: 0\n"
+    )
+    expected = of_types(load(saved(gem5_o3()))[1], "commit load l1d_miss", "pcs")
+    for size in (1 << 20, 700):
+        tiny_blocks(size)
+        text = only(rated, r"T0|access|commit: \d") + faulted
+        assert of_types(load(saved(text))[1], "commit load l1d_miss", "pcs") == expected
+
+
+def test_every_thread_gets_its_misses(saved):
+    second = gem5_o3().replace("T0", "T1").replace("tid:0", "tid:1")
+    assert {pc for *_, pc in of_types(load(saved(second))[1], "l1d_miss", "pcs")} == {0x1000}
+
+
+def test_the_line_size_comes_from_the_outer_requests(saved):
+    lines = [
+        "500: system.cpu.dcache: access for ReadReq [7048:704f] miss",
+        "1000: system.l2: access for ReadSharedReq [7000:707f] miss",
+        "90000: system.cpu: T0 : 0x100 : ld a0, 0(a1) : MemRead :  A=0x23048",
+    ]
+    batch = load(saved("\n".join(lines) + "\n"), clock_period=500)[1]
+    assert of_types(batch, "l2_miss", "pcs") == [(2, "l2_miss", 0x100)]
+
+
+def test_a_timing_cpu_waits_at_the_instruction_that_missed(shared):
+    batch = load(shared / "traces/gem5/timing.log.xz")[1]
+    stalls = of_types(batch, "stall", "pcs")
+    for cycle, _, pc in of_types(batch, "l2_miss", "pcs"):
+        assert cycle < stalls[0][0] or max(row for row in stalls if row[0] <= cycle)[2] == pc
+
+
+@pytest.mark.parametrize("join", [lambda text: text + text, lambda text: text[: text.index("\n", 9000) + 1] + text])
+def test_a_second_run_in_the_log_is_refused(saved, join):
+    before, error = until_refused(saved(join(gem5_o3())))
+    assert "second run" in error and 0 < sum(row[1] == "commit" for row in before) <= 280
+
+
+def test_work_marks_and_resets_are_read(saved):
+    lines = ["resetstats(0, 0)", "workbegin(0, 0)", "workend(0, 0)", "dumpstats(0, 0)", "resetstats(0, 0)"]
+    text = "".join(f"{500 * cycle}: global: pseudo_inst::{line}\n" for cycle, line in enumerate(lines, 1))
+    assert events(load(saved(text), clock_period=500)[1]) == [(1, "warmup_end"), (2, "region_begin"), (3, "region_end")]
+
+
+def test_a_core_without_misses_is_named(saved):
+    assert "no cache of core 0 logged a miss" in load(saved(only(gem5_o3(400), "T0|commit: ")))[0].status.notes[0]
+
+
+def by_core(batch, name):
+    own = batch[batch.has_type(name)]
+    counts = own.values if own.instructions is not None else np.ones(len(own))
+    return np.bincount(own.column("cores"), counts).astype(int).tolist()
+
+
+@pytest.mark.parametrize("caches", ["ruby", "classic"])
+def test_two_cores_that_share_a_line_equal_their_statistics(shared, caches):
+    path = shared / f"traces/gem5/sharing.{caches}"
+    (stream, log), stats = load(f"{path}.log.xz"), load(f"{path}.stats.txt")[1]
+    stated = {"ruby": [[489, 48], [475, 235], [195, 189], [1, 7]], "classic": [[695, 83], [2334, 1559]]}[caches]
+    for name, counts in zip(("l1i_miss", "l1d_miss", "coherence_miss", "upgrade_miss"), stated, strict=False):
+        assert by_core(log, name) == by_core(stats, name) == counts
+    assert sum(by_core(log, "l2_miss")) == sum(by_core(stats, "l2_miss")) and not stream.status.notes
+    shown = streamminer("mine", f"{path}.log.xz", "--elf", shared / "gem5/sharing.elf", "--max-length", 1).stdout
+    assert re.search(r"sharing\.c:6 .*\n.*misses in together; false sharing", shown)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("stats_idle_cpu.txt", {"commit": 20_000, "idle": 1_960_000}),
+        ("stats_two_outer_caches.txt", {"commit": 10_000, "l1d_miss": 900, "l2_miss": 300, "l3_miss": 70}),
+        ("stats_minor_mem_classes.txt", {"commit": 10_000, "load": 2500, "store": 1200}),
+        ("stats_ruby.txt", {"commit": 10_000, "l1d_miss": 900, "l2_miss": 300}),
+        ("gem5_x86_symbol_only.log", {"commit": 4, "store": 1}),
+        *(
+            (name, {"commit": 12, "call": 3, "load": 3, "return": 3, "branch_backward": 2})
+            for name in ("pipeview_old_riscv_return.out", "pipeview_boom_raw.out")
+        ),
+    ],
+)
+def test_small_files_of_other_versions_and_machines(name, expected):
+    batch = load(Path(__file__).parents[1] / "fixtures/gem5" / name)[1]
+    assert {kind: sum(by_core(batch, kind)) for kind in batch.names} == expected
+
+
+def test_boom_writes_its_stages_as_they_happen(saved):
+    lines = (Path(__file__).parents[1] / "fixtures/gem5/pipeview_boom_raw.out").read_text().splitlines(keepends=True)
+    lines = [line for line in lines if not re.match(r" +4; O3PipeView:(retire|complete)", line)]
+    batch = load(saved("".join(sorted(lines, key=lambda line: int(line.split(":")[2])))))[1]
+    assert totals(batch)["commit"] == 11 and of_types(batch, "mispredict", "pcs") == [(18, "mispredict", 0x2104)]
