@@ -11,7 +11,7 @@ import numpy as np
 from simulator_adapters.builtin.catalogue import WORKLOADS, workload_path
 from streamminer.cycles.symbols import Names, Program, moved, read_program
 from streamminer.errors import StreamMinerError
-from streamminer.events import Batch, Source, Stream
+from streamminer.events import Batch, Functions, Source, Stream
 
 _PAGE_BYTES, _FAR_BYTES = 4096, 1 << 20
 _FEWEST_CALLS = 3
@@ -23,7 +23,8 @@ _NOTED_SHARE = 0.05
 def with_programs(stream: Stream, elves: Sequence[str | Path] | str | Path) -> Stream:
     """`stream`, with the functions and `programs` of these files, each perhaps as `FILE@0xADDRESS`.
 
-    Without any, a run keeps the programs that it names if they are still the same files.
+    Without any, a run keeps the programs that it names if they are still the same files. One that names programs but no
+    functions, as gem5 does, gets those that the files have now.
     """
     placer = _Placer([elves] if isinstance(elves, str | Path) else elves, stream.source) if elves else None
 
@@ -32,6 +33,7 @@ def with_programs(stream: Stream, elves: Sequence[str | Path] | str | Path) -> S
     def check() -> None:
         """A source may name its programs again, at any time."""
         if stream.source.programs not in checked:
+            stream.source.functions = stream.source.functions or _functions(stream.source.programs)
             checked[:] = stream.source.programs, _still_valid(stream)
         stream.source.programs = checked[1]
 
@@ -50,15 +52,21 @@ def with_programs(stream: Stream, elves: Sequence[str | Path] | str | Path) -> S
     return replace(stream, batches=batches())
 
 
+def _functions(programs: list[tuple[str, int]]) -> Functions:
+    functions = []
+    for path, offset in programs:
+        with suppress(OSError, StreamMinerError):
+            functions += moved(read_program(path).functions, offset) if Path(path).is_file() else []
+    return functions
+
+
 def _still_valid(stream: Stream) -> list[tuple[str, int]]:
     source, known = stream.source, set(stream.source.functions)
-    shipped = [(str(workload_path(source.name)), 0)] if source.name in WORKLOADS else []
+    shipped = [(str(workload_path(source.name)), 0)] if source.name in WORKLOADS and known else []
 
     def is_same(path: str, offset: int) -> bool:
         with suppress(OSError, StreamMinerError):
-            return (
-                Path(path).is_file() and known.issuperset(moved(read_program(path).functions, offset)) and bool(known)
-            )
+            return Path(path).is_file() and known.issuperset(moved(read_program(path).functions, offset))
         return False
 
     valid = [own for own in source.programs if is_same(*own)] or [own for own in shipped if is_same(*own)]

@@ -1,6 +1,6 @@
 """The small process between `watch` and the simulator it starts, so that the simulator can outlive `watch`.
 
-It leads a session of its own, notes the exit status, and for gem5 turns the debug log into a published run.
+It leads a session of its own, notes the exit status, and turns the log of a gem5 without plug-in into a published run.
 """
 
 import json
@@ -11,13 +11,14 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from simulator_adapters.adapter import ReadOptions
-from simulator_adapters.gem5.launch import Gem5Log, gem5_log, is_gem5
+from simulator_adapters.gem5.handover import LOG, Log
+from simulator_adapters.gem5.launch import log_stream
 from streamminer.errors import StreamMinerError
 
 YOUNG_SECONDS = 300
@@ -38,6 +39,7 @@ class Job:
     recording: bool
     watch_process: int
     started_at: float
+    environment: dict[str, str] = field(default_factory=dict)
 
     @staticmethod
     def load(folder: Path) -> "Job":
@@ -60,21 +62,20 @@ def supervise(folder: Path) -> None:
     """Run the job in `folder` until it ends, SIGTERM arrives, or a killed `watch` leaves a run not worth keeping."""
     job, told_to_stop = Job.load(folder), []
     signal.signal(signal.SIGTERM, lambda *_: told_to_stop.append(True))
-    (folder / "process").write_text(str(os.getpid()))
+    _fill_in(folder / "process", os.getpid())
     watched, abandoned, status, relay = True, False, None, None
-    with ExitStack() as stack:
-        log = stack.enter_context(gem5_log(job.command, ReadOptions(**job.options))) if is_gem5(job.command) else None
-        spare_reader = os.open(log.fifo, os.O_RDONLY | os.O_NONBLOCK) if log else -1
-        process = subprocess.Popen(log.command if log else job.command)
-        if log:
-            relay = threading.Thread(target=_relay, args=(log, process, spare_reader), daemon=True)
+    process = subprocess.Popen(job.command, env=os.environ | job.environment)
+    while not (told_to_stop or abandoned) and (status is None or (relay and relay.is_alive())):
+        time.sleep(_POLL_SECONDS)
+        if status is None and (status := process.poll()) is not None:
+            _fill_in(folder / "status", status)
+        if not (relay and relay.is_alive()) and (folder / LOG).exists():
+            log = Log(*json.loads((folder / LOG).read_text()))
+            (folder / LOG).unlink()
+            relay = threading.Thread(target=_relay, args=(log, ReadOptions(**job.options), process), daemon=True)
             relay.start()
-        while not (told_to_stop or abandoned) and (status is None or (relay and relay.is_alive())):
-            time.sleep(_POLL_SECONDS)
-            if status is None and (status := process.poll()) is not None:
-                (folder / "status").write_text(str(status))
-            if watched and os.getppid() != job.watch_process:
-                watched, abandoned = False, not job.recording and job.stops_with_watch(job.on_quit)
+        if watched and os.getppid() != job.watch_process:
+            watched, abandoned = False, not job.recording and job.stops_with_watch(job.on_quit)
     if told_to_stop or abandoned:
         if abandoned:
             shutil.rmtree(folder, ignore_errors=True)
@@ -85,22 +86,37 @@ def supervise(folder: Path) -> None:
         os.killpg(0, signal.SIGKILL)
 
 
-def _relay(log: Gem5Log, process: subprocess.Popen[bytes], spare_reader: int) -> None:
+def _fill_in(path: Path, number: int) -> None:
+    """Write over the blanks that keep its room."""
+    with suppress(OSError), path.open("r+") as file:
+        file.write(str(number))
+
+
+def _relay(log: Log, options: ReadOptions, process: subprocess.Popen[bytes]) -> None:
     from streamminer.wire.publisher import Publisher
 
+    def finished() -> bool:
+        with suppress(ProcessLookupError):
+            os.kill(log.process, 0)
+            return False
+        return True
+
+    spare_reader = os.open(log.path, os.O_RDONLY | os.O_NONBLOCK)
     try:
-        stream = log.stream(finished=lambda: process.poll() is not None)
+        stream = log_stream(log, options, finished)
         with Publisher(source=stream.source) as publisher:
             for batch in stream:
                 publisher.publish(batch)
-            publisher.close(stream.status, f"gem5 {ending(status)}" if (status := process.wait()) else "")
+            status = process.wait() if log.process == process.pid else 0
+            publisher.close(stream.status, f"gem5 {ending(status)}" if status else "")
     except (StreamMinerError, OSError) as error:
         print(f"streamminer: {error}", file=sys.stderr)
     finally:  # a log that cannot be mined must not end or block the simulation
         os.set_blocking(spare_reader, True)
-        while process.poll() is None:
+        while not finished() and Path(log.path).is_fifo():
             if not os.read(spare_reader, 1 << 20):
                 time.sleep(_POLL_SECONDS)
+        os.close(spare_reader)
 
 
 if __name__ == "__main__":
