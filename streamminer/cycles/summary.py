@@ -86,7 +86,8 @@ class Summary:
         functions = sites.functions(cause)
         most = max(top or 0, MOST_INSTRUCTIONS if final and top is None else INSTRUCTIONS_WHILE_RUNNING)
         instructions = sites.instructions(cause, function, most)
-        lines = _lines(instructions, cause)[:top]
+        lines = [own for own in _lines(instructions, cause) if not cause or cause in own[0].causes][:top]
+        instructions = [row for row in instructions if not cause or cause in row.causes]
         misses = MissAddresses(logs, symbols)
         about: dict[int | None, Charged] = {}
         for index, (line, pcs) in enumerate(lines[:_EXAMINED_LINES]):
@@ -159,7 +160,8 @@ class _Sites:
         return [Charged(name, *figures) for name, figures in zip(names, self._summed(groups, order), strict=True)]
 
     def instructions(self, cause: str | None, function: str | None, most: int) -> list[Charged]:
-        order = self._costliest(self._rows, cause)
+        order = self._costliest(self._rows, None)
+        order = order[np.argsort(-self._weights(self._rows, cause)[order], kind="stable")]
         if function is not None:
             slots = [slot for slot in np.unique(self._functions) if self._symbols.functions.name(slot - 1) == function]
             order = order[np.isin(self._functions[order], slots)]

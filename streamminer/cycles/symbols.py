@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -14,6 +15,8 @@ from streamminer.errors import StreamMinerError
 from streamminer.events import Functions, Source
 
 _LONGEST_INSTRUCTION = 16
+_RELATIVE_JUMP = re.compile(r"((?:c\.)?(?:b(?:eq|ne|lt|ge|gt|le)[uz]?|j|jal)(?: \w+,)*) (-?(?:0x[0-9a-f]+|\d+))")
+"""Capstone gives the targets of these RISC-V instructions as distances."""
 # For each of ELF's machines and word sizes, Capstone's architecture and modes.
 _DISASSEMBLERS = {
     ("EM_RISCV", 32): ("RISCV", "RISCV32", "RISCVC"),
@@ -131,7 +134,10 @@ class Program:
             return None
         offset = next(offset + address - start for start, offset, size in self.code if start <= address < start + size)
         code = self._bytes[offset : offset + _LONGEST_INSTRUCTION].tobytes()
-        return next((f"{own[2]} {own[3]}".strip() for own in self._disassembler.disasm_lite(code, shown_at, 1)), None)
+        text = next((f"{own[2]} {own[3]}".strip() for own in self._disassembler.disasm_lite(code, shown_at, 1)), None)
+        if text and self._machine[0] == "EM_RISCV" and (jump := _RELATIVE_JUMP.fullmatch(text)):
+            return f"{jump[1]} {shown_at + int(jump[2], 0):#x}"
+        return text
 
     @cached_property
     def _bytes(self) -> np.ndarray:

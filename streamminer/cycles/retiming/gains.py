@@ -17,7 +17,7 @@ _SURPRISING_SHARE = 0.05
 """Two changes are listed together if they gain this much more of the run than the sum of their own gains."""
 _OVERLAP = 0.6
 """A change on a line is not listed beside the same change everywhere, unless it gains less than this share of that."""
-_LEAST_DOUBT, _MISFIT_DOUBT, _MODELLED_DOUBT = 0.05, 0.6, 0.25
+_LEAST_DOUBT, _MISFIT_DOUBT = 0.05, 0.6
 
 
 def what_if(retimers: Sequence[Retimer], cycles: Cycles, symbols: Symbols, questions: Sequence[Question]) -> WhatIf:
@@ -75,11 +75,9 @@ def doubt(retimer: Retimer, answer: Retimed, rows: np.ndarray | slice = slice(No
     """
     before, after, observed = (chunks(own[rows]) for own in (answer.before, answer.after, retimer.observed))
     total = max(before.sum(), 1)
-    misfit = np.abs(chunks(retimer.reproduced[rows]) - observed).sum() / max(observed.sum(), 1)
+    misfit = np.abs(before - observed).sum() / max(observed.sum(), 1)
     moved = min(np.abs(before - after).sum() / total, 1) ** 0.5 * max(after.sum() / total, 1)
-    relative = (
-        _LEAST_DOUBT * bool(misfit) + _MISFIT_DOUBT * misfit + _MODELLED_DOUBT * bool(misfit) * answer.is_modelled
-    )
+    relative = min(_LEAST_DOUBT, 2 * misfit) + _MISFIT_DOUBT * misfit
     steps = np.diff(after - before * after.sum() / total)  # an even sample errs only by what neighbours differ in
     spread = (steps @ steps / 2 * (1 - 0.5**retimer.level)) ** 0.5 / total
     return float(relative * moved + 2 * spread)

@@ -40,7 +40,7 @@ _NO_VALUE = np.int64(0)
 _CLOCKS = (
     *("fetch", "fetched", "fetch_line", "dispatch", "dispatched", "issue", "commit", "committed", "stores_known"),
     *("written", "oldest", "oldest_load", "oldest_store", "queued", "queue_cycle", "events", "instructions"),
-    "line_shift",
+    *("line_shift", "busy_from", "busy_until"),
 )
 _STATE = record_type([(name.replace(".", "_"), "i8") for name in (*RANGES, *_CLOCKS)])
 _SLOT = record_type(
@@ -235,8 +235,12 @@ def _schedule(
             waits[waiter] = _WAITS_AFTER_CONFLICT if conflicts else max(waits[waiter] - 1, 0)
             known = max(known, (store.data_known + core.l1d_cycles - 1) * overlaps)
         cycles, multiplies = 1 if outcome & INSTANT else latencies[kind], kind == operands.MULTIPLY
-        if kind == operands.DIVIDE or operands.FLOAT_DIVIDE <= kind <= operands.FLOAT_ROOT:
-            issue = _book_divider(slots, issue, cycles, core.core_dividers, kind != operands.DIVIDE)
+        if kind == operands.DIVIDE and cycles > 1:  # the stretch in which the last one found no room is still full
+            is_behind = core.busy_from <= issue <= core.busy_until
+            core.busy_from, issue = (core.busy_from, core.busy_until) if is_behind else (issue, issue)
+            issue = core.busy_until = _book_divider(slots, issue, cycles, core.core_dividers, False)
+        elif operands.FLOAT_DIVIDE <= kind <= operands.FLOAT_ROOT:
+            issue = _book_divider(slots, issue, cycles, core.core_dividers, True)
         slot = _slot(slots, issue)
         while (
             slot.issued >= width

@@ -29,7 +29,16 @@ def line_table(
         )
         for row in rows
     ]
-    return titled_table((title, "cycles", "cause", "instruction"), cells, width, cursor) if rows else []
+    return (
+        titled_table(
+            (title, printable(cause or "cycles"), "main cause" if cause else "cause", "instruction"),
+            cells,
+            width,
+            cursor,
+        )
+        if rows
+        else []
+    )
 
 
 def costliest_lines(run: Snapshot) -> list[Charged]:
@@ -55,7 +64,7 @@ def causes(view: View, width: int, height: int) -> list[Text]:
     part = visible(view.page, len(cycles.causes), height - len(lines) - 1, cursor)
     rows = [
         (
-            f"{wording.type_name(name, run.origins):18} {wording.shared_place(cycles.places.get(name))}",
+            f"{wording.type_name(name, run.origins):19} {wording.shared_place(cycles.places.get(name))}",
             *(wording.percent(own / cycles.total), wording.compact(own)),
             wording.compact(cycles.events[name]) if name in cycles.events else "",
             share_bar(own / cycles.total, 16),

@@ -1,5 +1,6 @@
 """The cycle stack, the costliest functions and lines, and pipeline diagrams, as plain lines."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from streamminer.options import Query
@@ -10,6 +11,7 @@ from streamminer.views.text import columns, section
 
 FUNCTIONS, LINES, CAUSES = 5, 8, 10
 FAINTEST_SHARE = 0.005
+_GLOSSES = {"no l1d_miss": "nor the L2 misses behind it", "no execution": "all arithmetic in one cycle"}
 
 
 def cycle_lines(cycles: Cycles, origins: Mapping[str, str], query: Query, width: int | None) -> Iterator[str]:
@@ -25,7 +27,7 @@ def cycle_lines(cycles: Cycles, origins: Mapping[str, str], query: Query, width:
     ]
     cores = f" of {len(cycles.cores)} cores" if cycles.cores else ""
     title = f"Where the {wording.compact(cycles.total)} cycles{cores} go"
-    yield from section(title, ["share", "cycles", "events", "cause", "where"], rows, 3)
+    yield from section(title, ["share", "cycles", "events", "cause", "where, and its share of the cause"], rows, 3)
     rows = [[str(core), wording.causes(own, origins, 4)] for core, own in list(cycles.cores.items())[:16]]
     yield from section("By core", ["core", "causes"], rows, 1)
 
@@ -76,12 +78,16 @@ def gain_table(cycles: Cycles) -> tuple[str, list[list[str]]]:
     for own in answers.gains:
         interval = f"{share(own.low)} to {share(own.high)}" if share(own.low) != share(own.high) else ""
         words = own.question + f"; alone {' and '.join(map(share, own.alone))}" * bool(own.alone)
+        words += next((f" ({gloss})" for start, gloss in _GLOSSES.items() if own.question.startswith(start)), "") * (
+            not own.alone
+        )
         words += "; by the built-in caches and predictor" * own.modelled + f": {own.remark}" * bool(own.remark)
         rows.append(
             [*(["-"] * 3 if own.remark else [share(own.cycles), interval, f"{own.speedup:.2f}x"]), printable(words)]
         )
     basis = "the run" if answers.sampled_share == 1 else f"1/{round(1 / answers.sampled_share):,} of the run"
-    return f"What a change would save, by re-timing {basis}; the model is {answers.misfit:.0%} off", rows
+    fit = f"within {max(math.ceil(100 * (answers.misfit or 0)), 1)}% of its cycles"
+    return f"What a change would save, by re-timing {basis} (the model is {fit})", rows
 
 
 def stack_line(stack: Stack, origins: Mapping[str, str]) -> str:
