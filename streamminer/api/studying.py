@@ -54,9 +54,9 @@ class StudyOptions(Gated, Scale, Reading, Contrasting, OneCore):
     window: int = option(DEFAULT_WINDOW, whole(1), COUNTING, "The window of --pattern, in cycles.")
     simulators: Sequence[str] = option(
         (),
-        several(text("[PROGRAM.MACHINE=]COMMAND"), commas=False, repeats=True),
+        several(text("COMMAND"), commas=False, repeats=True),
         CONNECTION,
-        "Start this simulator and watch it; may be repeated. No shell reads it.",
+        "Start and watch this, with any label before it as PROGRAM.MACHINE=; may be repeated. No shell reads it.",
         "--simulator",
     )
     record: str | Path | None = option(None, Kind("FOLDER", OUTPUT.check), CONNECTION, "Record each live run here.")
