@@ -77,6 +77,7 @@ HEADINGS = (
 )
 
 _WINDOW = whole(1, MAX_WINDOW, ["none"])
+MAX_STEP_TYPES = 16
 _GAP, _MOST_GAP = whole(1, MAX_WINDOW), whole(1, MAX_WINDOW, ["adjacent"])
 
 
@@ -190,7 +191,12 @@ class Range(Options):
 class Counting(OneCore):
     """Every combination of `count` and `kind` is counted, in one pass."""
 
-    window: int | None = option(DEFAULT_WINDOW, _WINDOW, COMMON, "The window, in cycles.")
+    window: int | str | None = option(
+        "auto",
+        _or_duration(whole(1, MAX_WINDOW, ["none", "auto"])),
+        COMMON,
+        "The window, in cycles or such as 30d (32, unless that does not suit a log).",
+    )
     max_length: int | None = option(None, whole(0, MAX_LENGTH), COMMON, "The most events in an episode (3).")
     count: Sequence[str] = option(("winepi",), several(choice(*COUNTS)), COUNTING, "What a count means.")
     kind: Sequence[str] = option(("serial",), several(choice(*KINDS)), COUNTING, "In order, or in any order.")
@@ -203,9 +209,18 @@ class Counting(OneCore):
         if not self.measures:
             raise UsageError("give at least one `count` and one `kind`")
 
+    @property
+    def window_cycles(self) -> int | None:
+        """The default stands in for a window that the run has yet to settle."""
+        return DEFAULT_WINDOW if isinstance(self.window, str) else self.window
+
+    @property
+    def gaps(self) -> tuple[int, int | str | None]:
+        return 1, None
+
     @cached_property
     def measures(self) -> tuple[Measure, ...]:
-        return tuple(Measure(count, kind, self.window) for count, kind in product(self.count, self.kind))
+        return tuple(Measure(*own, self.window_cycles, *self.gaps) for own in product(self.count, self.kind))
 
     def only_measure(self) -> Measure:
         if len(self.measures) > 1 or self.core == "each":
@@ -251,6 +266,13 @@ class Episodes(KnownPhases, Range, Frequency, Counting, Top):
         "Count '(a & b) -> c', and nothing else unless --max-length is given; add '> RATE' for an alert.",
         "--pattern",
     )
+    min_gap: int | str = option(1, _or_duration(_GAP), COUNTING, "Steps are at least N cycles apart.")
+    max_gap: int | str | None = option(
+        None, _or_duration(_MOST_GAP), COUNTING, "Steps are at most N cycles apart, or have no event between them."
+    )
+    simultaneous: int = option(
+        1, whole(1, MAX_STEP_TYPES), COUNTING, "A step may be up to N types in one cycle, as in a -> (b & c)."
+    )
     rename: Mapping[str, str] = option({}, mapping("OLD=NEW", TYPE), DERIVED, "Give a type another name.")
     group: Mapping[str, Sequence[str]] = option(
         {}, mapping("NAME=TYPE,...", TYPES), DERIVED, "Mine several types as one."
@@ -266,6 +288,14 @@ class Episodes(KnownPhases, Range, Frequency, Counting, Top):
         super().__post_init__()
         if self.max_length == 0 and not self.patterns:
             raise UsageError("`max_length` must be 1 or more, unless there are `patterns`")
+        if self.simultaneous > 1 and "parallel" in self.kind:
+            raise UsageError("`simultaneous` applies to serial episodes")
+
+    @property
+    def gaps(self) -> tuple[int, int | str | None]:
+        """The widest gaps stand in for lengths of time, until the run's unit of time is known."""
+        least = 1 if isinstance(self.min_gap, str) else self.min_gap
+        return least, MAX_WINDOW if is_duration(self.max_gap) else self.max_gap
 
     @property
     def longest(self) -> int:
@@ -289,7 +319,10 @@ class Settings(Frozen, PhaseLevel, Confidence, Episodes):
     """Everything that a `Miner` must know before the first event."""
 
     core: int | str | None = option(
-        None, whole(0, 65_535, ["each", "all"]), EVENTS, "Mine one core, each apart, or across all (default)."
+        None,
+        whole(0, 65_535, ["each", "all"]),
+        EVENTS,
+        "One core, each with its own results, or all mixed (default: summed).",
     )
     rules: str = option("default", choice("default", "prefix", "all", "none"), RULES, "Which parts are conditions.")
     bounds: Sequence[tuple[int, int]] = option(
@@ -298,7 +331,9 @@ class Settings(Frozen, PhaseLevel, Confidence, Episodes):
         RULES,
         "MINEPI rules b[W1] => a[W2]; 4,8,16 gives every pair.",
     )
-    interval: int | str | None = option(None, whole(1, 2**62, ["auto"]), INTERVALS, "Also report on every N cycles.")
+    interval: int | str | None = option(
+        None, _or_duration(whole(1, 2**62, ["auto"])), INTERVALS, "Also report on every N cycles."
+    )
     recent: int = option(8, whole(1, 1_000_000), INTERVALS, "How many intervals are recent.")
     what_if: Sequence[str] = option(
         (),
@@ -312,8 +347,6 @@ class Settings(Frozen, PhaseLevel, Confidence, Episodes):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.core == "all":
-            object.__setattr__(self, "core", None)
         if self.phase_model is None and (self.level or self.frozen):
             raise UsageError("`level` and `frozen` apply to a phase model: give `phase_model`")
         if len(self.what_if) > MAX_QUESTIONS:
@@ -352,7 +385,11 @@ class Query(Listing):
     details: int = option(0, whole(0))
     opened: Sequence[str] | None = option(
         None,
-        Kind("EPISODE", several(TYPE, repeats=True).check, lambda text: re.split(r"\s*(?:->|&)\s*", text.strip())),
+        Kind(
+            "EPISODE",
+            several(TYPE, repeats=True).check,
+            lambda text: re.split(r"\s*(?:->|&(?![^()]*\)))\s*", text.strip()),
+        ),
         COMMON,
         "List this episode first, and draw its costliest occurrences.",
         "--open",

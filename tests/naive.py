@@ -3,8 +3,9 @@
 Events are (time, type) pairs in time order. An episode is a tuple of types; `kind` is "serial" or "parallel".
 """
 
+import math
 from functools import lru_cache
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement, pairwise, product
 
 
 def earliest_end(episode, kind, events, start):
@@ -34,10 +35,34 @@ def minimal_occurrences(episode, kind, events, window=None):
     return [(first, last) for first, last in spans if window is None or last - first < window]
 
 
-def gains(measure, episode, kind, events, window):
+def spaced_occurrences(steps, events, window, min_gap=1, max_gap=None):
+    """The minimal occurrences of a serial episode with gaps, whose `steps` are each a set of types in one cycle."""
+    cycles = {}
+    for time, name in events:
+        cycles.setdefault(time, set()).add(name)
+    following = dict(pairwise(cycles))
+
+    def may_follow(time, earlier):
+        near = following.get(earlier) == time if max_gap == "adjacent" else time - earlier <= (max_gap or math.inf)
+        return near and time - earlier >= min_gap
+
+    spans = {(time, time) for time in cycles if set(steps[0]) <= cycles[time]}
+    for step in steps[1:]:
+        times = [time for time in cycles if set(step) <= cycles[time]]
+        spans = {(first, time) for first, last in spans for time in times if may_follow(time, last)}
+    spans = [(first, last) for first, last in spans if window is None or last - first < window]
+    return sorted(own for own in spans if not any(own[0] <= a and b <= own[1] and (a, b) != own for a, b in spans))
+
+
+def gains(measure, episode, kind, events, window, **gaps):
     """(time, gain) pairs that add up to the count: each gain falls where its occurrence ends."""
     found, covered = [], None
-    for first, last in minimal_occurrences(episode, kind, events, window):
+    spans = (
+        spaced_occurrences(episode, events, window, **gaps)
+        if gaps
+        else minimal_occurrences(episode, kind, events, window)
+    )
+    for first, last in spans:
         if measure == "winepi":  # the windows that hold this occurrence, less those that hold the one before
             lowest = last - window + 1 if covered is None else max(last - window + 1, covered + 1)
             found.append((last, first - lowest + 1))
@@ -48,9 +73,9 @@ def gains(measure, episode, kind, events, window):
     return found
 
 
-def count(measure, episode, kind, events, window):
-    """The "winepi", "minepi" or "nonoverlap" count."""
-    return sum(gain for _, gain in gains(measure, episode, kind, events, window))
+def count(measure, episode, kind, events, window, **gaps):
+    """The "winepi", "minepi" or "nonoverlap" count. With `gaps`, the episode is a tuple of steps."""
+    return sum(gain for _, gain in gains(measure, episode, kind, events, window, **gaps))
 
 
 def windows_holding(episode, kind, events, window):

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamminer.episodes.counting.distinct_windows import DistinctWindows
 from streamminer.episodes.counting.pieces import PieceCutter, RunPiece
-from streamminer.episodes.occurrences import NO_OCCURRENCES, Matcher, Occurrences, find_occurrences
+from streamminer.episodes.occurrences import NO_OCCURRENCES, Occurrences, find_occurrences, matcher_of
 from streamminer.episodes.patterns import Pattern
 from streamminer.events import Batch
 from streamminer.options import Measure
@@ -22,7 +22,7 @@ class BoundedRules:
     def __init__(self, rules: Iterable[BoundedRule]) -> None:
         self.rules = list(rules)
         widest = max((max(bounds) for _, _, bounds in self.rules), default=1)
-        self._matchers = {pattern: Matcher(pattern, widest) for rule in self.rules for pattern in rule[:2]}
+        self._matchers = {pattern: matcher_of(pattern, widest) for rule in self.rules for pattern in rule[:2]}
         self._open = dict.fromkeys(self._matchers, NO_OCCURRENCES)
         self._widest = widest
         self._settled = np.zeros((len(self.rules), 2), np.int64)
@@ -62,7 +62,7 @@ def count_bounded(
     counts = np.zeros((len(sides), len(bounds), 2), np.int64)
     if not sides:
         return counts
-    measure = Measure("minepi", kind, max(map(max, bounds)))
+    measure = Measure("minepi", kind, max(map(max, bounds)), *sides[0][1].gaps)
     for batch, repeats in _distinct_windows(backwards, measure, max(len(episode.types) for _, episode in sides)):
         found: Callable[[Pattern], Occurrences] = lru_cache(32)(partial(find_occurrences, batch, window=measure.window))
         for row, (before, episode) in enumerate(sides):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamminer.episodes.detail import Examiner
-from streamminer.episodes.patterns import episode_pattern
 from streamminer.episodes.ranking import Scores
 from streamminer.episodes.table import EpisodeTable
 
@@ -42,7 +41,7 @@ def costly_episodes(table: EpisodeTable, scores: Scores, examiner: Examiner, win
         usual.setdefault(frozenset(episode), (row, episode))
     singles = sorted((own for own in usual if len(own) == 1), key=lambda own: -examiner.cost_of(min(own)))
     chosen = singles[:_MOST_CANDIDATES] + [own for own in usual if len(own) > 1][:_MOST_CANDIDATES]
-    stakes = {types: examiner.stake(episode_pattern(usual[types][1], table.kind), window) for types in chosen}
+    stakes = {types: examiner.stake(examiner.pattern(usual[types][1], table.kind), window) for types in chosen}
     stakes = {
         types: own
         for types, own in stakes.items()

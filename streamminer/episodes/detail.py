@@ -10,10 +10,12 @@ from streamminer.cycles.causes import CauseLog
 from streamminer.cycles.examples import costliest_examples
 from streamminer.cycles.summary import leading_place, places
 from streamminer.cycles.symbols import Symbols
-from streamminer.episodes.occurrences import Occurrences, find_occurrences
-from streamminer.episodes.patterns import Pattern
+from streamminer.episodes.occurrences import Occurrences, find_occurrences, merged
+from streamminer.episodes.patterns import NO_GAPS, Gaps, Pattern, episode_pattern
 from streamminer.events import Batch
 from streamminer.events.sampling import Sampled, is_sampled
+from streamminer.events.selection import by_core
+from streamminer.events.together import members_of
 from streamminer.events.vocabulary import is_cause
 from streamminer.results.episodes import Cost, Detail
 
@@ -41,6 +43,7 @@ class Examiner:
         log: the run's cause events, where it has a cycle stack.
         renaming: from the types as they were read to the types that are mined.
         totals: the events of each type that is mined.
+        apart: no occurrence spans two cores.
     """
 
     sample: Sampled
@@ -51,10 +54,16 @@ class Examiner:
     log: CauseLog | None = None
     renaming: Mapping[str, str] = field(default_factory=dict)
     totals: Mapping[str, int] = field(default_factory=dict)
+    apart: bool = False
+    gaps: Gaps = NO_GAPS
+    has_history: bool = True
+
+    def pattern(self, episode: tuple[str, ...], kind: str) -> Pattern:
+        return episode_pattern(episode, kind, self.gaps)
 
     def describe(self, pattern: Pattern, window: int | None, examples: bool = False) -> Detail:
         """Where it has cycles at stake, its places are those of the cycles; otherwise where its occurrences end."""
-        sampled = self._occurrences(self.sample.events, pattern, window, self.sample.level)
+        sampled = self._occurrences(self._sampled, pattern, window, self.sample.level)
         stake = self.stake(pattern, window, sampled)
         is_costly = len(stake.events) and stake.events["cost"].any()
         pcs, weights = (
@@ -66,11 +75,11 @@ class Examiner:
             tuple(by_pc),
             tuple(by_function),
             self.cost(stake),
-            self._history(sampled),
+            self._history(sampled) if self.has_history else (),
             0.5**stake.level,
             stake.occurrences,
             leading_place(pcs, weights, self.symbols),
-            costliest_examples(*shown, self.log.names, self.sample, self.symbols)
+            costliest_examples(*shown, self.log.names, self.sample, self.symbols, stake.found.slots)
             if examples and is_costly and self.log
             else (),
         )
@@ -90,21 +99,22 @@ class Examiner:
         for kind, pc in (member for own in by_name.values() for member in own):
             members[kind] = None if pc is None or members.get(kind, []) is None else [*(members.get(kind) or []), pc]
         level = log.level(members)
-        if all(self._is_logged(log, name, own) for name, own in by_name.items()):
+        if pattern.gaps[1] != "adjacent" and all(self._is_logged(log, name, own) for name, own in by_name.items()):
             events = self._logged(log, by_name, level)
-            found = self._occurrences(events, pattern, window, level)
+            found = self._occurrences(self._parts(events), pattern, window, level)
             # Its rarest type says best what share of the run the sample holds.
             rarest = min(by_name, key=self.totals.__getitem__)
             scale = self.totals[rarest] / max(int(np.count_nonzero(events.has_type(rarest))), 1)
         else:
-            found = (
-                self._occurrences(self.sample.events, pattern, window, self.sample.level)
-                if sampled is None
-                else sampled
-            )
+            found = self._occurrences(self._sampled, pattern, window, self.sample.level) if sampled is None else sampled
             level = max(level, self.sample.level)
             found, scale = self._within_stretches(found, level), 2.0**level
-        return Stake(found, level, round(len(found) * scale), *log.at_stake(members, found.starts, found.ends, level))
+        return Stake(
+            found,
+            level,
+            round(len(found) * scale),
+            *log.at_stake(members, found.starts, found.ends, level, found.slots),
+        )
 
     def sampled(self, start: int, end: int) -> tuple[Batch, float]:
         """The sampled events from cycle `start` up to `end`, and how many cycles they stand for.
@@ -118,7 +128,7 @@ class Examiner:
         return sample.between(start, end), max(end - start, 1) / 2**sample.level
 
     def is_cause(self, name: str) -> bool:
-        return bool(self._members(name))
+        return bool(self._members(name)) and members_of(name) == [name]
 
     def cost_of(self, name: str) -> int:
         """The cycles of a type, whatever its PCs, with those of the outer misses that it leads to."""
@@ -136,6 +146,8 @@ class Examiner:
 
     def _members(self, name: str) -> list[tuple[int, int | None]]:
         """The cause types that were read, each with a PC or None, behind a type that is mined."""
+        if len(step := members_of(name)) > 1:
+            return [member for own in step for member in self._members(own)]
         whole, is_split, pc = name.rpartition("@0x")
         if (
             name in self._originals
@@ -158,7 +170,7 @@ class Examiner:
     def _is_logged(self, log: CauseLog, name: str, members: list[tuple[int, int | None]]) -> bool:
         """Whether the log has seen all the events of a type, but for those of a cycle that is still open."""
         total = self.totals.get(name, 0)
-        return total > 0 and sum(log.count(kind) for kind, _ in members) >= 0.99 * total
+        return total > 0 and self.is_cause(name) and sum(log.count(kind) for kind, _ in members) >= 0.99 * total
 
     def _logged(self, log: CauseLog, by_name: Mapping[str, list[tuple[int, int | None]]], level: int) -> Batch:
         parts = []
@@ -166,12 +178,22 @@ class Examiner:
             for kind, pc in members:
                 own = log.events(kind, level)
                 own = own if pc is None else own[own["pc"] == pc]
-                parts.append(Batch(own["time"], np.full(len(own), number), tuple(by_name), own["pc"]))
+                parts.append(
+                    Batch(own["time"], np.full(len(own), number), tuple(by_name), own["pc"], cores=own["core"])
+                )
         joined = Batch.join(parts)
         return joined[np.argsort(joined.times, kind="stable")]
 
-    def _occurrences(self, events: Batch, pattern: Pattern, window: int | None, level: int) -> Occurrences:
-        return self._within_stretches(find_occurrences(events, pattern, window), level)
+    def _parts(self, events: Batch) -> dict[int, Batch]:
+        return by_core(events) if self.apart else {0: events}
+
+    @cached_property
+    def _sampled(self) -> dict[int, Batch]:
+        return self._parts(self.sample.events)
+
+    def _occurrences(self, parts: Mapping[int, Batch], pattern: Pattern, window: int | None, level: int) -> Occurrences:
+        found = {core: find_occurrences(events, pattern, window) for core, events in parts.items()}
+        return self._within_stretches(merged(found) if self.apart else found[0], level)
 
     def _within_stretches(self, found: Occurrences, level: int) -> Occurrences:
         stretches = found.starts >> self.sample.shift
@@ -193,5 +215,5 @@ class Examiner:
 
     def _history(self, found: Occurrences) -> tuple[tuple[int, float], ...]:
         starts, cycles = self._bins
-        counts = np.diff(np.searchsorted(found.ends, starts), append=len(found))
+        counts = np.diff(np.searchsorted(np.sort(found.ends, kind="stable"), starts), append=len(found))
         return tuple(zip(starts.tolist(), (1000 * counts / cycles).tolist(), strict=True))

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice, product
 from typing import Any
 
 import numpy as np
 
-from streamminer.episodes.patterns import Pattern, parse_pattern
+from streamminer.episodes.patterns import NO_GAPS, Pattern, parse_pattern
 from streamminer.errors import UsageError
 from streamminer.events import Batch, Stream
 from streamminer.jit import kernel
@@ -24,18 +24,20 @@ NEVER = np.iinfo(np.int64).min
 class Occurrences:
     """Minimal occurrences in order, from cycle `starts` to cycle `ends` inclusive.
 
-    `pcs` holds the PC of the event that completed each, or 0.
+    `pcs` holds the PC of the event that completed each, or 0. Those of several `sequences` are in order of starts.
     """
 
     starts: np.ndarray
     ends: np.ndarray
     pcs: np.ndarray
+    sequences: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Occurrences:
-        return Occurrences(self.starts[rows], self.ends[rows], self.pcs[rows])
+        sequences = None if self.sequences is None else self.sequences[rows]
+        return Occurrences(self.starts[rows], self.ends[rows], self.pcs[rows], sequences)
 
     def __add__(self, later: Occurrences) -> Occurrences:
         pairs = (self.starts, later.starts), (self.ends, later.ends), (self.pcs, later.pcs)
@@ -53,8 +55,28 @@ class Occurrences:
             gains[0] = min(int(gains[0]), int(self.starts[0]) - previous_start)
         return gains
 
+    def slots(self, times: np.ndarray, sequences: np.ndarray) -> np.ndarray:
+        """The occurrence in its own sequence that holds each of these times, or -1."""
+        slots = np.full(len(times), -1)
+        for sequence in [None] if self.sequences is None else np.unique(self.sequences).tolist():
+            own = np.arange(len(self)) if sequence is None else np.flatnonzero(self.sequences == sequence)
+            rows = slice(None) if sequence is None else np.flatnonzero(sequences == sequence)
+            latest = np.append(own, -1)[np.searchsorted(self.starts[own], times[rows], side="right") - 1]
+            slots[rows] = np.where(times[rows] <= self.ends[latest], latest, -1)
+        return slots
+
 
 NO_OCCURRENCES = Occurrences(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.uint64))
+
+
+def merged(found: Mapping[int, Occurrences]) -> Occurrences:
+    """The occurrences of several sequences as one list."""
+    starts, ends, pcs = (
+        np.concatenate([getattr(own, name) for own in (NO_OCCURRENCES, *found.values())])
+        for name in ("starts", "ends", "pcs")
+    )
+    every = Occurrences(starts, ends, pcs, np.repeat(np.array([*found], int), [len(own) for own in found.values()]))
+    return every if len(found) == 1 else every[np.argsort(starts, kind="stable")]
 
 
 class Matcher:
@@ -100,6 +122,51 @@ class Matcher:
         return self._last.fitting(self.window)
 
 
+class GappedMatcher(Matcher):
+    """For a serial pattern with gaps. Each step has a list of the cycles where it came, each with its latest start.
+
+    Later cycles have later starts, so an event continues the last entry that is far enough behind it.
+    """
+
+    def __init__(self, pattern: Pattern, window: int | None = None) -> None:
+        self.pattern, self.window, self._last = pattern, window, NO_OCCURRENCES
+        self._reached = [NO_OCCURRENCES] * len(pattern.types)
+        self._cycles, self._latest = np.empty(0, np.int64), np.empty(0, np.int64)
+
+    def update(self, batch: Batch) -> Occurrences:
+        if not len(batch):
+            return NO_OCCURRENCES
+        most, before = self.pattern.gaps[1], None
+        cycles = np.append(self._cycles, batch.times) if most == "adjacent" else batch.times[-1:]
+        self._cycles = cycles[[max(np.searchsorted(cycles, cycles[-1]) - 1, 0), -1]]
+        for step, name in enumerate(self.pattern.types):
+            rows = np.flatnonzero(batch.types == (batch.names.index(name) if name in batch.names else -1))
+            times = batch.times[rows]
+            found = Occurrences(times, times, np.zeros(len(rows), np.uint64) if batch.pcs is None else batch.pcs[rows])
+            if before is not None:
+                slots = self._continued(before, times)
+                found, slots = found[slots >= 0], slots[slots >= 0]
+                found, previous = replace(found, starts=before.starts[slots]), before.ends[slots]
+                if most == "adjacent":
+                    found = found[previous == cycles[np.searchsorted(cycles, found.ends) - 1]]
+                elif most is not None:
+                    found = found[(found.ends - previous).view(np.uint64) <= int(most)]
+            before = self._reached[step] + found
+            self._reached[step] = NO_OCCURRENCES + before[max(self._continued(before, batch.times[-1:])[0], 0) :]
+        starts = np.append(self._latest, found.starts)
+        is_new = np.append(True, starts[1:] > starts[:-1])[len(self._latest) : len(starts)]
+        self._latest = starts[-1:]
+        return found[is_new].fitting(self.window)
+
+    def _continued(self, before: Occurrences, times: np.ndarray) -> np.ndarray:
+        reach = self.pattern.gaps[0] - 1
+        return np.searchsorted(before.ends, np.maximum(times, NEVER + reach) - reach) - 1
+
+
+def matcher_of(pattern: Pattern, window: int | None) -> Matcher:
+    return (Matcher if pattern.gaps == NO_GAPS else GappedMatcher)(pattern, window)
+
+
 def find_occurrences(events: Any, pattern: Pattern | str, window: int | None = None) -> Occurrences:
     """Every minimal occurrence of `pattern` that fits `window`, in a batch, a stream or a data frame."""
     if not isinstance(events, Batch | Stream | Iterator | list | tuple):
@@ -107,7 +174,7 @@ def find_occurrences(events: Any, pattern: Pattern | str, window: int | None = N
 
         events = batches_from_frame(events)
     window = Measure("minepi", window=window).window
-    matcher = Matcher(parse_pattern(pattern) if isinstance(pattern, str) else pattern, window)
+    matcher = matcher_of(parse_pattern(pattern) if isinstance(pattern, str) else pattern, window)
     parts = [matcher.update(batch) for batch in ([events] if isinstance(events, Batch) else events)]
     parts.append(matcher.pending())
     return Occurrences(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("starts", "ends", "pcs")))
@@ -115,25 +182,34 @@ def find_occurrences(events: Any, pattern: Pattern | str, window: int | None = N
 
 @dataclass(frozen=True)
 class Tally:
-    """The three counts of a pattern's occurrences so far."""
+    """The three counts of a pattern's occurrences so far, and the sequences that hold one."""
 
     winepi: int = 0
     minepi: int = 0
     nonoverlap: int = 0
+    support: int = 0
     last_start: int | None = None
     last_counted_end: int = NEVER
 
     def since(self, earlier: Tally) -> Tally:
         return Tally(self.winepi - earlier.winepi, self.minepi - earlier.minepi, self.nonoverlap - earlier.nonoverlap)
 
-    def after(self, found: Occurrences, window: int | None) -> Tally:
-        """This tally with further occurrences, which fit `window`."""
+    def __add__(self, other: Tally) -> Tally:
+        counts = self.winepi + other.winepi, self.minepi + other.minepi, self.nonoverlap + other.nonoverlap
+        return Tally(*counts, self.support + other.support)
+
+    def after(
+        self, found: Occurrences, window: int | None, clock: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> Tally:
+        """This tally with further occurrences, which fit `window`. `clock` gives the sequence at each time."""
         if not len(found):
             return self
         disjoint, last_counted_end = _count_disjoint(found.starts, found.ends, self.last_counted_end)
         windows = 0 if window is None else int(found.new_windows(window, self.last_start).sum())
         counts = self.winepi + windows, self.minepi + len(found), self.nonoverlap + disjoint
-        return Tally(*counts, int(found.starts[-1]), last_counted_end)
+        starts = found.starts if self.last_start is None else np.append(self.last_start, found.starts)
+        support = max(self.support, 1) + (int(np.count_nonzero(np.diff(clock(starts)))) if clock else 0)
+        return Tally(*counts, support, int(found.starts[-1]), last_counted_end)
 
 
 @lru_cache(8192)

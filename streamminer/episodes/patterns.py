@@ -5,16 +5,21 @@
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NoReturn
 
 from streamminer.errors import UsageError
+from streamminer.events.together import step_name
 from streamminer.options import MAX_WINDOW
 from streamminer.results.episodes import Episode
 
 MAX_PATTERN_EVENTS = 1_000
 MAX_NESTING = 50
+
+Gaps = tuple[int, int | str | None]
+"""The least and the greatest gap, as in a `Measure`."""
+NO_GAPS: Gaps = (1, None)
 
 _TOKEN = re.compile(
     r'\s*(?:(->|=>|[&()\[\]>]|:(?=[\s(]))|"([^"]+)"|((?:[^\s&()\[\]>":=-]|[-=](?!>)|:(?![\s(]))+)|(\S))'
@@ -25,12 +30,13 @@ _TOKEN = re.compile(
 class Pattern:
     """A partial order of events. Event `i` has type `types[i]` and comes strictly after each event in `after[i]`.
 
-    Events are numbered so that each comes after its predecessors.
+    Events are numbered so that each comes after its predecessors. Only a serial pattern has gaps.
     """
 
     text: str
     types: tuple[str, ...]
     after: tuple[frozenset[int], ...]
+    gaps: Gaps = NO_GAPS
 
     @property
     def bare(self) -> str:
@@ -53,11 +59,28 @@ class NamedPattern:
     limit: float | None = None
 
 
-def episode_pattern(episode: Episode, kind: str) -> Pattern:
+def episode_pattern(episode: Episode, kind: str, gaps: Gaps = NO_GAPS) -> Pattern:
     """A serial or parallel episode as a pattern."""
     serial = kind == "serial"
     after = tuple(frozenset([index - 1] if serial and index else []) for index in range(len(episode)))
-    return Pattern((" -> " if serial else " & ").join(episode), tuple(episode), after)
+    return Pattern((" -> " if serial else " & ").join(episode), tuple(episode), after, gaps)
+
+
+def in_steps(pattern: Pattern, most: int, gaps: Gaps) -> Pattern:
+    """The pattern as a serial one with these gaps, in which `&` joins up to `most` types that share a cycle."""
+    if (most, gaps) == (1, NO_GAPS):
+        return pattern
+    steps: dict[frozenset[int], list[int]] = {}
+    for event, after in enumerate(pattern.after):
+        steps.setdefault(after, []).append(event)
+    names = [[pattern.types[event] for event in step] for step in steps.values()]
+    if list(steps)[1:] != list(map(frozenset, steps.values()))[:-1] or any(len(set(own)) < len(own) for own in names):
+        raise UsageError(f"{pattern.text}: with gaps or `simultaneous`, write steps of different types: a -> (b & c)")
+    if (widest := max(map(len, names))) > most:
+        raise UsageError(
+            f"{pattern.text}: here `&` joins types that share a cycle, which needs `simultaneous={widest}`"
+        )
+    return replace(episode_pattern(tuple(map(step_name, names)), "serial", gaps), text=pattern.text)
 
 
 def parse_pattern(text: str) -> Pattern:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -33,14 +34,43 @@ class Scores:
     surprise: np.ndarray
 
 
-def score(table: EpisodeTable, observed: np.ndarray, windows: float, rates: np.ndarray, window: int) -> Scores:
-    """Score each row, given the share of `windows` windows that hold it, and each type's events per cycle.
+@dataclass(frozen=True)
+class Background:
+    """What chance has to work with: the number of `windows`, and each type's events per cycle.
+
+    Attributes:
+        gap_cycles: where there is a greatest gap, the number of cycles in which a next step may come.
+    """
+
+    windows: float
+    rates: np.ndarray
+    window: int
+    min_gap: int = 1
+    gap_cycles: float | None = None
+
+
+def by_chance(lengths: np.ndarray | int, rates: np.ndarray) -> Any:
+    """The best of many candidates looks surprising by luck alone: this allows for how many there were."""
+    return lengths * math.log(max(int(np.count_nonzero(rates)), 2)) + 3
+
+
+def evidence_of(observed: np.ndarray, expected: np.ndarray, background: Background) -> np.ndarray:
+    lift = np.divide(observed, expected, out=np.ones(len(observed)), where=expected > 0)
+    return background.windows / background.window * (observed * np.log(np.maximum(lift, 1)) - observed + expected)
+
+
+def score(table: EpisodeTable, observed: np.ndarray, background: Background) -> Scores:
+    """Score each row, given the share of windows that hold it.
 
     The expectation is the frequency under independence plus the most that any split in two passes on:
     the excess of one part, times the chance that the other falls beside it by accident. The score is
     the Poisson log-likelihood ratio of observed to expected, with `window` windows as one observation.
     """
-    independent = independent_frequencies(table, rates, window)
+    independent, rates = independent_frequencies(table, background), background.rates
+    has_parts = table.lengths > 1
+    for rows, narrower, dropped in table.narrowed(np.arange(len(table))):  # a type may join a step by accident
+        joined = 1 - (1 - np.minimum(observed[narrower], 1)) ** np.minimum(rates[dropped], 1)
+        independent[rows], has_parts[rows] = np.maximum(independent[rows] * has_parts[rows], joined), True
     excess = np.maximum(observed - independent, 0)
     by_accident = (
         _beside(np.maximum(observed, independent)) if table.kind == "serial" else np.maximum(observed, independent)
@@ -51,12 +81,11 @@ def score(table: EpisodeTable, observed: np.ndarray, windows: float, rates: np.n
             one, other = table.find(table.parts(rows, kept)), table.find(table.parts(rows, rest))
             passed = np.maximum(excess[one] * by_accident[other], excess[other] * by_accident[one])
             passed_on[rows] = np.maximum(passed_on[rows], np.where((one >= 0) & (other >= 0), passed, 0))
-    expected = np.where(table.lengths > 1, np.maximum(independent + passed_on, 1e-300), observed)
+    expected = np.where(has_parts, np.maximum(independent + passed_on, 1e-300), observed)
     lift = np.divide(observed, expected, out=np.ones(len(table)), where=expected > 0)
-    evidence = windows / window * (observed * np.log(np.maximum(lift, 1)) - observed + expected)
-    # The best of many candidates looks surprising by chance: allow for how many there were.
-    by_chance = table.lengths * math.log(max(int(np.count_nonzero(rates)), 2)) + 3
-    surprising = (lift >= LEAST_LIFT) & (excess >= LEAST_EXCESS_RATIO * passed_on) & (evidence > by_chance)
+    evidence = evidence_of(observed, expected, background)
+    surprising = (lift >= LEAST_LIFT) & (excess >= LEAST_EXCESS_RATIO * passed_on)
+    surprising &= evidence > by_chance(np.maximum(table.lengths, 2), rates)
     covered, folded = surprising.copy(), np.zeros(len(table), bool)
     for longer, shorter in table.children():
         explained = shorter[covered[longer] & (excess[longer] >= FOLDING_SHARE * excess[shorter])]
@@ -76,7 +105,7 @@ def _novel(table: EpisodeTable, rows: np.ndarray, surprise: np.ndarray) -> np.nd
     told_types: set[int] = set()
     told_pairs: set[tuple[int, ...]] = set()
     for row, episode in zip(rows.tolist(), table.episodes[rows].tolist(), strict=True):
-        types = sorted(set(episode) - {-1})
+        types = sorted({member for kind in episode if kind >= 0 for member in table.members[kind]})
         pairs = set(combinations(types, 2))
         if not told_types.issuperset(types) or (pairs and told_pairs.isdisjoint(pairs)):
             novel[row] = True
@@ -85,14 +114,23 @@ def _novel(table: EpisodeTable, rows: np.ndarray, surprise: np.ndarray) -> np.nd
     return novel
 
 
-def independent_frequencies(table: EpisodeTable, rates: np.ndarray, window: int) -> np.ndarray:
-    """The share of windows that would hold each episode if every type came independently at its rate."""
+def independent_frequencies(table: EpisodeTable, background: Background) -> np.ndarray:
+    """The share of windows that would hold each episode if every type came independently at its rate.
+
+    With a greatest gap it is an estimate from above: each step must come within reach of the rarest.
+    """
+    rates, window, reach = background.rates, background.window, background.gap_cycles
     chances = np.minimum(rates, 1)
     if table.kind == "serial":
         frequencies = np.empty(len(table))
         for length, rows in table.levels(shortest=1):
             for chunk in np.array_split(rows, len(rows) // _CHUNK_ROWS + 1):
-                frequencies[chunk] = _in_order(chances[table.episodes[chunk, :length]], window)
+                own, room = chances[table.episodes[chunk, :length]], window - (length - 1) * (background.min_gap - 1)
+                frequencies[chunk] = _in_order(own, max(room, 0))
+                if reach is not None:
+                    own = np.sort(own, axis=1)
+                    starts = own[:, 0] * np.minimum(own[:, 1:] * reach, 1).prod(axis=1)
+                    frequencies[chunk] = np.minimum(frequencies[chunk], 1 - (1 - starts) ** max(room - length + 1, 0))
         return frequencies
     longest = int(table.lengths.max(initial=1))
     at_least = np.ones((len(rates) + 1, longest + 1))

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
 from streamminer.episodes.counting import Counts
+from streamminer.events.together import members_of, step_name
 from streamminer.results.episodes import Episode
 
 
@@ -100,8 +101,12 @@ class EpisodeTable:
         return np.where((keys[slots] == wanted) & (episodes.max(axis=1) < len(self.names)), order[slots], -1)
 
     def named(self, names: Collection[str]) -> np.ndarray:
-        """A mask of the types with these names, and of those split from them by PC."""
-        return np.array([name in names or name.partition("@")[0] in names for name in self.names], bool)
+        """A mask of the types with these names, and of those split from them by PC or hold them in a step."""
+        parts = (
+            {name, *(own for member in members_of(name) for own in (member, member.partition("@")[0]))}
+            for name in self.names
+        )
+        return np.array([not own.isdisjoint(names) for own in parts], bool)
 
     def anchored(self, types: np.ndarray, at_end: bool) -> np.ndarray:
         """A mask of the rows that end, or start, with a type in the mask `types`. A parallel one need only hold it."""
@@ -121,10 +126,42 @@ class EpisodeTable:
             if len(rows := np.flatnonzero(self.lengths == length)):
                 yield length, rows
 
+    @cached_property
+    def members(self) -> list[tuple[int, ...]]:
+        """For each type, itself or the types that share a cycle in it."""
+        numbers = {name: number for number, name in enumerate(self.names)}
+        found = (tuple(numbers.get(own, -1) for own in members_of(name)) for name in self.names)
+        return [own if min(own) >= 0 else (number,) for number, own in enumerate(found)]
+
+    @cached_property
+    def _narrower(self) -> np.ndarray:
+        """(types + 1, members, 2): each step without each of its members, and that member; else -1."""
+        numbers, most = {name: number for number, name in enumerate(self.names)}, max(map(len, self.members), default=1)
+        narrower = np.full((len(self.names) + 1, most * (most > 1), 2), -1, np.int32)
+        for number, members in enumerate(self.members):
+            for place, dropped in enumerate(members if len(members) > 1 else ()):
+                rest = step_name(self.names[own] for own in members if own != dropped)
+                narrower[number, place] = numbers.get(rest, -1), dropped
+        return narrower
+
+    def narrowed(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Some of `rows`, the same with a type taken from one step, and that type. Wider steps come first."""
+        widths = np.count_nonzero(self._narrower[:, :, 0] >= 0, axis=1)
+        sizes = widths[self.episodes[rows]].sum(axis=1) if widths.any() else widths[:0]
+        for size in np.unique(sizes[sizes > 0])[::-1].tolist():
+            own = rows[sizes == size]
+            for position, place in product(range(self.episodes.shape[1]), range(self._narrower.shape[1])):
+                rest, dropped = self._narrower[self.episodes[own, position], place].T
+                episodes = self.episodes[own[rest >= 0]]
+                episodes[:, position] = rest[rest >= 0]
+                found = self.find(episodes)
+                yield own[rest >= 0][found >= 0], found[found >= 0], dropped[rest >= 0][found >= 0]
+
     def children(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Pairs of rows (episode, the same less one event), the longest episodes first."""
-        for length, rows in self.levels():
-            for positions in combinations(range(length), length - 1):
+        for length, rows in self.levels(shortest=1):
+            yield from (own[:2] for own in self.narrowed(rows))
+            for positions in combinations(range(length), length - 1) if length > 1 else ():
                 found = self.find(self.parts(rows, positions))
                 yield rows[found >= 0], found[found >= 0]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import MAX_TYPES, Batch, TypeTable
+from streamminer.events.selection import by_core
 from streamminer.options import IpcClasses
 
 
@@ -20,11 +21,11 @@ class IpcChanges:
         self._last_class = np.empty(0)
         self._last_end = 0
 
-    def update(self, batch: Batch, final: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The cycle of each change that is now certain, and whether IPC rose."""
-        periods = np.append(self._open_period, batch.times // self._period_cycles)
+    def update(self, batch: Batch, now: np.ndarray, final: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The cycle of each change that is certain by `now`, which is one cycle or none, and whether IPC rose."""
+        periods = np.append(self._open_period, np.append(batch.times, now) // self._period_cycles)
         firsts = np.flatnonzero(np.diff(periods, prepend=periods[:1] - 1))
-        periods, retired = periods[firsts], np.append(self._open_retired, batch.retired())
+        periods, retired = periods[firsts], np.concatenate([self._open_retired, batch.retired(), np.zeros(len(now))])
         retired = np.add.reduceat(retired, firsts) if len(firsts) else retired
         done = len(periods) if final and self._series else max(len(periods) - 1, 0)
         self._open_period, self._open_retired = periods[done:], retired[done:]
@@ -45,11 +46,11 @@ class IpcChanges:
 class Deriver:
     """Adds `ipc_up` and `ipc_down`, and turns each event of the `lasting` types into `TYPE_start` and `TYPE_end`.
 
-    A lasting event starts at its time and ends `value` cycles later.
+    A lasting event starts at its time and ends `value` cycles later. Cores that are `apart` each have their own IPC.
     """
 
-    def __init__(self, ipc: IpcClasses | None, lasting: Sequence[str], series: bool) -> None:
-        self._changes = None if ipc is None else IpcChanges(ipc, series)
+    def __init__(self, ipc: IpcClasses | None, lasting: Sequence[str], series: bool, apart: bool = False) -> None:
+        self._ipc, self._series, self._apart, self._changes = ipc, series, apart and not series, dict[int, IpcChanges]()
         self._lasting = tuple(lasting)
         self._table = TypeTable(["ipc_down", "ipc_up"] if ipc else [])
         self._starts = self._ends = np.empty(0, np.uint16)
@@ -64,10 +65,13 @@ class Deriver:
             )
         names = self._table.names
         parts = [self._future]
-        if self._changes:
-            times, rose = self._changes.update(batch, final)
-            parts.append(Batch(times, rose, names))
-        parts.append(Batch(batch.times, self._starts[batch.types], names, batch.pcs))
+        if self._ipc:
+            cores = by_core(batch) if self._apart else {0: batch}
+            for core in sorted(cores.keys() | self._changes.keys()):
+                changes = self._changes.setdefault(core, IpcChanges(self._ipc, self._series))
+                times, rose = changes.update(cores.get(core, batch[:0]), batch.times[-1:], final)
+                parts.append(Batch(times, rose, names, cores=np.full(len(times), core) if core else None))
+        parts.append(_as_types(batch, self._starts[batch.types], names))
         if len(lasting := batch[batch.has_type(*self._lasting)]):
             if lasting.values is None:
                 raise StreamMinerError(
@@ -78,12 +82,17 @@ class Deriver:
                 raise StreamMinerError(
                     f"`durations`: the value at cycle {lasting.times[ends < lasting.times][0]} is no length"
                 )
-            parts.append(Batch(ends, self._ends[lasting.types], names, lasting.pcs))
+            parts.append(replace(_as_types(lasting, self._ends[lasting.types], names), times=ends))
         joined = replace(Batch.join(parts), names=names)
         ordered = joined[np.argsort(joined.times, kind="stable")]
         due = len(ordered) if final else np.searchsorted(ordered.times, batch.times[-1], side="right")
         self._future = ordered[due:]
         return ordered[:due]
+
+
+def _as_types(batch: Batch, types: np.ndarray, names: tuple[str, ...]) -> Batch:
+    """With the columns that mining needs."""
+    return Batch(batch.times, types, names, batch.pcs, cores=batch.cores, sequences=batch.sequences)
 
 
 class Relabeller:
@@ -105,10 +114,10 @@ class Relabeller:
         if len(batch.names) > len(self._ids):
             self._learn(batch.names[len(self._ids) :])
         rows = slice(None) if self._kept.all() else np.flatnonzero(self._kept.take(batch.types))
-        types = self._ids.take(batch.types[rows])
-        pcs = None if batch.pcs is None else batch.pcs[rows]
+        kept = _as_types(batch, batch.types, batch.names)[rows]
+        types, pcs = self._ids.take(kept.types), kept.pcs
         if self._split and pcs is not None:
-            chosen = np.flatnonzero(self._is_split.take(batch.types[rows]) & (pcs > 0))
+            chosen = np.flatnonzero(self._is_split.take(kept.types) & (pcs > 0))
             places, place_of = np.unique(pcs[chosen], return_inverse=True)
             pairs, pair_of = np.unique(place_of << 16 | types[chosen], return_inverse=True)
             names = self._table.names
@@ -119,7 +128,7 @@ class Relabeller:
                     f"`split_by_pc` makes over {MAX_TYPES:,} types: split fewer, or mine less with `start` and `end`"
                 ) from None
             types[chosen] = ids[pair_of]
-        return Batch(batch.times[rows], types, self._table.names, pcs)
+        return _as_types(kept, types, self._table.names)
 
     def _learn(self, names: tuple[str, ...]) -> None:
         renamed = [self._rename.get(name, name) for name in names]

@@ -15,7 +15,10 @@ STOPPED = "stopped before the end of the run"
 
 def cores_of(batch: Batch) -> list[int]:
     """The cores that have events here. Without a column of cores, all are on core 0."""
-    return [0][: len(batch)] if batch.cores is None else np.flatnonzero(np.bincount(batch.cores)).tolist()
+    if batch.cores is None or not len(batch):
+        return [0][: len(batch)]
+    lowest = int(batch.cores.min())
+    return [lowest] if lowest == batch.cores.max() else np.flatnonzero(np.bincount(batch.cores)).tolist()
 
 
 def on_core(batch: Batch, core: int) -> Batch:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from streamminer.episodes.costly import Costly, costly_episodes
 from streamminer.episodes.counting import count_episodes
 from streamminer.episodes.detail import Examiner
 from streamminer.episodes.occurrences import Tally
-from streamminer.episodes.patterns import NamedPattern, episode_pattern
-from streamminer.episodes.ranking import Scores, longer_counts, score
+from streamminer.episodes.patterns import NamedPattern
+from streamminer.episodes.ranking import Background, Scores, longer_counts, score
 from streamminer.episodes.rules import RuleRows, find_rules
 from streamminer.episodes.table import EpisodeTable
 from streamminer.events import Batch
+from streamminer.events.sequences import end_to_end
 from streamminer.options import Measure, Query
 from streamminer.pipeline.intervals import Interval
 from streamminer.pipeline.overview import count_types
@@ -33,9 +35,10 @@ COSTED_EPISODES = 200
 class Counted:
     """One measure's counts from cycle `start` up to `end`. Nothing in it changes as the run goes on.
 
-    Rows of `table` from `mined_rows` on were counted only because others need them. `reread` gives the run's
-    batches, the last first, where rules have time bounds. `ranker` has the sample that stands for these cycles.
-    `cycles` is their stack, and `run_cycles` the active cycles of the whole run.
+    Rows of `table` from `mined_rows` up to `sought_rows` are rare, and listed only if they may matter. Later ones were
+    counted only because others need them. `rereads` give each sequence's batches, the last first, where rules have
+    time bounds. `ranker` has the sample that stands for these cycles. `cycles` is their stack, and `run_cycles` the
+    active cycles of the whole run. `lanes` is how many sequences run at a time, and `labels` are fields of the result.
     """
 
     settings: Plan
@@ -47,15 +50,19 @@ class Counted:
     windows: int
     table: EpisodeTable
     mined_rows: int
+    sought_rows: int
+    lanes: float
+    labels: dict[str, Any]
     totals: np.ndarray
     intervals: tuple[Interval, ...]
     patterns: tuple[tuple[NamedPattern, Tally], ...]
     pattern_rules: tuple[Rule, ...]
     examiner: Examiner
     ranker: Examiner
-    reread: Callable[[], Iterator[Batch]] | None
+    rereads: Sequence[Callable[[], Iterator[Batch]]] | None
     cycles: Stack | None
     run_cycles: int
+    support: Callable[[np.ndarray], np.ndarray] | None = None
     _details: dict[tuple[int, bool], Detail] = field(default_factory=dict)
 
     def answer(self, query: Query) -> Mined:
@@ -64,7 +71,7 @@ class Counted:
         mined = Mined(
             self.measure, self.span, first, last, self.windows, 0, (), (), patterns, self.pattern_rules, self.core
         )
-        mined = replace(mined, cycles=self.cycles)
+        mined = replace(mined, cycles=self.cycles, **self.labels)
         if not len(self.table):
             return mined
         by_default = query.sort == "default"
@@ -109,13 +116,16 @@ class Counted:
                 self._detail(row, index < examples) if index < details else self._details.get((row, False))
                 for index, row in enumerate(rows.tolist())
             ),
+            self.support(table.episodes[rows]).tolist() if self.support else [None] * len(rows),
         )
         return tuple(map(EpisodeRow, *columns))
 
     def _listed(self) -> np.ndarray:
         search, upper = self.settings.searches[self.measure], self.table.upper
         frequent = (upper >= (search.min_count or 1)) & (upper / float(self.windows) >= (search.min_frequency or 0))
-        return frequent & (np.arange(len(upper)) < self.mined_rows)
+        rare = slice(self.mined_rows, self.sought_rows)
+        frequent[rare] &= (self._scores.surprise[rare] > 0) | (self.table.lengths[rare] == 1)
+        return frequent & (np.arange(len(upper)) < self.sought_rows)
 
     def _shown(self, listed: np.ndarray, query: Query) -> np.ndarray:
         if (show := query.show) == "surprising" and query.sort == "cost":
@@ -154,25 +164,45 @@ class Counted:
                 keys[index] = cost.cycles_at_stake if cost else np.nan
         return rows[np.argsort(keys if query.ascending else -keys, kind="stable")]
 
-    @cached_property
-    def _in_windows(self) -> tuple[np.ndarray, float, np.ndarray]:
-        """The share of windows that hold each row, the number of windows, and each type's events per cycle.
+    @property
+    def ranked_measure(self) -> Measure:
+        """Counters that do not count windows are ranked by the windows of the sample."""
+        return replace(self.measure, count="winepi", window=self.ranker.cost_window)
 
-        Counters that count otherwise take them from the sample.
-        """
-        table, examiner, window = self.table, self.ranker, self.ranker.cost_window
-        cycles: float = max(min(self.end, examiner.end_cycle) - max(self.start, examiner.start_cycle), 1)
-        if self.measure.count == "winepi":
-            windows = cycles + window - 1 if self.span == "run" else cycles
-            return table.counts / float(windows), windows, self.totals / float(cycles)
-        events, cycles = examiner.sampled(self.start, self.end)
-        counts = count_episodes(events.times, events.types, Measure("winepi", table.kind, window), table.episodes)
-        windows = float(cycles + window - 1)
-        return counts / windows, windows, count_types(replace(events, names=table.names)) / cycles
+    @cached_property
+    def sampled(self) -> tuple[Batch, float]:
+        """The sampled events, sequence after sequence, and the cycles that they stand for."""
+        events, cycles = self.ranker.sampled(self.start, self.end)
+        events = end_to_end(events, events.cores if self.ranker.apart else None, self.ranker.cost_window)
+        return replace(events, names=self.table.names), cycles * self.lanes
+
+    @cached_property
+    def background(self) -> Background:
+        examiner, window, (least, most) = self.ranker, self.ranker.cost_window, self.ranker.gaps
+        cycles = max(min(self.end, examiner.end_cycle) - max(self.start, examiner.start_cycle), 1) * self.lanes
+        totals, padding = self.totals, (window - 1) * max(self.labels["sequences"] * examiner.apart, 1)
+        if self.measure.count != "winepi":
+            totals, cycles = count_types(self.sampled[0]), self.sampled[1]
+        elif self.span != "run":
+            padding = 0
+        reach: float | None = most - least + 1 if isinstance(most, int) else None
+        if most == "adjacent":  # the cycles from one with events to the next
+            times = self.sampled[0].times
+            reach = cycles / max(totals.sum(), 1) * len(times) / (np.count_nonzero(np.diff(times)) + 1)
+        return Background(cycles + padding, totals / cycles, window, least, reach)
+
+    @cached_property
+    def _in_windows(self) -> np.ndarray:
+        """The share of windows that hold each row."""
+        counts = self.table.counts
+        if self.measure.count != "winepi":
+            events = self.sampled[0]
+            counts = count_episodes(events.times, events.types, self.ranked_measure, self.table.episodes)
+        return counts / self.background.windows
 
     @cached_property
     def _scores(self) -> Scores:
-        return score(self.table, *self._in_windows, self.ranker.cost_window)
+        return score(self.table, self._in_windows, self.background)
 
     def _trends(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(rows, recent intervals) counts per 1,000 cycles, and each row's change.
@@ -181,7 +211,7 @@ class Counted:
         """
         lowest, highest = np.zeros((2, len(rows), len(self.intervals)))
         for column, interval in enumerate(self.intervals):
-            table, scale = interval.tables[self.measure], 1000 / (interval.end - interval.start)
+            table, scale = interval.tables[self.measure], 1000 / interval.windows
             found = table.find(self.table.episodes[rows])
             lowest[:, column] = np.append(table.counts, 0)[found] * scale
             highest[:, column] = np.append(table.counts, table.floor - 1)[found] * scale
@@ -198,7 +228,7 @@ class Counted:
 
     def _detail(self, row: int, examples: bool = False) -> Detail:
         if (row, examples) not in self._details:
-            pattern = episode_pattern(self.table.spell(np.array([row]))[0], self.measure.kind)
+            pattern = self.examiner.pattern(self.table.spell(np.array([row]))[0], self.measure.kind)
             self._details[row, examples] = self.examiner.describe(pattern, self.measure.window, examples)
         return self._details[row, examples]
 
@@ -209,7 +239,10 @@ class Counted:
             if query.details and count
             else None
         )
-        return PatternRow(named.name, named.pattern.text, count, count / max(self.windows, 1), detail, tally.minepi)
+        support = tally.support if self.span == "run" and self.labels["sequences"] > 1 else None
+        return PatternRow(
+            named.name, named.pattern.text, count, count / max(self.windows, 1), detail, tally.minepi, support
+        )
 
     def _rules(self, rows: np.ndarray, opened: np.ndarray, query: Query) -> tuple[Rule, ...]:
         """The rules of `rows`, in the order of their episodes unless the query sorts by confidence."""
@@ -226,18 +259,18 @@ class Counted:
         places[rows] = np.arange(len(rows))
         rules = rules[np.argsort(places[rules.wholes], kind="stable")]
         by_confidence = query.sort == "confidence" or query.opened is not None
-        if self.reread:
+        if self.rereads is not None:
             return self._bounded_rules(rules, by_confidence, query)
         rules = rules[rules.confidences(self.table) >= self.settings.min_confidence]
         if self.measure.count == "winepi":
             shares = self.table.counts / float(self.windows)
         else:
-            shares = self._in_windows[0] if self.measure.window else np.zeros(len(self.table))
+            shares = self._in_windows if self.measure.window else np.zeros(len(self.table))
         return tuple(rules[_order(rules.confidences(self.table), by_confidence, query)].spelled(self.table, shares))
 
     def _bounded_rules(self, rules: RuleRows, by_confidence: bool, query: Query) -> tuple[Rule, ...]:
         """Each costs a search of the run, so no more are counted than the query needs."""
-        assert self.reread is not None
+        assert self.rereads is not None
         kind, bounds = self.measure.kind, self.settings.bounds
         sides = list(zip(self.table.spell(rules.befores), self.table.spell(rules.wholes), strict=True))
         wanted = len(sides) * len(bounds) if by_confidence or query.top is None else query.top
@@ -245,12 +278,15 @@ class Counted:
         size = wanted
         while sides and len(found) < wanted:
             some, sides, size = sides[:size], sides[size:], 8 * size
-            patterns = [(episode_pattern(before, kind), episode_pattern(whole, kind)) for before, whole in some]
+            patterns = [
+                (self.examiner.pattern(before, kind), self.examiner.pattern(whole, kind)) for before, whole in some
+            ]
+            sums = np.zeros((len(some), len(bounds), 2), np.int64)
+            for reread in self.rereads:
+                sums += count_bounded(patterns, bounds, reread(), kind)
             found += [
                 Rule(before, whole, followed / occurred, followed, bounds=pair)
-                for (before, whole), counts in zip(
-                    some, count_bounded(patterns, bounds, self.reread(), kind).tolist(), strict=True
-                )
+                for (before, whole), counts in zip(some, sums.tolist(), strict=True)
                 for pair, (occurred, followed) in zip(bounds, counts, strict=True)
                 if occurred and followed / occurred >= self.settings.min_confidence
             ]

@@ -18,15 +18,18 @@ FEWEST_EVENTS, MOST_EVENTS = 2**14, 2**22
 class Interval:
     """Cycles from `start` up to `end`. An occurrence belongs to the interval in which it ends.
 
-    `totals`, `tallies` (of named patterns) and `cycles` (by cause) are those of the run before the interval.
+    `totals`, `tallies` (of named patterns) `cycles` (by cause) and `instructions` are those of the run before the
+    interval. `windows` sums over its sequences.
     """
 
     start: int
     end: int
+    windows: int
     tables: dict[Measure, EpisodeTable]
     totals: np.ndarray
     tallies: tuple[Tally, ...]
     cycles: Counter[str]
+    instructions: float
 
 
 class ReportIntervals:
@@ -39,7 +42,7 @@ class ReportIntervals:
     def __init__(self, cycles: int | None) -> None:
         self._cycles = cycles
         self._events = 0
-        self._due = FEWEST_EVENTS
+        self._due = self.fewest_events = FEWEST_EVENTS
         self.start: int | None = None
         self.end: int | None = None
 
@@ -60,6 +63,6 @@ class ReportIntervals:
             self._events += inside
             yield batch[:inside]
             yield self.start, self.end
-            self._due = self._events + min(max(self._events // 8, FEWEST_EVENTS), MOST_EVENTS)
+            self._due = self._events + min(max(self._events // 8, self.fewest_events), MOST_EVENTS)
             self.start, self.end = None if self._cycles else self.end, None
             batch = batch[inside:]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,20 +12,27 @@ import numpy as np
 from streamminer.cycles.ranges import RangeCutter
 from streamminer.cycles.summary import Summary
 from streamminer.cycles.symbols import demangled
+from streamminer.episodes.counting import Room
+from streamminer.episodes.counting.rows import MAX_EPISODES
+from streamminer.episodes.counting.table import SMALL_CELLS
+from streamminer.episodes.windows import HEAD_EVENTS, chosen_window
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, Source, Status, TypeTable
 from streamminer.events.regions import Regions
 from streamminer.events.selection import by_core, cores_of, no_such_core, on_core
 from streamminer.events.stalls import StallFinder
 from streamminer.events.vocabulary import STANDARD_TYPES, is_cause
+from streamminer.executors import Crew
 from streamminer.option_kinds import keywords_of
-from streamminer.options import Measure, MinerOptions, Query
+from streamminer.options import DEFAULT_WINDOW, Measure, MinerOptions, Query
+from streamminer.pipeline.cases import CaseMiner
 from streamminer.pipeline.overview import Overview
 from streamminer.pipeline.plan import Plan, known_phases
 from streamminer.pipeline.sequence import SequenceMiner
 from streamminer.results.cycles import NO_CAUSE
-from streamminer.results.episodes import Episode, EpisodeRow
+from streamminer.results.episodes import Episode, EpisodeRow, Mined
 from streamminer.results.run import Snapshot
+from streamminer.tables.durations import spelled
 
 if TYPE_CHECKING:
     from streamminer.episodes.blocks import BlockTable
@@ -35,6 +42,8 @@ _KEYWORDS = ("time", "type", "pc", "value", "core", "instructions", "end", "dura
 
 _FEWEST_EVENTS = 8192
 """Smaller batches wait for others, since each costs the same Python calls."""
+_LONG_INTERVAL_CYCLES = 100_000
+"""Shorter intervals close too often to read a large table each time."""
 
 
 class Miner:
@@ -57,7 +66,9 @@ class Miner:
         self._names: tuple[str, ...] = ()
         self._rows, self._last_cycle = 0, -(2**63)
         self._cores: set[int] = set()
-        self._regions = Regions()
+        self._regions, self.crew = Regions(), Crew()
+        self._chooses_window, self._by_column = False, False
+        self._head: list[Batch] | None = None
         self._range = RangeCutter(self.settings.start, self.settings.end, self.source)
         self._start_afresh()
 
@@ -66,6 +77,7 @@ class Miner:
         self._phases: PhaseFollower | None = None
         self._blocks: BlockTable | None = None
         self._stalls: StallFinder | None = None
+        self._room = Room()
         self._events = 0
 
     def update(self, events: Any, types: Any = None, **columns: Any) -> None:
@@ -79,13 +91,17 @@ class Miner:
         for batch in [events] if isinstance(events, Batch) else self._converted(events, types, columns):
             self._waiting.append(batch)
             self._waiting_events += len(batch)
-            if self._waiting_events >= _FEWEST_EVENTS or len(self._waiting) >= _FEWEST_EVENTS:
+            if (
+                self._waiting_events >= (_FEWEST_EVENTS if self._rows else HEAD_EVENTS)
+                or len(self._waiting) >= HEAD_EVENTS
+            ):
                 self._flush()
 
     def finish(self) -> None:
         """End the run. The last interval closes, and every count becomes exact."""
         if not self.finished:
             self._flush()
+            self._choose_window(final=True)
             self._mine(Batch.empty(), final=True)
             self.finished = True
             for part in (*self._sequences.values(), self._phases, self._blocks):
@@ -153,6 +169,7 @@ class Miner:
             notes=(*status.notes, *self._regions.notes),
             query=query,
             series=source.series,
+            time_unit=source.time_unit,
         )
 
         def answer() -> Snapshot:
@@ -161,9 +178,22 @@ class Miner:
                 (query.top, query.cause, query.function, snapshot.final),
             )
             cycles = summary.result(charges[0].symbols, logs, *listing) if summary else None
-            return replace(snapshot, results=tuple(own.answer(query) for own in counted), cycles=cycles)
+            results = tuple(own.answer(query) for own in counted)
+            notes = dict.fromkeys(note for mined in results for note in self._notes(mined, snapshot.final))
+            return replace(snapshot, results=results, cycles=cycles, notes=(*snapshot.notes, *notes))
 
         return answer
+
+    def _notes(self, mined: Mined, final: bool) -> Iterator[str]:
+        window, unit = mined.measure.window, self.source.time_unit
+        if self._chooses_window and window and window != DEFAULT_WINDOW:
+            length = spelled(window, unit) if unit else f"{window:,}"
+            yield f"the window of {length} was chosen from the data: `window` sets another"
+        if final and mined.span == "run" and self.settings.has_threshold and not mined.exhaustive:
+            yield (
+                f"over {MAX_EPISODES:,} episodes meet the threshold, so only the most frequent were kept: "
+                "raise `min_count` or `min_frequency`, or lower `max_length` or `window`"
+            )
 
     def examine(self, episodes: Sequence[Episode], measure: Measure | None = None) -> tuple[EpisodeRow, ...]:
         """The count and `Detail` of each of these episodes whose types have all occurred, frequent or not."""
@@ -205,7 +235,13 @@ class Miner:
         """The sequence of one core, or the only one. It starts on first use, when a live source is known."""
         if core not in self._sequences:
             on_interval = self._report_interval if self._on_interval else None
-            self._sequences[core] = SequenceMiner(self.settings, self.source, core, on_interval, self._on_occurrences)
+            kind, interval = CaseMiner if self._by_column else SequenceMiner, self.settings.interval
+            self._room.crew = self.crew
+            if isinstance(interval, int) and interval < _LONG_INTERVAL_CYCLES:
+                self._room.cells = SMALL_CELLS
+            self._sequences[core] = kind(
+                self.settings, self.source, core, self._room, on_interval, self._on_occurrences
+            )
             if len(self._sequences) == 1:
                 self._start_analyses()
         return self._sequences[core]
@@ -256,10 +292,13 @@ class Miner:
         self._check_order(batch.times, self._last_cycle, self._rows)
         if batch.types.max() >= len(batch.names) or batch.names[: len(self._names)] != self._names:
             raise StreamMinerError("a batch's types must index its names, and later batches may only add names")
+        if not self._rows:
+            self._settle(batch)
         self._rows, self._last_cycle, self._names = self._rows + len(batch), int(batch.times[-1]), batch.names
         if (self.settings.start, self.settings.end) == (None, None):
             was_warm_up, batch = self._regions.update(batch)
             if was_warm_up:
+                self._head = None
                 self._start_afresh()
         wanted = self.settings.core
         if isinstance(wanted, int):
@@ -267,7 +306,44 @@ class Miner:
             batch = on_core(batch, wanted)
         batch = self._range.update(batch)
         self._events += len(batch)
-        self._mine(batch)
+        if self._head is not None:
+            self._head.append(batch[np.arange(len(batch))] if len(batch) < HEAD_EVENTS else batch)
+        if not self._choose_window(final=bool(self._on_interval or self._on_occurrences)):
+            self._mine(batch)
+
+    def _settle(self, first: Batch) -> None:
+        """Only with its first events is a run's unit of time known, and whether its times are a processor's cycles."""
+        source, settings = self.source, self.settings
+        self.settings = settings.in_steps_of(source.time_unit)
+        self._by_column = settings.core != "all" and bool(source.sequence_column or first.sequences is not None)
+        if settings.window == "auto":
+            has_cycles = "commit" in first.names or first.instructions is not None or first.pcs is not None
+            # Thresholds, patterns and the like were meant for the default window, unless the times are dates.
+            is_plain = not (settings.has_threshold or settings.patterns or settings.bounds) and settings.gaps == (
+                1,
+                None,
+            )
+            is_free = is_plain and settings.longest > 1 and not isinstance(settings.interval, int)
+            is_log = not (has_cycles or source.series or source.machine)
+            self._chooses_window = is_log and bool(is_free or source.time_unit or self._by_column)
+            if not self._chooses_window and self._by_column:
+                self.settings = replace(self.settings, window=DEFAULT_WINDOW)
+            self._head = [] if self._chooses_window and not self._by_column else None
+
+    def _choose_window(self, final: bool) -> bool:
+        """Once enough events have come, choose the window and mine them all afresh. Gives whether it did."""
+        if self._head is None or not (final or self._events >= HEAD_EVENTS):
+            return False
+        events, self._head, settings = Batch.join(self._head), None, self.settings
+        head = (
+            relabeller.update(events[:HEAD_EVENTS]) if (relabeller := settings.relabeller()) else events[:HEAD_EVENTS]
+        )
+        window = chosen_window(head, None if settings.core == "all" else head.cores, self.source.time_unit)
+        self.settings = replace(settings, window=window)
+        self._start_afresh()
+        self._events = len(events)
+        self._mine(events)
+        return True
 
     def _mine(self, batch: Batch, final: bool = False) -> None:
         """A simulator need not publish its stalls."""
@@ -275,7 +351,9 @@ class Miner:
             self._stalls = self._stalls or StallFinder()
             batch = self._stalls.update(batch, final)
         wanted = self.settings.core
-        parts: Mapping[Any, Batch] = by_core(batch) if wanted == "each" else {wanted: batch}
+        parts: Mapping[Any, Batch] = (
+            by_core(batch) if wanted == "each" else {None if wanted == "all" else wanted: batch}
+        )
         for core, part in parts.items():
             if len(part):
                 self.sequence(core).update(part)

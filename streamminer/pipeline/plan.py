@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamminer.cycles.retiming.questions import Question, parse_question
 from streamminer.episodes.counting import Search
-from streamminer.episodes.patterns import NamedPattern, parse_named
+from streamminer.episodes.patterns import NamedPattern, in_steps, parse_named
 from streamminer.events.derived import Relabeller
-from streamminer.options import KnownPhases, Measure, Settings
+from streamminer.events.together import members_of
+from streamminer.options import KnownPhases, Measure, Settings, is_duration
+from streamminer.tables.durations import steps
 
 if TYPE_CHECKING:
     from streamminer.phases import PhaseModel
@@ -41,7 +43,21 @@ class Plan(Settings):
 
     @cached_property
     def named(self) -> tuple[NamedPattern, ...]:
-        return tuple(map(parse_named, self.patterns))
+        stepped = partial(in_steps, most=self.simultaneous, gaps=self.gaps)
+        return tuple(
+            replace(own, pattern=stepped(own.pattern), before=own.before and stepped(own.before))
+            for own in map(parse_named, self.patterns)
+        )
+
+    @property
+    def has_threshold(self) -> bool:
+        return (self.min_count, self.min_frequency) != (None, None)
+
+    def in_steps_of(self, time_unit: float) -> Plan:
+        """With each length of time, such as `30d`, as a number."""
+        given = {name: getattr(self, name) for name in ("window", "min_gap", "max_gap", "interval")}
+        changes: dict[str, Any] = {name: steps(own, time_unit) for name, own in given.items() if is_duration(own)}
+        return replace(self, **changes) if changes else self
 
     @cached_property
     def searches(self) -> dict[Measure, Search]:
@@ -55,7 +71,7 @@ class Plan(Settings):
     def type_names(self) -> list[str]:
         """Every type that the settings name."""
         patterns = [pattern for named in self.named for pattern in (named.pattern, named.before) if pattern]
-        in_patterns = [own for pattern in patterns for own in pattern.types]
+        in_patterns = [own for pattern in patterns for step in pattern.types for own in members_of(step)]
         return [*self.keep, *self.ignore, *self.renaming, *self.split_by_pc, *self.durations, *in_patterns]
 
 

@@ -17,7 +17,7 @@ from streamminer.pipeline.plan import Plan
 Read = Callable[[int, int, Collection[str] | None], Iterable[Batch]]
 _SPLITTABLE = (
     *("top", "count", "kind", "window", "max_length", "min_count", "min_frequency", "min_confidence", "rules"),
-    *("keep", "ignore", "rename", "group", "recent"),
+    *("keep", "ignore", "rename", "group", "recent", "min_gap", "max_gap", "retiming"),
 )
 """With any other option, a run is mined whole: that is slower, but never wrong."""
 
@@ -25,6 +25,7 @@ _SPLITTABLE = (
 def obstacle(settings: Plan) -> str | None:
     """An option in use that carries state along the whole run, so that it cannot be split."""
     plain = Settings().keywords() | {name: getattr(settings, name) for name in _SPLITTABLE}
+    plain["core"] = "all" if settings.core == "all" else None
     plain["start"], plain["end"] = settings.cycle_range
     return next((name for name, value in settings.keywords().items() if value != plain[name]), None)
 
@@ -90,4 +91,4 @@ class _Job:
         return stack
 
     def summary(self, start: int, end: int) -> _Summary:
-        return _Summary(Overview(self.series), Sample.for_window(self.settings.window))
+        return _Summary(Overview(self.series), Sample.for_window(self.settings.window_cycles))

@@ -10,6 +10,7 @@ from streamminer.episodes.occurrences import Occurrences
 from streamminer.errors import StreamMinerError
 from streamminer.events import Stream
 from streamminer.events.selection import one_core
+from streamminer.events.together import members_of
 from streamminer.options import Episodes, Query
 from streamminer.phases import VectorCollector, analyse
 from streamminer.pipeline.miner import Miner
@@ -29,7 +30,8 @@ class Slices:
 
     def update(self, found: Occurrences) -> None:
         new = np.stack([found.starts, found.ends, np.ones(len(found), np.int64)])
-        self._rows = np.hstack([self._rows[:, :-1], self._merged(np.hstack([self._rows[:, -1:], new]))])
+        rows = np.hstack([self._rows, new])
+        self._rows = self._merged(rows[:, np.argsort(rows[0], kind="stable")])
         while self._rows.shape[1] > self._limit:
             self._shift += 1
             self._rows = self._merged(self._rows)
@@ -65,10 +67,13 @@ def lay_out(open_run: Callable[[], Stream], chosen: Episodes, query: Query) -> T
 
     titles = {named.name: named.name for named in settings.named if named.before is None}
     quoted = {
-        measure.spell(tuple(f'"{name}"' for name in row.episode)): measure.spell(row.episode)
+        measure.spell(tuple(" & ".join(f'"{own}"' for own in members_of(name)) for name in row.episode)): measure.spell(
+            row.episode
+        )
         for row in snapshot.episodes
         if all(name and '"' not in name for name in row.episode)
     }
+    settings = replace(settings, window=snapshot.results[0].measure.window)
     tracks = _tracks(open_run, settings, (*settings.patterns, *quoted), titles | quoted)
     analysis = analyse(collector.finish(), phase_model)
     phases = analysis.phases if analysis else Phases(notes=("too short to find phases in",))

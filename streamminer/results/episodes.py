@@ -61,6 +61,7 @@ class EpisodeRow:
             the episode was too rare to be kept.
         change: count per 1,000 cycles in the last interval, minus that in the recent ones before it;
             the least such change, where some of them are not known.
+        support: in a run of several sequences, how many hold it.
     """
 
     episode: Episode
@@ -72,6 +73,7 @@ class EpisodeRow:
     trend: tuple[float, ...] = ()
     change: float | None = None
     detail: Detail | None = None
+    support: int | None = None
 
     @property
     def stands_out(self) -> bool:
@@ -100,6 +102,7 @@ class PatternRow:
     frequency: float
     detail: Detail | None = None
     occurrences: int | None = None
+    support: int | None = None
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,8 @@ class Mined(Result):
     they are only the most frequent of those that do. `matching` of them are in the set asked for and pass its filters.
     `core` is set when each core is mined apart. `pattern_rules` are the rules that the user named.
     `order` is what the episodes are sorted by. If that is cost, it ranks the first `costed`, and surprise the rest.
-    `cycles` is the stack of this span and core.
+    `cycles` is the stack of this span and core, and a span shorter than the run has its `instructions` and `ipc`.
+    Counts are sums over `sequences`, unless those were mixed and mined `across`. `time_unit` is that of the `Source`.
     """
 
     measure: Measure
@@ -129,6 +133,11 @@ class Mined(Result):
     order: str = "surprise"
     costed: int = 0
     cycles: Stack | None = None
+    sequences: int = 1
+    across: bool = False
+    time_unit: float = 0.0
+    instructions: int | None = None
+    ipc: float | None = None
 
     def without_trends(self) -> "Mined":
         return replace(self, episodes=tuple(replace(row, trend=(), change=None) for row in self.episodes))
@@ -139,7 +148,9 @@ class Mined(Result):
         return table_of([self], name)
 
     def json_fields(self) -> dict[str, Any]:
+        measure = {name: own for name, own in vars(self.measure).items() if "gap" not in name or self.measure.has_gaps}
         return vars(self) | {
+            "measure": measure,
             "episodes": list(map(_episode_fields, self.episodes)),
             "rules": list(map(_rule_fields, self.rules)),
             "pattern_rules": list(map(_rule_fields, self.pattern_rules)),
@@ -151,7 +162,7 @@ _DETAIL = {"occurrences": int, "cycles_at_stake": float, "pc": str, "function": 
 _COUNT = {"count": int, "frequency": float}
 _RANK = {"at_least": int, "at_most": int, "lift": float, "surprise": float, "change": float}
 _COLUMNS: dict[str, dict[str, type]] = {
-    "episodes": {"episode": str, "length": int, **_COUNT, **_RANK, **_DETAIL, **_RESULT},
+    "episodes": {"episode": str, "length": int, **_COUNT, **_RANK, **_DETAIL, **_RESULT, "support": int},
     "rules": {
         "if": str,
         "then": str,
@@ -162,7 +173,7 @@ _COLUMNS: dict[str, dict[str, type]] = {
         "then_bound": int,
         **_RESULT,
     },
-    "patterns": {"name": str, "pattern": str, **_COUNT, **_DETAIL, **_RESULT},
+    "patterns": {"name": str, "pattern": str, **_COUNT, **_DETAIL, **_RESULT, "support": int},
 }
 
 
@@ -181,14 +192,30 @@ def _rows(results: Iterable[Mined], table: str) -> Iterator[tuple[Any, ...]]:
                     (row.count, row.frequency, None, None) if row.upper is None else (None, None, row.count, row.upper)
                 )
                 rank = row.lift, row.surprise, row.change
-                yield measure.spell(row.episode), len(row.episode), *counts, *rank, *_detail(row.detail), *result
+                yield (
+                    measure.spell(row.episode),
+                    len(row.episode),
+                    *counts,
+                    *rank,
+                    *_detail(row.detail),
+                    *result,
+                    row.support,
+                )
         elif table == "rules":
             for rule in mined.pattern_rules + mined.rules:
                 sides = measure.spell(rule.before), measure.spell(rule.episode)
                 yield *sides, rule.confidence, rule.count, rule.lift, *(rule.bounds or (None, None)), *result
         else:
             for named in mined.patterns:
-                yield named.name, named.pattern, named.count, named.frequency, *_detail(named.detail), *result
+                yield (
+                    named.name,
+                    named.pattern,
+                    named.count,
+                    named.frequency,
+                    *_detail(named.detail),
+                    *result,
+                    named.support,
+                )
 
 
 def _detail(detail: Detail | None) -> tuple[Any, ...]:
@@ -218,6 +245,8 @@ def _episode_fields(row: EpisodeRow) -> dict[str, Any]:
             "count_bounds": (row.count, row.upper),
             "frequency_bounds": (row.frequency, highest),
         }
+    if row.support is not None:
+        fields["support"] = row.support
     if row.trend:
         fields |= {"trend": row.trend, "change": row.change}
     if row.detail:

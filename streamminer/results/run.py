@@ -63,6 +63,7 @@ class Snapshot(Result):
     series: bool = False
     intervals: tuple[Mined, ...] = ()
     cycles: Cycles | None = None
+    time_unit: float = 0.0
 
     @property
     def episodes(self) -> tuple[EpisodeRow, ...]:

@@ -43,6 +43,8 @@ def _result(saved: dict[str, Any], path: str | Path) -> Snapshot | Comparison | 
         return msgspec.convert(saved, Study)
     results = saved.get("results") or [saved]
     for mined in results:
+        if mined is saved:  # these are the run's
+            results = [mined := saved | {"instructions": None, "ipc": None}]
         for rule in mined["rules"] + mined.get("pattern_rules", []):
             rule["before"], rule["episode"] = rule["if"], rule["then"]
         for row in mined.get("episodes", ()):

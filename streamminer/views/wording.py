@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 from streamminer.options import Measure
 from streamminer.results.cycles import Charged, Place, Stack
@@ -10,6 +11,7 @@ from streamminer.results.episodes import Detail, Episode, EpisodeRow, Mined, Pat
 from streamminer.results.phases import UNKNOWN, Forecast, Phase
 from streamminer.results.run import Alert, Snapshot
 from streamminer.safe_text import printable
+from streamminer.tables.durations import spelled
 
 _LONGEST_NAME = 48
 MISSING = "-"
@@ -135,13 +137,35 @@ def legend(snapshot: Snapshot, short: bool = False) -> str:
     return ", ".join(parts + ["modelled cycles" if short else "cycles and IPC are modelled"] * snapshot.modelled_time)
 
 
-def measure(counted: Measure) -> str:
-    window = "no window" if counted.window is None else f"window {counted.window:,}"
-    return f"{counted.kind} {counted.count}, {window}"
+def duration(steps: int, time_unit: float) -> str:
+    return spelled(steps, time_unit) if time_unit else f"{steps:,}"
+
+
+def moment(time: int, time_unit: float) -> str:
+    """A cycle or, where times are dates, the date; times of day have none."""
+    if not time_unit or not 0 <= time * time_unit < 2e11:
+        return f"{time:,}"
+    date = datetime.fromtimestamp(time * time_unit, UTC)
+    return date.strftime("%H:%M:%S" if time * time_unit < 86_400 else "%Y-%m-%d %H:%M:%S")
+
+
+def period(first: int, last: int, time_unit: float) -> str:
+    return f"{'' if time_unit else 'cycles '}{moment(first, time_unit)} to {moment(last, time_unit)}"
+
+
+def measure(counted: Measure, time_unit: float = 0) -> str:
+    parts = [f"{counted.kind} {counted.count}"]
+    parts.append("no window" if counted.window is None else f"window {duration(counted.window, time_unit)}")
+    parts += [f"gaps from {duration(counted.min_gap, time_unit)}"] * (counted.min_gap > 1)
+    if isinstance(counted.max_gap, int):
+        parts.append(f"gaps up to {duration(counted.max_gap, time_unit)}")
+    return ", ".join(parts + ["adjacent steps"] * (counted.max_gap == "adjacent"))
 
 
 def result(mined: Mined) -> str:
-    return ("" if mined.core is None else f"core {mined.core}, ") + measure(mined.measure)
+    parts = [f"core {mined.core}"] * (mined.core is not None) + [measure(mined.measure, mined.time_unit)]
+    parts += [f"summed over {mined.sequences:,} sequences"] * (mined.sequences > 1)
+    return ", ".join(parts + ["across all cores and sequences"] * mined.across)
 
 
 def function(name: str | None) -> str:

@@ -104,7 +104,10 @@ def test_cores_are_mined_across_apart_or_alone():
         results = mine(frame, count="minepi", max_length=2, min_length=2, distinct=True, core=core).results
         return {mined.core: counts(mined) for mined in results}
 
-    assert pairs(None) == {None: {("a", "b"): 1, ("b", "a"): 1}}
+    frame["type"] = ["a", "b", "b", "c"]
+    assert pairs(None) == {None: {("a", "b"): 1, ("b", "c"): 1}}
+    assert pairs("all") == {None: {("a", "b"): 1, ("a", "c"): 1, ("b", "c"): 1}}
+    frame["type"] = ["a", "b", "b", "a"]
     assert pairs("each") == {0: {("a", "b"): 1}, 1: {("b", "a"): 1}}
     assert pairs(1) == {1: {("b", "a"): 1}}
     with pytest.raises(StreamMinerError, match="the cores are 0, 1"):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamminer.episodes.counting.chance import Chance
 from streamminer.episodes.counting.distinct_windows import DistinctWindows
-from streamminer.episodes.counting.growth import Guide, mine_piece
+from streamminer.episodes.counting.growth import Clock, Guide, mine_piece
 from streamminer.episodes.counting.parts import Part, chained, mine_part, tally_parts
 from streamminer.episodes.counting.pieces import NO_EVENTS, Events, PieceCutter, RunPiece
 from streamminer.episodes.counting.rows import (
@@ -25,6 +25,7 @@ from streamminer.episodes.counting.rows import (
 )
 from streamminer.episodes.counting.table import SMALL_CELLS, TablePart, fits
 from streamminer.episodes.counting.track import Room, Track
+from streamminer.events import Batch
 from streamminer.options import Measure
 
 LISTED_IN_FULL = 100_000
@@ -91,6 +92,10 @@ class Counter:
     def support(self, episodes: np.ndarray) -> np.ndarray | None:
         """How many sequences hold each episode, if there are several and that is known."""
         return None
+
+    def is_bounded(self) -> bool:
+        """Whether the run goes on, and is too long to search at every look."""
+        return False
 
     @property
     def searches(self) -> bool:
@@ -203,6 +208,21 @@ def mine_arrays(times: np.ndarray, types: np.ndarray, search: Search, windows: i
     counter.update(times, types)
     counter.finish()
     return mine_part(counter.run(), search.goal(windows))
+
+
+def count_support(batches: Iterable[Batch], measure: Measure, episodes: np.ndarray, clock: Clock) -> np.ndarray:
+    """How many sequences hold each episode, where they lie end to end and `clock` gives the one at each time.
+
+    That is the number of occurrences that do not overlap on a clock that ticks once for each sequence.
+    """
+    measure = replace(measure, count="nonoverlap")
+    guide, cutter = Guide(episodes, measure, clock=clock), PieceCutter(measure, max(longest(episodes), 1))
+    for batch in batches if len(episodes) else ():
+        for piece in cutter.add(batch.times, batch.types):
+            guide.add(piece)
+    for piece in cutter.cut(cycle_ended=True):
+        guide.add(piece)
+    return guide.counts
 
 
 def count_episodes(times: np.ndarray, types: np.ndarray, measure: Measure, episodes: np.ndarray) -> np.ndarray:

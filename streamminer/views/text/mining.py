@@ -52,6 +52,7 @@ def mined_lines(
                 wording.count(row),
                 wording.frequency(row),
             ),
+            "" if row.support is None else f"{row.support:,}",
             wording.times(row.lift) if len(row.episode) > 1 else "",
             f"{row.change:+.3g}" if query.sort == "change" and row.change is not None else "",
             *(wording.episode(row.episode, measure, origins), wording.shared_place(wording.leading_place(row.detail))),
@@ -66,6 +67,7 @@ def mined_lines(
                 f"{row.count:,}",
                 wording.percent(row.frequency),
             ),
+            "" if row.support is None else f"{row.support:,}",
             *("", "", wording.pattern(row), wording.shared_place(wording.leading_place(row.detail))),
         ]
         for row in mined.patterns
@@ -114,8 +116,11 @@ def status_line(snapshot: Snapshot) -> str:
 
 
 def _heading(mined: Mined, query: Query) -> Iterator[str]:
-    span = "" if mined.span == "run" or not mined.windows else f", cycles {mined.first_cycle:,} to {mined.last_cycle:,}"
-    title = wording.result(mined) + span
+    title = wording.result(mined)
+    if mined.span != "run" and mined.first_cycle is not None and mined.last_cycle is not None:
+        title += f", {wording.period(mined.first_cycle, mined.last_cycle, mined.time_unit)}"
+    if mined.instructions:
+        title += f", {wording.plural(mined.instructions, 'instruction')}, IPC {wording.decimal(mined.ipc)}"
     if not mined.found and (mined.patterns or mined.pattern_rules):
         yield title
         return
@@ -143,13 +148,13 @@ def _heading(mined: Mined, query: Query) -> Iterator[str]:
 
 def _extent(snapshot: Snapshot) -> str:
     text = wording.plural(snapshot.events, "event")
-    if snapshot.first_cycle is not None:
-        text += f", cycles {snapshot.first_cycle:,} to {snapshot.last_cycle:,}"
+    if snapshot.first_cycle is not None and snapshot.last_cycle is not None:
+        text += f", {wording.period(snapshot.first_cycle, snapshot.last_cycle, snapshot.time_unit)}"
     return text + ("" if snapshot.ipc is None else f", IPC {wording.decimal(snapshot.ipc)}")
 
 
 def _episode_table(rows: list[list[str]], width: int | None) -> list[str]:
-    header = ["at stake", "occurrences", "count", "windows", "lift", "change", "episode", "where"]
+    header = ["at stake", "occurrences", "count", "windows", "support", "lift", "change", "episode", "where"]
     for spare in ("windows", "lift", None):
         lines = list(columns(header, rows, header.index("episode")))
         if width is None or max(map(len, lines), default=0) <= width:
