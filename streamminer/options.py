@@ -244,6 +244,13 @@ class PhaseLevel(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OwnPredictors(Options):
+    predictors: Sequence[type | str | Path] = option(
+        (), several(INPUT, commas=False), PHASES, "Also score the Predictor classes in this .py file.", "--predictor"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class Frozen(Options):
     frozen: bool = option(False, SWITCH, PHASES, "Forecast from training alone: learn nothing from this run.")
 
@@ -315,7 +322,7 @@ class Episodes(KnownPhases, Range, Frequency, Counting, Top):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Frozen, PhaseLevel, Confidence, Episodes):
+class Settings(OwnPredictors, Frozen, PhaseLevel, Confidence, Episodes):
     """Everything that a `Miner` must know before the first event."""
 
     core: int | str | None = option(
@@ -347,8 +354,8 @@ class Settings(Frozen, PhaseLevel, Confidence, Episodes):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.phase_model is None and (self.level or self.frozen):
-            raise UsageError("`level` and `frozen` apply to a phase model: give `phase_model`")
+        if self.phase_model is None and (self.level or self.frozen or self.predictors):
+            raise UsageError("`level`, `frozen` and `predictors` apply to a phase model: give `phase_model`")
         if len(self.what_if) > MAX_QUESTIONS:
             raise UsageError(f"`what_if` takes up to {MAX_QUESTIONS} questions at once")
 

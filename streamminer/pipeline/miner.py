@@ -253,7 +253,7 @@ class Miner:
             from streamminer.pipeline.phases import PhaseFollower
 
             model = model and model.at(settings.level or model.level, settings.frozen or model.frozen)
-            self._phases = PhaseFollower(model, self.source)
+            self._phases = PhaseFollower(model, self.source, settings.predictors)
         if self.settings.blocks:
             from streamminer.episodes.blocks import BlockTable, check_ordered
 

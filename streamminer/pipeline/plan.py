@@ -22,6 +22,7 @@ NO_ANALYSES: dict[str, Any] = {
     "blocks": False,
     "phases": False,
     "phase_model": None,
+    "predictors": (),
     "level": None,
     "frozen": False,
     "retiming": False,

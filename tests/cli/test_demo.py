@@ -38,7 +38,7 @@ def test_the_dashboard_shows_episodes_then_phases_and_restores_the_terminal(need
     need("tmux")
     with terminal("streamminer", "demo") as screen:
         assert "mixed on wide" in screen.wait_for("q quit", seconds=120)
-        screen.wait_for("chase.c:29", "hit rate", seconds=300)
+        screen.wait_for("chase.c:29", "caught", seconds=300)
         screen.press("w")
         screen.wait_for("Causes", "▸ l2_miss")
         screen.press("Enter")

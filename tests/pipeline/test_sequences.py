@@ -1,7 +1,7 @@
 """Sequences, gaps and simultaneous steps against their definitions; and what a default run must not miss."""
 
 from collections import Counter
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from random import Random
 
 import numpy as np
@@ -30,7 +30,7 @@ def mined(events, seed, columns=None, **options):
     """The results, with looks on the way that cut the stream within cycles."""
     miner, batch = Miner(**options), as_batch(events, **columns or {})
     cuts = [0, *sorted(Random(seed).sample(range(len(events)), 3)), len(events)]
-    for first, stop in zip(cuts, cuts[1:], strict=False):
+    for first, stop in pairwise(cuts):
         miner.update(batch[first:stop])
         miner.snapshot(top=1)
     miner.finish()

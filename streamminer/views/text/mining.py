@@ -12,6 +12,7 @@ from streamminer.safe_text import printable
 from streamminer.views import wording
 from streamminer.views.text import columns
 from streamminer.views.text.cycles import cycle_lines, diagram_lines, stack_line
+from streamminer.views.text.phases import record_lines
 
 _LISTED_BLOCKS = 8
 
@@ -172,8 +173,8 @@ def _episode_table(rows: list[list[str]], width: int | None) -> list[str]:
 def _phase_lines(snapshot: Snapshot) -> Iterator[str]:
     phases = snapshot.phases
     assert phases is not None
-    hits = "" if phases.hit_rate is None else f"; {wording.percent(phases.hit_rate)} of the forecasts came true"
-    yield f"{wording.plural(phases.intervals, 'phase interval')}{hits}"
+    yield wording.plural(phases.intervals, "phase interval")
+    yield from record_lines(phases)
     for phase in phases.phases:
         if phase.share:
             summary = wording.phase_summary(phase, phases.unit)
