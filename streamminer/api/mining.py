@@ -88,7 +88,7 @@ class Mining(Reading, Callbacks, Query, Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class MineOptions(Gated, Scale, Mining):
-    """`time`, `type`, `pc` and `value` pick the columns of a data frame."""
+    """`time`, `type`, `pc`, `value` and `sequence` pick the columns of a data frame."""
 
     output: str | Path | None = option(
         None, OUTPUT, _OUTPUTS, "All results (.json), or the episodes (.csv, .tsv, .jsonl, .parquet)."
@@ -99,6 +99,7 @@ class MineOptions(Gated, Scale, Mining):
     type: str | int | None = option(None)
     pc: str | int | None = option(None)
     value: str | int | None = option(None)
+    sequence: str | int | None = option(None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -134,7 +135,7 @@ def mine(events: Trace | Any, options: MineOptions) -> Snapshot:
         if options.occurrences:
             callbacks["on_occurrences"] = stack.enter_context(_occurrence_writer(options.occurrences))
         miner = options.miner(stream.source, **callbacks)
-        if options.shards > 1:
+        if options.shards > 1 and not stream.source.series:
             stream = stack.enter_context(_mined_in_shards(events, stream, miner, options))
         worker = Worker(stream, miner, options.stopping)
         with_partial_results = not is_file(events) or str(events).endswith(".smr")  # others can be mended
@@ -176,7 +177,7 @@ def mine_each(traces: Iterable[Trace], options: MineOptions) -> Iterator[Snapsho
 
 
 def _as_trace(events: Any, options: MineOptions) -> Trace:
-    from streamminer.events import Batch, Stream
+    from streamminer.events import Batch, Source, Stream
 
     if isinstance(events, str | PathLike | Stream):
         return events if isinstance(events, Stream) else str(events)
@@ -184,10 +185,9 @@ def _as_trace(events: Any, options: MineOptions) -> Trace:
         return Stream([events])
     from streamminer.tables.frames import batches_from_frame
 
-    columns: dict[str, Any] = {role: getattr(options, role) for role in ("time", "type", "pc", "value")}
-    return Stream(
-        batches_from_frame(events, sort_by_time=options.sort_by_time, clock_period=options.clock_period, **columns)
-    )
+    names = ("time", "type", "pc", "value", "sequence", "sort_by_time", "clock_period", "time_format")
+    source = Source()
+    return Stream(batches_from_frame(events, source=source, **{name: getattr(options, name) for name in names}), source)
 
 
 def _save(snapshot: Snapshot, options: MineOptions) -> None:

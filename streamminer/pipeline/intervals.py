@@ -18,8 +18,8 @@ FEWEST_EVENTS, MOST_EVENTS = 2**14, 2**22
 class Interval:
     """Cycles from `start` up to `end`. An occurrence belongs to the interval in which it ends.
 
-    `totals`, `tallies` (of named patterns) `cycles` (by cause) and `instructions` are those of the run before the
-    interval. `windows` sums over its sequences.
+    `totals`, `tallies` (of named patterns) `cycles` (by cause), `instructions` and `series_cycles` are those of the
+    run before the interval. `windows` sums over its sequences.
     """
 
     start: int
@@ -30,6 +30,7 @@ class Interval:
     tallies: tuple[Tally, ...]
     cycles: Counter[str]
     instructions: float
+    series_cycles: int
 
 
 class ReportIntervals:

@@ -20,6 +20,7 @@ from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, Source, Status, TypeTable
 from streamminer.events.regions import Regions
 from streamminer.events.selection import by_core, cores_of, no_such_core, on_core
+from streamminer.events.series import SeriesClocks
 from streamminer.events.stalls import StallFinder
 from streamminer.events.vocabulary import STANDARD_TYPES, is_cause
 from streamminer.executors import Crew
@@ -32,13 +33,17 @@ from streamminer.pipeline.sequence import SequenceMiner
 from streamminer.results.cycles import NO_CAUSE
 from streamminer.results.episodes import Episode, EpisodeRow, Mined
 from streamminer.results.run import Snapshot
+from streamminer.tables.codes import Numbering
 from streamminer.tables.durations import spelled
 
 if TYPE_CHECKING:
     from streamminer.episodes.blocks import BlockTable
     from streamminer.pipeline.phases import PhaseFollower
 
-_KEYWORDS = ("time", "type", "pc", "value", "core", "instructions", "end", "duration", "sort_by_time", "clock_period")
+_KEYWORDS = (
+    *("time", "type", "pc", "value", "core", "sequence", "instructions", "end", "duration"),
+    *("sort_by_time", "clock_period", "time_format"),
+)
 
 _FEWEST_EVENTS = 8192
 """Smaller batches wait for others, since each costs the same Python calls."""
@@ -66,9 +71,9 @@ class Miner:
         self._names: tuple[str, ...] = ()
         self._rows, self._last_cycle = 0, -(2**63)
         self._cores: set[int] = set()
-        self._regions, self.crew = Regions(), Crew()
-        self._chooses_window, self._by_column = False, False
+        self.crew, self._chooses_window, self._by_column = Crew(), False, False
         self._head: list[Batch] | None = None
+        self._regions, self._series, self._numbering = Regions(), SeriesClocks(), Numbering()
         self._range = RangeCutter(self.settings.start, self.settings.end, self.source)
         self._start_afresh()
 
@@ -141,6 +146,7 @@ class Miner:
             (own.cores for sequence, own in pairs if sequence is next(iter(self._sequences.values()), None)), []
         )
         phases = self._phases.snapshot(Summary(followed, *extent) if followed else None) if self._phases else None
+        own_ipc = self._series.ipc() if source.series else overview.ipc()
         snapshot = Snapshot(
             name=source.name,
             machine=source.machine,
@@ -161,8 +167,8 @@ class Miner:
             origins=source.origins | ({"stall": "inferred"} if self._stalls and self._stalls.found else {}),
             modelled_time=source.modelled_time,
             instructions=round(overview.instructions),
-            ipc=overview.instructions / max(summary.stack.active, 1) if summary else overview.ipc(),
-            ipc_history=overview.ipc_history(max(len(cores), 1)),
+            ipc=overview.instructions / max(summary.stack.active, 1) if summary else own_ipc,
+            ipc_history=overview.ipc_history(max(len(cores), self._series.cores, 1), self._series.start),
             phases=phases,
             blocks=self._blocks.snapshot(top=query.top) if self._blocks else None,
             alerts=tuple(alert for sequence in sequences for alert in sequence.named.alerts),
@@ -242,6 +248,7 @@ class Miner:
             self._sequences[core] = kind(
                 self.settings, self.source, core, self._room, on_interval, self._on_occurrences
             )
+            self._sequences[core].series_start = self._series.start
             if len(self._sequences) == 1:
                 self._start_analyses()
         return self._sequences[core]
@@ -269,7 +276,8 @@ class Miner:
             given = {"time": events, "type": types, **columns}
             events = {role: [own] if np.isscalar(own) else own for role, own in given.items() if own is not None}
             columns = {}
-        batches = list(batches_from_frame(events, self._table, first_row=self._rows + self._waiting_events, **columns))
+        columns |= {"source": self.source, "sequences": self._numbering, "first_row": self._rows + self._waiting_events}
+        batches = list(batches_from_frame(events, self._table, **columns))
         last_cycle = next((int(batch.times[-1]) for batch in reversed(self._waiting) if len(batch)), self._last_cycle)
         if batches and len(batches[0]):
             self._check_order(batches[0].times[:1], last_cycle, self._rows + self._waiting_events)
@@ -304,7 +312,9 @@ class Miner:
         if isinstance(wanted, int):
             self._cores.update(cores_of(batch))
             batch = on_core(batch, wanted)
-        batch = self._range.update(batch)
+        read, batch = batch, self._range.update(batch)
+        if self.source.series:
+            self._series.update(batch, read)
         self._events += len(batch)
         if self._head is not None:
             self._head.append(batch[np.arange(len(batch))] if len(batch) < HEAD_EVENTS else batch)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from streamminer.events import Batch
-from streamminer.events.selection import by_core
 from streamminer.jit import kernel
 
 HISTORY_POINTS = 1024
@@ -24,7 +22,6 @@ class Overview:
     last_cycle: int = 0
     names: tuple[str, ...] = ()
     totals: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    _asleep: Counter[int] = field(default_factory=Counter)
     _shift: int = 0
     _retired: np.ndarray = field(default_factory=lambda: np.zeros(HISTORY_POINTS))
 
@@ -46,8 +43,6 @@ class Overview:
         self.cover(int(original.times[0]), int(original.times[-1]))
         assert self.first_cycle is not None
         first_bin = self.first_cycle >> self._shift
-        for core, own in by_core(original).items() if self.series else ():
-            self._asleep[core] += int(own.column("values")[own.has_type("idle")].sum())
         if original.instructions is not None:
             self._retired += np.bincount(
                 (original.times >> self._shift) - first_bin, original.instructions, HISTORY_POINTS
@@ -66,7 +61,6 @@ class Overview:
         self.totals[[slots[name] for name in other.names]] += other.totals
         if other.first_cycle is not None:
             self.events += other.events
-            self._asleep.update(other._asleep)
             self.cover(other.first_cycle, other.last_cycle)
             self._retired += self._rebinned(other.first_cycle, other._shift, other._retired)
 
@@ -89,14 +83,13 @@ class Overview:
         """None without instructions, and for basic-block vectors, whose time is no cycle."""
         if self.first_cycle is None or not self.instructions or (self.series and "block" in self.names):
             return None
-        asleep = self._asleep.total() / max(len(self._asleep), 1)
-        return self.instructions / max(self.last_cycle + 1 - (1 if self.series else self.first_cycle) - asleep, 1)
+        return self.instructions / max(self.last_cycle + 1 - (1 if self.series else self.first_cycle), 1)
 
-    def ipc_history(self, cores: int = 1) -> tuple[tuple[int, float], ...]:
+    def ipc_history(self, cores: int = 1, series_start: int = 0) -> tuple[tuple[int, float], ...]:
         """In a series, instructions are reported at the end of their interval, so they are spread back over it."""
         if self.first_cycle is None or self.ipc() is None:
             return ()
-        history, start = [], 0 if self.series else self.first_cycle
+        history, start = [], series_start if self.series else self.first_cycle
         for index, own_bin in enumerate(range(self.first_cycle >> self._shift, (self.last_cycle >> self._shift) + 1)):
             end = min((own_bin + 1) << self._shift, self.last_cycle + 1)
             if self._retired[index] or not self.series:

@@ -25,6 +25,7 @@ from streamminer.events.derived import Deriver
 from streamminer.events.sampling import SAMPLE_EVENTS, Sample
 from streamminer.events.selection import by_core
 from streamminer.events.sequences import Extents
+from streamminer.events.series import SeriesClocks
 from streamminer.events.spool import Spool, Spooled
 from streamminer.events.together import Together
 from streamminer.options import DEFAULT_WINDOW, MAX_WINDOW, Measure, Query
@@ -73,8 +74,8 @@ class SequenceMiner:
         self.overview, self.extents, self.sample = Overview(source.series), Extents(), Sample.for_window(window)
         retimed, most_events = source if settings.retiming else None, self.room.per_result(MOST_EVENTS)
         self.stack = CycleStack(self.sample.shift, source.series, retimed, settings.questions, most_events)
-        self._charged: tuple[int | None, Counter[str], float] = None, Counter(), 0.0
-        self._retired = 0.0
+        self._charged: tuple[int | None, Counter[str], float, int] = None, Counter(), 0.0, 0
+        self._retired, self._clocks, self.series_start = 0.0, SeriesClocks(), 0
         suffix = f" (core {core})" if settings.core == "each" else ""
         self.named = NamedCounts(settings.named, window, on_occurrences, suffix)
         self.counters = {measure: EpisodeCounter(own, room=self.room) for measure, own in settings.searches.items()}
@@ -90,7 +91,7 @@ class SequenceMiner:
             else ReportIntervals(None if settings.interval == "auto" else int(settings.interval))
         )
         self._intervals: deque[Interval] = deque(maxlen=settings.recent)
-        self._closed = self.overview.totals, self.named.tallies(), Counter[str](), 0.0
+        self._closed = self.overview.totals, self.named.tallies(), Counter[str](), 0.0, 0
         self._on_interval = on_interval
         # The run's sample holds little or nothing of one interval, so an interval is ranked on one of its own.
         self._samples_intervals = bool(self._cutter) and any(measure.count != "winepi" for measure in self.counters)
@@ -212,6 +213,7 @@ class SequenceMiner:
             lanes, retired = windows / (end - start), self._closed[3] - spanned[0].instructions
             if retired:
                 active = stack_of(self._closed[2] - spanned[0].cycles).active
+                active = self._closed[4] - spanned[0].series_cycles if self.source.series else active
                 labels |= {"instructions": round(retired), "ipc": retired / (active or windows)}
             table = EpisodeTable.total([interval.tables[measure] for interval in spanned]) if counter else table
             cycles = (
@@ -299,6 +301,8 @@ class SequenceMiner:
 
     def _charge(self, original: Batch, ends_cycle: bool = False) -> None:
         self.room.crew.run(self.stack.update, original, ends_cycle)
+        if self._cutter and self.source.series:
+            self._clocks.update(original)
         if self._cutter and original.instructions is not None:
             self._retired += float(original.instructions.sum())
         elif self._cutter and "commit" in original.names:
@@ -310,7 +314,12 @@ class SequenceMiner:
             return original
         self._charge(original.between(None, end), ends_cycle=True)
         self.room.crew.wait()
-        self._charged = end, self.stack.totals(), self._retired
+        self._charged = (
+            end,
+            self.stack.totals(),
+            self._retired,
+            self._clocks.cycles - self.series_start * self._clocks.cores,
+        )
         return original.between(end, None)
 
     def _count(self, batch: Batch) -> None:
