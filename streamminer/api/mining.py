@@ -241,8 +241,11 @@ def _mined_in_shards(trace: Any, stream: Stream, miner: Miner, scale: MineOption
         recording = Recording(path)
         names = next(iter(read_recording(path, ())), Batch.empty()).names
         finds_stalls = recording.source.find_stalls and "commit" in names and "stall" not in names
-        if finds_stalls or set(MARKS) & set(recording.names):
-            log.warning("mining on one core here, since this run's stalls or regions are found as it is read")
+        several = any(
+            batch.column("cores").any() or batch.sequences is not None
+            for batch in recording.read(None, None, ("cores", "sequences"))
+        )
+        if several or finds_stalls or set(MARKS) & set(recording.names):
             yield scale.open_for_mining(path)
             return
         if path == Path(str(trace)).resolve():

@@ -21,7 +21,8 @@ from streamminer.pipeline.plan import Plan
 from streamminer.pipeline.sequence import Charges, SequenceMiner
 from streamminer.results.episodes import Episode
 
-SHORT_CASE_EVENTS = 32
+SHORT_CASE_EVENTS, WINDOW_PER_CASE = 32, 8
+"""Short sequences get a window so wide that most windows with a part of one hold all of it."""
 
 
 class CaseMiner(SequenceMiner):
@@ -55,7 +56,7 @@ class CaseMiner(SequenceMiner):
         laid = self._laid = self._laid or self._lay_out(final=False)
         own = replace(measure, window=laid.settings.window_cycles)
         counted, (start, end) = laid.counted(own, query, None, also), self.extent()
-        labels = {"measure": own if measure.window else measure, "sequences": laid.clock.count}
+        labels = {"measure": own if measure.window else measure, "sequences": laid.clock.count, "across": False}
         return replace(
             counted,
             support=partial(laid.support, own),
@@ -75,7 +76,9 @@ class CaseMiner(SequenceMiner):
             raise StreamMinerError("a sequence lasts over 2^40 steps of time: give a `window`")
         window = settings.window_cycles or longest
         if settings.window == "auto" and self.overview.events <= SHORT_CASE_EVENTS * np.count_nonzero(spans):
-            window = next((own for own in round_windows(self.source.time_unit) if own >= longest), MAX_WINDOW)
+            window = next(
+                (own for own in round_windows(self.source.time_unit) if own >= WINDOW_PER_CASE * longest), MAX_WINDOW
+            )
         elif settings.window == "auto":
             head = next(iter(events), Batch.empty())[:HEAD_EVENTS]
             window = chosen_window(head, head.sequences, self.source.time_unit)

@@ -64,7 +64,7 @@ class Goal:
         if self.pool is not None and self.top and len(wanted) > self.pool:
             order = np.lexsort((row_keys(found.episodes[wanted]), -found.counts[wanted]))
             wanted, threshold = np.sort(wanted[order[: self.pool]]), threshold + 1
-        if len(wanted) > MAX_EPISODES:
+        if self.pool is None and len(wanted) > MAX_EPISODES:
             raise TooManyEpisodes
         return replace(found[wanted], floor=max(found.floor, threshold))
 
