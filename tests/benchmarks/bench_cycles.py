@@ -1,4 +1,4 @@
-"""The cycle stack and re-timing. No packaged peer does these jobs, so they stand beside the simpler job that they add to."""
+"""The cycle stack and re-timing, each beside the simpler job that it adds to."""
 
 import numpy as np
 
