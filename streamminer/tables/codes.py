@@ -21,7 +21,7 @@ class Numbering:
 
     def __init__(self) -> None:
         self.count = 0
-        self._keys, self._slots = np.empty(256, np.uint64), np.zeros(1024, np.uint32)
+        self._keys, self._slots = np.empty(1 << 13, np.uint64), np.zeros(1 << 15, np.uint32)
 
     def __call__(self, keys: np.ndarray) -> np.ndarray:
         keys, numbers = np.ascontiguousarray(keys).view(np.uint64), np.empty(len(keys), np.uint32)
@@ -87,17 +87,17 @@ class TypeCodes:
         if is_polars(column):
             return self._of_series(column)
         if hasattr(column, "factorize"):
-            codes, distinct = column.factorize(use_na_sentinel=False)
+            codes, cells = column.factorize(use_na_sentinel=False)
         elif (values := as_array(column)).dtype.kind in "iu" and _are_small(values):
             present = np.bincount(codes := values.astype(np.int64, copy=False)) > 0
-            codes, distinct = codes if present.all() else (np.cumsum(present) - 1).take(codes), np.flatnonzero(present)
+            codes, cells = codes if present.all() else (np.cumsum(present) - 1).take(codes), np.flatnonzero(present)
         elif values.dtype.kind in "biuf":
-            distinct, codes = np.unique(values, return_inverse=True)
+            cells, codes = np.unique(values, return_inverse=True)
         else:
             listed = values.tolist() if values.dtype.kind == "U" else list(map(text_of, values.tolist()))
             numbering = {text: code for code, text in enumerate(dict.fromkeys(listed))}
-            codes, distinct = np.fromiter(map(numbering.__getitem__, listed), np.int64, len(listed)), numbering
-        self.texts = list(map(text_of, distinct))
+            codes, cells = np.fromiter(map(numbering.__getitem__, listed), np.int64, len(listed)), numbering
+        self.texts = list(map(text_of, cells))
         return codes
 
     def _of_series(self, column: polars.Series) -> np.ndarray:
@@ -105,7 +105,7 @@ class TypeCodes:
             return self._coded(column)
         numbers, known = self._hashes(column.hash().to_numpy()), len(self._codes_of_hashes)
         if self._hashes.count > known:
-            firsts = np.searchsorted(np.maximum.accumulate(numbers), np.arange(known, self._hashes.count, dtype="u4"))
+            firsts = _first_rows(numbers, known, self._hashes.count)
             self._codes_of_hashes = np.append(self._codes_of_hashes, self._coded(column.gather(firsts)))
         is_same = np.array_equal(self._codes_of_hashes, np.arange(self._hashes.count))
         return numbers if is_same else self._codes_of_hashes.take(numbers)
@@ -114,6 +114,18 @@ class TypeCodes:
         codes = [self._codes.setdefault(text_of(cell), len(self._codes)) for cell in column.to_list()]
         self.texts += islice(self._codes, len(self.texts), None) if len(self._codes) > len(self.texts) else ()
         return np.array(codes, np.uint32)
+
+
+def distinct(column: polars.Series) -> tuple[polars.Series, np.ndarray | None]:
+    """The different cells, and the place of each row's among them; or all cells and None, if few repeat."""
+    if len(column) < 16 * _FEW_CELLS or column.head(4 * _FEW_CELLS).n_unique() == 4 * _FEW_CELLS:
+        return column, None
+    numbers = (numbering := Numbering())(column.hash().to_numpy())
+    return column.gather(_first_rows(numbers, 0, numbering.count)), numbers
+
+
+def _first_rows(numbers: np.ndarray, start: int, end: int) -> np.ndarray:
+    return np.searchsorted(np.maximum.accumulate(numbers), np.arange(start, end, dtype=numbers.dtype))
 
 
 def _are_small(values: np.ndarray) -> bool:

@@ -54,7 +54,7 @@ class TextRows:
     """
 
     columns: dict[str, polars.Series]
-    lines: np.ndarray | range
+    lines: np.ndarray | polars.Series | range
     too_wide: np.ndarray
     open_line: int | None = None
 
@@ -127,34 +127,20 @@ class TextSplitter:
             for role in list(self._integers):
                 if frame[keys[role]].cast(integer_type(role), strict=False).count() < frame[keys[role]].count():
                     self._integers.remove(role)
-        lines: np.ndarray | range = range(len(frame))
-        types, times = frame[keys["type"]], frame[keys.get("time", keys["type"])]
-        if types.has_nulls() or times.has_nulls() or (times.dtype == polars.String and str(types.min()).isspace()):
-            if (is_filled := self._filled(data, frame)) is None:
-                return None
-            frame, lines = frame.filter(is_filled), np.flatnonzero(is_filled)
+        lines: polars.Series | range = range(len(frame))
+        times = frame[keys.get("time", keys["type"])]
+        has_blanks = times.dtype == polars.String and not str(times.min()).strip()
+        if has_blanks or times.has_nulls():
+            is_filled = times.is_not_null()
+            if has_blanks or times.null_count() != _empty_lines(data):  # it takes a look at every field
+                if (texts := self._read(data, list(map(str, range(self._fields + 1))))) is None:
+                    return None
+                is_filled = texts.select(polars.any_horizontal(polars.all().str.strip_chars() != "")).to_series()
+            frame, lines = frame.filter(is_filled), is_filled.arg_true()
         too_wide = np.zeros(0, bool)
         if spare in frame and frame[spare].count():
             too_wide = (frame[spare].str.strip_chars() != "").fill_null(False).to_numpy()
         return TextRows({role: frame[key] for role, key in keys.items()}, lines, too_wide)
-
-    def _filled(self, data: bytes, frame: polars.DataFrame) -> np.ndarray | None:
-        """A mask of the rows that are not blank."""
-        import polars
-
-        types = frame[str(self._layout.columns["type"])]
-        if str(types.min()).strip():  # the usual case: those without a type are empty, or nothing but separators
-            is_filled, letters = types.is_not_null().to_numpy(), np.frombuffer(data, np.uint8)
-            ends, rows = np.flatnonzero(letters == ord("\n")), np.flatnonzero(~is_filled)
-            starts = np.where(rows > 0, ends[rows - 1] + 1, 0)
-            if (longest := int((ends[rows] - starts).max(initial=0))) <= self._fields + 1:
-                places = np.minimum(starts[:, None] + np.arange(longest), ends[rows, None])
-                if not letters[places].tobytes().strip(b" \r\n" + self._layout.separator.encode()):
-                    return is_filled
-        if (texts := self._read(data, list(map(str, range(self._fields + 1))))) is None:
-            return None
-        is_text = polars.any_horizontal(polars.all().str.strip_chars() != "").fill_null(False)
-        return texts.select(is_text).to_series().to_numpy()
 
     def _read(self, data: bytes, wanted: list[str] | None, **types: polars.DataType) -> polars.DataFrame | None:
         """One row for each line, or None. Without `wanted` it has every field, and no row may have more."""
@@ -176,6 +162,11 @@ class TextSplitter:
         except polars.exceptions.PolarsError:
             return None
         return None if quote and len(frame) != data.count(b"\n") else frame
+
+
+def _empty_lines(data: bytes) -> int:
+    is_end = np.frombuffer(data.replace(b"\r", b"") if b"\r" in data else data, np.uint8) == ord("\n")
+    return int(np.count_nonzero(is_end[1:] & is_end[:-1]) + is_end[:1].sum())
 
 
 def _single_blanks(data: bytes) -> bytes:

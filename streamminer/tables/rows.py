@@ -11,6 +11,7 @@ import numpy as np
 from streamminer.events import Batch, Source
 from streamminer.tables import cells
 from streamminer.tables.cells import NEVER, Spelling
+from streamminer.tables.codes import distinct
 from streamminer.tables.columns import DATE_PARTS, TIMES, Choices
 from streamminer.tables.dates import NO_DAY, UNREADABLE, DateReader, formats_of
 from streamminer.tables.durations import SECONDS
@@ -148,7 +149,8 @@ class NumberReader:
         choices, spelling = self._choices, self.spellings[role]
         if spelling.hexadecimal:
             column = cells.as_text(column)
-        values, bad = cells.numbers(role, column, spelling)
+        some, places = distinct(column) if role in _ADDRESSES and cells.is_polars(column) else (column, None)
+        values, bad = (own if places is None else own.take(places) for own in cells.numbers(role, some, spelling))
         if not bad.any():
             return values
         if role != "time" and not choices.has(role) and is_first and bad[:SAMPLE_ROWS].mean() > 0.5:
