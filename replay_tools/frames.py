@@ -13,6 +13,7 @@ from streamminer.errors import StreamMinerError
 from streamminer.events import COLUMNS, Batch, reuse_large_blocks
 from streamminer.events.spool import zstd
 from streamminer.jit import kernel
+from streamminer.wire.advice import SKIP
 from streamminer.wire.fields import MalformedError, checked_names, field, narrowest, pack, raw_column, unpack
 
 MAGIC = b"\x89SMR\r\n\x1a\n"
@@ -194,9 +195,10 @@ class FrameDecoder:
         return parts
 
     def batch(self, frame: Frame, series: bool = False) -> Batch:
-        """`series` keeps the values whatever was asked for, since they are its counts."""
+        """`series` keeps the values whatever was asked for, since they are its counts. So does a sampled run."""
         parts = self.read_names(frame)
-        wanted = {"times", "types", *(self._wanted | ({"values"} if series else set())) & set(parts)}
+        counts = {"pcs", "values"} if SKIP in self.names else {"values"} if series else set()
+        wanted = {"times", "types", *(self._wanted | counts) & set(parts)}
         strided = [name for name in wanted if COLUMNS[name].strided]
         needed = wanted | {"pcs"} if strided and "pcs" in parts else wanted
         narrow = {

@@ -43,7 +43,7 @@ def check_output(
     output: str | Path | None,
     inputs: Iterable[str | Path | None] = (),
     suffixes: Sequence[str] = (),
-    of_events: bool = True,
+    of_events: bool = False,
 ) -> None:
     """Refuse before the work, rather than after it, an output that cannot be written or would replace an input.
 

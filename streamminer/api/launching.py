@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from replay_tools.journal import Journal, next_journal
-from simulator_adapters.adapter import ReadOptions
 from simulator_adapters.launch.simulator import Simulator
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.events import Batch, Stream
@@ -69,7 +68,7 @@ class Launch:
             journal = Journal(options.record) if starts else next_journal(options.record, resume=first)
             self._journal = self._run.enter_context(journal)
         if starts and not (journal and journal.resumed):
-            simulator.start(options.on_quit, options.keys, options.keywords(ReadOptions))
+            simulator.start(options.on_quit, options.keys, options)
         elif starts and journal and not journal.finished:
             raise StreamMinerError(
                 f"{options.record}: holds part of a run that this command is not running: record to another file"
@@ -79,7 +78,7 @@ class Launch:
         )
         self._subscriber, self._spared = self._run.enter_context(subscriber), False
         checked = simulator.checked(replace(subscriber.stream, batches=self._lingering(subscriber)))
-        return replace(checked, batches=self._until_followed(checked))
+        return options.advising(replace(checked, batches=self._until_followed(checked)), subscriber)
 
     def _lingering(self, subscriber: Subscriber) -> Iterator[Batch]:
         """After a crash, the command may yet begin another run."""

@@ -9,23 +9,26 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simulator_adapters.gem5.launch import Gem5Options
 from streamminer.api.mining import Mining
+from streamminer.api.steering import steered
 from streamminer.api.traces import Trace, is_file, log
 from streamminer.comparison.gate import Gated, subject_of
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.option_kinds import OUTPUT, SWITCH, choice, keywords_of, option
+from streamminer.option_kinds import OUTPUT, SWITCH, choice, keywords_of, number, option
 from streamminer.options import COMMON, CONNECTION, Connection
 
 if TYPE_CHECKING:
     from streamminer.events import Stream
     from streamminer.pipeline.session import Session
     from streamminer.results.run import Snapshot
+    from streamminer.wire.subscriber import Subscriber
 
 SECONDS_BETWEEN_UPDATES = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Watching(Gated, Connection, Mining):
+class Watching(Gem5Options, Gated, Connection, Mining):
     """
     Attributes:
         on_update: is given a snapshot about twice a second, while there is news.
@@ -37,6 +40,12 @@ class Watching(Gated, Connection, Mining):
 
     record: str | Path | None = option(
         None, OUTPUT, COMMON, "Keep the run in a recording. After a crash, the same command resumes."
+    )
+    sample: float | None = option(
+        None,
+        number(0, 1, "SHARE", above=True),
+        COMMON,
+        "Steer the simulator to run this share in detail, such as 0.02.",
     )
     on_quit: str = option(
         "auto",
@@ -50,6 +59,15 @@ class Watching(Gated, Connection, Mining):
     dashboard: bool = option(False)
     name: str = option("")
     show_output: bool = option(True)
+
+    def advising(self, stream: Stream, subscriber: Subscriber) -> Stream:
+        from streamminer.pipeline.plan import known_phases
+
+        if self.viewer and self.sample:
+            raise UsageError("a `viewer` cannot steer: give `sample` to the miner")
+        model = known_phases(self)
+        model = model and model.at(self.level or model.level, self.frozen or model.frozen)
+        return steered(stream, self.sample, model, None if self.viewer else subscriber.advise)
 
 
 @keywords_of(Watching)
@@ -153,8 +171,8 @@ def _live_runs(
 
     def next_run() -> Stream:
         if isinstance(simulator, str | PathLike | Stream):
-            if options.endpoint or options.viewer or options.keys:
-                raise UsageError("a trace is watched alone, without `endpoint`, `viewer` or `keys`")
+            if options.endpoint or options.viewer or options.keys or options.sample:
+                raise UsageError("a trace is watched alone, without `endpoint`, `viewer`, `keys` or `sample`")
             stream = options.open(simulator)
             stream = stack.enter_context(recorded(stream, options.record)) if options.record else stream
         elif launch:
@@ -162,7 +180,7 @@ def _live_runs(
         else:
             journal = stack.enter_context(Journal(options.record)) if options.record else None
             subscriber = Subscriber(options.endpoint, viewer=options.viewer, keys=options.keys, journal=journal)
-            stream = stack.enter_context(subscriber).stream
+            stream = options.advising(stack.enter_context(subscriber).stream, subscriber)
             stream.source.name = stream.source.name or subscriber.endpoint
         stream.source.name = options.name or stream.source.name
         return stream if isinstance(simulator, str | PathLike) else with_programs(stream, options.elf)

@@ -1,5 +1,6 @@
 """The commands of the simulator's side of a live run."""
 
+import os
 import sys
 from dataclasses import dataclass
 from importlib.resources import files
@@ -15,6 +16,7 @@ from streamminer.cli.terminal import run
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.option_kinds import INPUT, OUTPUT, option
 from streamminer.options import COMMON, Connection
+from streamminer.wire.advice import STEERED_VARIABLE
 
 RTL_MACHINE = "vexriscv"
 WORKLOAD_LIST = "\b\nWorkloads:\n" + "\n".join(f"  {name:10} {about.description}" for name, about in WORKLOADS.items())
@@ -43,6 +45,13 @@ def simulate(workload: str, options: SimulateOptions) -> int:
         raise UsageError(f"`rate` does not apply to `machine={RTL_MACHINE}`: record the run, then replay it")
     console = (sys.stderr if output and Path(output).exists() and not Path(output).is_file() else sys.stdout).buffer
     program = {name: getattr(options, name) for name in ("seed", "repeat", "scale", "max_instructions")}
+    if os.environ.get(STEERED_VARIABLE) and not (is_rtl or output):
+        from simulator_adapters.builtin.simulation import publish_steered
+
+        if options.rate:
+            raise UsageError("`rate` does not apply to a sampled run")
+        publish_steered(workload, options.machine, options, options, console)
+        return 0
     if not is_rtl:
         from simulator_adapters import builtin
 
