@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from streamminer.comparison.alignment import Alignment
-from streamminer.comparison.differences import Breakdown, Spent, by_cause, by_function, by_line, shared_share
+from streamminer.comparison.differences import Breakdown, Spent, are_builds, by_cause, by_function, by_line
 from streamminer.comparison.episode_changes import episode_changes
 from streamminer.comparison.gate import pattern_rates
 from streamminer.comparison.ledger import FIGURES, Ledger
@@ -39,8 +39,6 @@ from streamminer.results.comparison import Change, Comparison, Pair
 
 TIMELINE_POINTS = 1024
 ENOUGH_EPISODES = 200
-LEAST_SHARED = 0.5
-"""Two binaries are builds of one program if this share of either's cycles lies in functions that both ran."""
 
 
 class Comparer:
@@ -114,8 +112,8 @@ class Comparer:
         if not is_series:
             each = [Symbols(source) if builds else symbols for source in sources]
             runs = [_breakdown(core, own, builds) for core, own in zip(cores, each, strict=True)]
-            if builds and not options.builds and shared_share(*runs) < LEAST_SHARED:
-                raise alignment.refusal("they spend their cycles in other functions: give `builds` to compare them")
+            if builds and not options.builds and not are_builds(runs[0], runs[1], pair.before == pair.after):
+                raise alignment.refusal("they have too little code in common: give `builds` if they do one job")
             pair = self._with_episodes(self._explained(pair, *runs), miners, totals)
         if builds:
             self._pairs.append(_checked_builds(pair, alignment, options.max_instructions, start, end))

@@ -85,13 +85,27 @@ def by_line(before: Breakdown, after: Breakdown, builds: bool, top: int | None) 
     return largest(iter(rows), top)
 
 
-def shared_share(before: Breakdown, after: Breakdown) -> float:
-    """The share of the cycles that lies in functions which both runs have, in the run where that is more."""
-    common = (before.functions.keys() & after.functions.keys()) - {None}
-    return max(
-        sum(run.functions[name].cycles.total() for name in common) / (run.whole.cycles.total() or 1)
-        for run in (before, after)
+def are_builds(before: Breakdown, after: Breakdown, same_name: bool) -> bool:
+    """Whether two binaries are one program: either spends half its cycles in functions that both ran.
+
+    Any two programs may spend theirs in `main`. So they must also have one name, or one costliest source file, or a
+    function of some size that did not change.
+    """
+    runs, common = (before, after), (before.functions.keys() & after.functions.keys()) - {None}
+    shared = any(
+        2 * sum(run.functions[own].cycles.total() for own in common) >= run.whole.cycles.total() for run in runs
     )
+    unchanged = any(
+        before.functions[own].instructions == after.functions[own].instructions >= before.whole.instructions / 100
+        for own in common
+    )
+    first, second = map(_costliest_file, runs)
+    return shared and (same_name or unchanged or (first is not None and first == second))
+
+
+def _costliest_file(run: Breakdown) -> str | None:
+    lines = [(own.cycles.total(), line) for part in run.lines.values() for line, own in part.items() if line]
+    return _position(str(max(lines)[1]))[0] if lines else None
 
 
 def _matched(before: Lines, after: Lines) -> list[tuple[Any, Any]]:

@@ -91,6 +91,9 @@ def _by_path(cells: Sequence[Cell], baseline: str | None) -> list[Label]:
     places = ((kind, own.index(baseline) - len(own)) for kind in (stems, folders) for own in kind if baseline in own)
     in_folders = max(map(len, stems)) == 1 and len({own[-1] for own in folders}) > 1
     kind, place = next(places, (folders if in_folders else stems, -1))
+    while kind is stems and place < -1 and all(len(own) > 2 and own[-1] == stems[0][-1] for own in stems):
+        kind = stems = [own[:-1] for own in stems]  # sort.wide.stats.txt
+        place += 1
     machines = [own.pop(max(place, -len(own))) for own in kind]
     common = set(folders[0]).intersection(*folders)
     folders = [[part for part in own if part not in common] for own in folders]

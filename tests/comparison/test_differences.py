@@ -98,8 +98,17 @@ def test_a_count_of_instructions_marks_no_point_in_two_builds(builds):
 
 
 def test_two_programs_are_not_taken_for_two_builds():
-    with pytest.raises(StreamMinerError, match="other functions"):
+    with pytest.raises(StreamMinerError, match="too little code in common"):
         streamminer.compare([(runs.short("sort", "wide"), runs.short("queens", "wide"))])
+
+    def all_in_main(seed, name):
+        stream = runs.stream(runs.timed(runs.program(seed, 300 + seed), seed), name=name)
+        stream.source.functions = [(0x100, 0x100 + seed, "main")]
+        return stream
+
+    with pytest.raises(StreamMinerError, match="too little code in common"):
+        streamminer.compare([(all_in_main(1, "sort"), all_in_main(2, "hash"))])
+    assert streamminer.compare([(all_in_main(1, "sort"), all_in_main(2, "sort"))]).pairs[0].builds
 
 
 def test_a_marked_warm_up_is_left_out_of_both_runs():

@@ -83,6 +83,7 @@ def test_damaged_runs_and_other_work_enter_no_mean(sweep, capsys):
     [
         ("{program}.{machine}.smr", "{}"),
         ("401.{program}.{machine}.smr", "401.{}"),
+        ("{program}.{machine}.stats.smr", "{}"),
         ("{machine}.{program}.smr", "{}"),
         ("{machine}/{program}.smr", "{}"),
         ("{program}/{machine}.smr", "{}"),
