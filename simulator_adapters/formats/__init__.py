@@ -82,6 +82,10 @@ def _is_workbook(head: bytes) -> bool:
     return bool(is_zipped) or head.startswith(b"\xd0\xcf\x11\xe0")
 
 
+def _is_json(head: bytes) -> bool:
+    return any(re.match(rb'(\[ ?)?\{ ?("[^"]|$)', b" ".join(row)) for row in _rows(head)[:_MOST_HEADINGS])
+
+
 def _is_spmf(head: bytes) -> bool:
     if re.match(rb"\s*@(CONVERTED_FROM|ITEM=)", head) or _has_line(rb"[\d<][\d<> -]* -1 +-2(?!\S)")(head):
         return True
@@ -167,7 +171,7 @@ BUILT_IN = (
     _adapter("perf-stat", "formats.perf_stat:read", _has_line(_PERF_LINE), series=True),
     _adapter("lackey", "formats.lackey:read", _has_line(rb"==\d+== Lackey|I  [0-9a-f]+,\d")),
     _adapter("bbv", "formats.block_vectors:read", _has_line(rb"T:\d+:\d"), series=True),
-    _adapter("jsonl", "formats.tables:read_json_lines", lambda head: re.match(rb'(\s*#.*\n)*+\s*(\[\s*)?\{\s*"', head)),
+    _adapter("jsonl", "formats.tables:read_json_lines", _is_json),
     _adapter("spmf", "formats.spmf:read", _is_spmf),
     _adapter("branches", "formats.branches:read", _is_branches),
     _adapter("maden-cycles", "formats.maden:read_cycles", _is_cycles),
@@ -255,7 +259,9 @@ def _read(trace: Trace, chosen: Adapter | None) -> Iterable[Batch]:
     if adapter:
         return adapter.read(trace)
     names = ", ".join(known.name for known in adapters())
-    raise trace.error(_why_not_read(trace.head) or f"unknown format: give `format`, one of {names}")
+    raise trace.error(
+        _why_not_read(trace.head) or f"unknown format: give `format`, one of {names} (no table has NUL bytes)"
+    )
 
 
 def _when_recognised(trace: Trace, chosen: Adapter | None) -> Iterator[Batch]:

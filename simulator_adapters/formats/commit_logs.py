@@ -20,6 +20,7 @@ MAX_CORES = 1024
 _PERHAPS = 2
 _WRAP = 1 << 32  # the tracers' counters have 32 bits
 _COMMIT, _LOAD, _STORE = map(INSTRUCTION_TYPES.index, ("commit", "load", "store"))
+_TRACERS_OWN = (b"Time", b"Exception", b"tval")
 _TIME_UNITS = tuple(blank + unit for unit in (b"ns", b"ps", b"fs", b"us") for blank in (b"", b" "))
 # For a compressed load or store, by (based on the stack pointer, is a store, moves 8 bytes): the bit of its offset
 # that each of the instruction's bits 2 to 12 holds, or a dash.
@@ -126,13 +127,17 @@ class _CommitLog:
             trace.source.machine_settings = {name: int(value) for name, value in load_machine(machine).items()}
 
     def batches(self) -> Iterator[Batch]:
-        complete = rb".*(DASM\(\w+\)|[:=]0x\w{8}|PA: \w{9,})"
+        complete = rb".*(DASM\(\w+\)|[:=]0x\w{8}|PA: \w{9,}|:\w{16})"
         yield from then_flush(map(self._update, self._trace.lines(complete)), self._finish)
         if not self._retired:
             raise self._trace.error("no instruction retires: check that the core's tracer is on")
 
     def _update(self, block: Lines) -> Batch:
-        fields = self._parse(Spans.lines(block.data))
+        fields = self._parse(lines := Spans.lines(block.data))
+        if len(fields.lines) < len(lines) and self._parse is not _rocket_lines:  # Rocket shares standard error
+            others = lines[(lines.lengths > 0) & (lines.letters() - ord("0") > 9)]
+            if (others.which(*_TRACERS_OWN) < 0).any():
+                self._trace.note("skipped lines that are not the tracer's: an instruction on such a line is lost")
         rows = fields.rows
         is_bad = fields.is_bad | (rows[:, CORE].view(np.uint64) >= MAX_CORES) | (rows[:, CYCLE] >> 56 != 0)
         sound, cause = count_before(is_bad), "not a whole line of this log: keep other output out of it"

@@ -55,7 +55,7 @@ class _Run:
                 raise self._trace.error("time goes back: give one run to a file", number)
             if seconds > self._seconds:
                 self._close()
-            self._seconds, name = seconds, match["name"]
+            self._seconds, name = seconds, match["name"].strip()
             if match["count"] == "<not supported>":
                 self._trace.note(f"this machine does not count {name}")
                 continue

@@ -189,7 +189,7 @@ def _json_parts(trace: Trace, events: TableEvents) -> Iterator[Rows]:
 
 def _without_comments(data: bytes) -> bytes:
     data = data if data.isascii() else decoded(data).encode()
-    return re.sub(rb"\n[ \t]*#.*", b"\n", b"\n" + data)[1:] if b"#" in data else data
+    return re.sub(rb"\n[ \t]*(#|//).*", b"\n", b"\n" + data)[1:] if b"#" in data or b"/" in data else data
 
 
 def _records(block: Lines) -> Iterator[tuple[int, dict[str, Any] | None]]:

@@ -100,7 +100,7 @@ def find_columns(names: Sequence[str], choices: Choices) -> dict[str, int]:
         is_needed = role in ("time", "type")
         free = [index for index in range(len(names) or len(found) + 1) if index not in found.values()]
         matches = _usual(names, role, free) if names else free[:is_needed]
-        if is_needed and len(matches) > 1:
+        if is_needed and names and len({names[index] for index in matches}) > 1:  # exports repeat a column
             rivals = _listed([names[index] for index in matches])
             raise StreamMinerError(f"each of {rivals} could be the {role}: pick one with {choices.option(role)}")
         if is_needed and not matches:

@@ -122,7 +122,7 @@ def _samples(head: str, lines: list[str], rows: int) -> dict[str, Sample]:
 
 def _with_header(samples: dict[str, Sample], lines: list[str], choices: Choices) -> Layout | None:
     """The last line above the rows that names the columns: a title above it may use the same words."""
-    layout, failure = None, None
+    layout, failure, failed = None, None, (0, 0)
     numbers = sorted({number for sample in samples.values() for number in sample})
     # numpy and many scripts write the header as the last comment above the rows.
     comment = [numbers[0] - 1] if numbers and re.match(COMMENT, lines[numbers[0] - 1]) else []
@@ -142,8 +142,8 @@ def _with_header(samples: dict[str, Sample], lines: list[str], choices: Choices)
             except UsageError:
                 raise
             except StreamMinerError as error:
-                if number not in comment and (not failure or (failure.line < number and len(names) > 1)):
-                    failure = LayoutError(str(error), number)
+                if number not in comment and (not failure or (len(names) > 1 and (number, len(names)) > failed)):
+                    failure, failed = LayoutError(str(error), number), (number, len(names))
                 continue
             if number not in comment or found.fits(row or []):
                 layout, found.width = found, None if number in comment else found.width
@@ -152,6 +152,8 @@ def _with_header(samples: dict[str, Sample], lines: list[str], choices: Choices)
             break
         if not layout and any(len(row := own.get(number, [])) > 1 and is_number(row[0]) for own in samples.values()):
             break
+    if layout and layout.first_line > numbers[-1] and len(numbers) > _FEW_ROWS:
+        raise LayoutError("this line reads like a header, but all the rows are above it: give `format`", numbers[-1])
     if failure and not layout:
         raise failure
     return layout

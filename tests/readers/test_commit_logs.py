@@ -84,3 +84,8 @@ def test_a_damaged_line_or_a_second_run_is_refused_after_the_sound_lines(saved, 
     for more, cause in ((log, "the cycle goes back"), (log.replace("1000", "1x00"), "not a whole line")):
         before, error = until_refused(saved(log + more))
         assert [name for _, name in before].count("commit") == 3 and f":4: {cause}" in error
+
+
+def test_foreign_lines_are_pointed_out_but_the_tracer_s_own_are_not(saved):
+    assert not load(saved("Time\tCycle\tPC\tInsn\tDecoded instruction\n" + commit_log("ibex")))[0].status.notes
+    assert "skipped lines" in load(saved("hello" + commit_log("ibex")))[0].status.notes[0]

@@ -166,3 +166,10 @@ def test_a_workbook_reads_like_the_text_of_its_sheet(tmp_path, saved):
     assert "log.xlsx:4: the time 'soon'" in until_refused(path, sheet="Other")[1]
     assert "the sheets are 'Log', 'Other'" in until_refused(path, sheet="Absent")[1]
     assert "not a readable workbook" in until_refused(saved(path.read_bytes()[:900]))[1]
+
+
+def test_no_episode_spans_two_cases_and_a_window_may_have_a_unit(saved):
+    steps = [(case, name, EPOCH + timedelta(days=case + day)) for case in range(9) for day, name in enumerate("ab")]
+    path = saved("case,activity,timestamp\n" + "".join("{},{},{}\n".format(*own) for own in steps))
+    result = streamminer.mine(path, count="minepi", window="30d", min_count=1)
+    assert {" -> ".join(row.episode): row.count for row in result.episodes} == {"a": 9, "b": 9, "a -> b": 9}

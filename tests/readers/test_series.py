@@ -5,6 +5,7 @@ import lzma
 
 import pytest
 
+import streamminer
 from tests.readers import naive
 from tests.readers.samples import HEARTBEATS, PERF_STAT, events, load, statistics, until_refused
 
@@ -147,3 +148,10 @@ def test_real_vectors(shared):
 def test_the_commits_of_a_whole_run_are_sim_insts(shared, run):
     path = shared / f"traces/gem5/{run}.stats.txt"
     assert load(path)[1].instructions.sum() == naive.statistics(path.read_text().splitlines())[0]["simInsts"]
+
+
+def test_a_series_has_the_ipc_of_its_intervals_from_any_start(saved):
+    path = saved(HEARTBEATS)
+    assert streamminer.mine(path).ipc == 3000 / 3700
+    assert streamminer.mine(path, start=1001).ipc == (499 + 798) / (300 + 1700)
+    assert streamminer.mine(path, core=0).ipc == 1500 / 1300

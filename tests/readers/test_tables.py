@@ -42,6 +42,7 @@ CLEAN = [(1200, "commit"), (1201, "miss"), (1201, "commit")]
         ";time;type\n0;1200,0;commit\n1;1201,0;miss\n2;1201,00;commit\n",
         "1200\t commit \t16\n1201 \tmiss\t16\n1201\tcommit\t16\n",
         'time, type\n1200, "commit"\n1201,  "miss"\n , \n1201, "commit" \n',
+        "time,Activity,Activity\n1200,commit,commit\n1201,miss,miss\n1201,commit,commit\n",
         "time cycle event\n0.1 1200 commit\n0.2 1201 miss\n0.3 1201 commit\n",
         '{"Event": "commit", "Time": 1200}\n\n{"Time": 1201.0, "Event": " miss"}\n{"Time": "1201", "Event": "commit"}',
     ],
@@ -207,6 +208,8 @@ def test_the_alarm_log_through_the_command(shared, capsys):
     ("text", "message"),
     [
         ("time,type\n1.23457E+11,a\n1.23457E+11,b\n", ":2: the time '1.23457E+11' was rounded by a spreadsheet"),
+        ('Run 7\n{"time": 1, "type": "a"}\n', ":1: not a JSON object"),
+        ("time, type\n" * 5, ":5: this line reads like a header"),
         ('[{"time":1,"type":"a"},{"time":2,"type":"b"}]', "a JSON array"),
         (
             "0,1200,commit\n1,1201,miss\n2,1201,commit\n",
@@ -279,7 +282,7 @@ def test_a_last_row_needs_no_line_break_even_if_its_type_starts_like_another(sav
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 @pytest.mark.parametrize(
-    "text", ["time;type\n1;Störung\n", "1 Störung\n", '# run 7\n{"time": 1, "type": "Störung"}\n# end\n']
+    "text", ["time;type\n1;Störung\n", "1 Störung\n", '# run 7\n{"time": 1, "type": "Störung"}\n// end\n']
 )
 def test_text_as_windows_saves_it(saved, encoding, text):
     assert events(load(saved(text.encode(encoding)))[1]) == [(1, "Störung")]
