@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from simulator_adapters import open_trace
 from simulator_adapters.adapter import ReadOptions
+from streamminer.api.steering import steered
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.files import check_output
 from streamminer.option_kinds import OUTPUT, SWITCH, choice, keywords_of, number, option
@@ -57,7 +58,7 @@ class Reading(ReadOptions):
         stream = (
             open_trace(trace, **self.keywords(ReadOptions, **changes)) if isinstance(trace, str | PathLike) else trace
         )
-        return with_progress(stream) if self.progress else stream
+        return steered(with_progress(stream) if self.progress else stream)
 
     def check_output(self, output: str | Path | None, traces: Iterable[Any], suffixes: Sequence[str] = ()) -> None:
         """The files that the options name are inputs too."""
