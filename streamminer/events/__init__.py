@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from streamminer.errors import StreamMinerError
+
+if TYPE_CHECKING:
+    from streamminer.results.sampling import Sampling
 
 MAX_TYPES = 65_535
 
@@ -192,6 +195,7 @@ class Status:
         lost_events: known to be missing.
         complete: False once part of the run is known to be missing; a note says why.
         notes: lines the user must see with the results.
+        sampling: the estimate of a run whose events are rebuilt from samples.
     """
 
     state: State = "running"
@@ -200,6 +204,7 @@ class Status:
     lost_events: int = 0
     complete: bool = True
     notes: list[str] = field(default_factory=list)
+    sampling: Sampling | None = None
 
     def cut_short(self, reason: str) -> None:
         self.complete = False
