@@ -6,14 +6,16 @@ import logging
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from streamminer.errors import StreamMinerError, UsageError
 
 CONNECT_SECONDS = 10
+
+Item = TypeVar("Item")
 
 
 _worker = threading.local()
@@ -46,6 +48,20 @@ class Crew:
             if key not in self._lines:
                 self._pool.submit(self._work, key)
             self._lines.setdefault(key, deque()).append((method, arguments, future))
+
+    def ahead(self, items: Iterable[Item]) -> Iterator[Item]:
+        """`items`, of which a few more are made meanwhile."""
+        if self._pool is None:
+            yield from items
+            return
+        source, reader = iter(items), ThreadPoolExecutor(1)
+        coming = deque(reader.submit(next, source, None) for _ in range(4))
+        try:
+            while (item := coming.popleft().result()) is not None:
+                coming.append(reader.submit(next, source, None))
+                yield item
+        finally:
+            reader.shutdown(cancel_futures=True)
 
     def wait(self, left: int = 0) -> None:
         """Until all but the latest `left` tasks are done. It raises what they raised."""

@@ -359,6 +359,11 @@ class Settings(OwnPredictors, Frozen, PhaseLevel, Confidence, Episodes):
         if len(self.what_if) > MAX_QUESTIONS:
             raise UsageError(f"`what_if` takes up to {MAX_QUESTIONS} questions at once")
 
+    @property
+    def reports_intervals(self) -> bool:
+        """Whether the user gave their length."""
+        return self.interval not in (None, "auto")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Listing(Top):

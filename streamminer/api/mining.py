@@ -10,10 +10,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamminer.api.traces import Reading, Trace, expanded, is_file, log, recorded_apart
+from streamminer.api.outputs import Output, occurrence_writer
+from streamminer.api.traces import Reading, Trace, expanded, is_file, log
 from streamminer.comparison.gate import Gated, subject_of
 from streamminer.errors import StreamMinerError, UsageError
-from streamminer.executors import open_executor
+from streamminer.executors import Crew, open_executor
 from streamminer.option_kinds import OUTPUT, TYPES, keywords_of, option, whole
 from streamminer.options import (
     BRIEF_ROWS,
@@ -27,11 +28,11 @@ from streamminer.options import (
     Scale,
     Settings,
     Top,
+    is_duration,
 )
-from streamminer.tables.writing import SUFFIXES, table_writer, write_table
+from streamminer.tables.writing import SUFFIXES, write_table
 
 if TYPE_CHECKING:
-    from streamminer.episodes.occurrences import Occurrences
     from streamminer.events import Source, Stream
     from streamminer.pipeline.miner import Miner
     from streamminer.results.blocks import Blocks
@@ -117,26 +118,31 @@ class MineOptions(Gated, Scale, Mining):
 def mine(events: Trace | Any, options: MineOptions) -> Snapshot:
     """Mine a trace, a recording, a stream or a data frame.
 
-    With an `interval` of cycles, the snapshot has each one's result, unless `on_interval` took them.
+    With an `interval` of cycles, the snapshot has each one's result, unless `on_interval` or an output took them.
     If a pipe or a recording fails part of the way, the error's `result` covers what came before.
     """
     from streamminer.pipeline.session import Worker
     from streamminer.views.progress import progress_bar
 
     options.check_output(options.output, [events], (".json", *SUFFIXES))
-    for output in (options.rules_output, options.occurrences):
-        options.check_output(output, [events], SUFFIXES)
+    for table in (options.rules_output, options.occurrences):
+        options.check_output(table, [events], SUFFIXES)
     stream, intervals = options.open_for_mining(_as_trace(events, options)), list["Mined"]()
     saved = options.query(brief=False) if options.output or options.rules_output else options.query()
+    tables = {options.output: "episodes" if options.longest else "patterns", options.rules_output: "rules"}
+    outputs = {
+        path: Output(None if Path(path).suffix.lower() == ".json" else own) for path, own in tables.items() if path
+    }
     with ExitStack() as stack:
         callbacks: dict[str, Any] = {"interval_query": replace(saved, details=0, or_frequent=False)}
-        if isinstance(options.interval, int) and not options.on_interval:
-            callbacks["on_interval"] = intervals.append
+        takers = [*(output.add for output in outputs.values()), *filter(None, [options.on_interval])]
+        if options.reports_intervals:
+            callbacks["on_interval"] = lambda mined: [take(mined) for take in takers or [intervals.append]]
         if options.occurrences:
-            callbacks["on_occurrences"] = stack.enter_context(_occurrence_writer(options.occurrences))
+            callbacks["on_occurrences"] = stack.enter_context(occurrence_writer(options.occurrences))
         miner = options.miner(stream.source, **callbacks)
-        if options.shards > 1 and not stream.source.series:
-            stream = stack.enter_context(_mined_in_shards(events, stream, miner, options))
+        if options.shards > 1:
+            stream = stack.enter_context(_shared_out(events, stream, miner, options))
         worker = Worker(stream, miner, options.stopping)
         with_partial_results = not is_file(events) or str(events).endswith(".smr")  # others can be mended
         worker.work()
@@ -146,7 +152,8 @@ def mine(events: Trace | Any, options: MineOptions) -> Snapshot:
             raise failure
         with progress_bar(lambda: ("searching", None), options.progress):
             snapshot = replace(miner.freeze(saved, stream.status)(), intervals=tuple(intervals))
-            _save(snapshot, options)
+            for path, output in outputs.items():
+                output.save(snapshot, path)
             if saved != options.query():
                 snapshot = miner.freeze(options.query(), stream.status)()
     if failure:
@@ -190,69 +197,31 @@ def _as_trace(events: Any, options: MineOptions) -> Trace:
     return Stream(batches_from_frame(events, source=source, **{name: getattr(options, name) for name in names}), source)
 
 
-def _save(snapshot: Snapshot, options: MineOptions) -> None:
-    from streamminer.files import atomic_output
-
-    if options.output and Path(options.output).suffix.lower() == ".json":
-        with atomic_output(options.output) as file:
-            file.write(snapshot.to_json().encode() + b"\n")
-    elif options.output:
-        write_table(snapshot.frame("episodes" if options.longest else "patterns"), options.output)
-    if options.rules_output:
-        write_table(snapshot.frame("rules"), options.rules_output)
-
-
 @contextmanager
-def _occurrence_writer(path: str | Path) -> Iterator[Callable[[str, Occurrences], object]]:
-    import polars
+def _shared_out(trace: Any, stream: Stream, miner: Miner, scale: MineOptions) -> Iterator[Stream]:
+    """Gives the stream still to be mined: none of it if `miner` was finished in shards, to be asked inside the block.
 
-    from streamminer.episodes.occurrences import NO_OCCURRENCES
+    Shards serve clusters and searches. Otherwise the run is followed in order, with its work spread over threads.
+    """
+    from replay_tools.recording import Recording
+    from streamminer.events import Stream
+    from streamminer.pipeline.sharded import mine_shards, needs_search, obstacle
 
-    def frame(name: str, found: Occurrences) -> polars.DataFrame:
-        pcs = polars.Series([f"{pc:#x}" if pc else None for pc in found.pcs.tolist()], dtype=polars.String)
-        columns = {"first_cycle": found.starts, "last_cycle": found.ends, "pc": pcs}
-        return polars.DataFrame({"pattern": polars.Series([name] * len(found), dtype=polars.String), **columns})
-
-    with table_writer(path, frame("", NO_OCCURRENCES)) as write:
-        yield lambda name, found: write(frame(name, found))
-
-
-@contextmanager
-def _mined_in_shards(trace: Any, stream: Stream, miner: Miner, scale: MineOptions) -> Iterator[Stream]:
-    """Finish `miner` in shards if it can be. Inside the block it can be asked; gives the stream still to be mined."""
-    from replay_tools.recording import Recording, read_recording
-    from streamminer.events import Batch, Stream
-    from streamminer.events.regions import MARKS
-    from streamminer.pipeline.sharded import mine_shards, obstacle
-
-    if name := obstacle(miner.settings):
-        log.warning("mining on one core here, since `%s` follows the run in order", name)
-        yield stream
-        return
-    with ExitStack() as stack:
-        if is_file(trace) and Path(trace).suffix == ".smr" and (scale.scheduler or not scale.elf):
-            path = Path(trace).resolve()
-        elif scale.scheduler:
-            raise UsageError(
-                f"workers read their shards from a recording: streamminer convert {trace} --output run.smr"
-            )
-        else:
-            path = stack.enter_context(recorded_apart(stream))
-        recording = Recording(path)
-        names = next(iter(read_recording(path, ())), Batch.empty()).names
-        finds_stalls = recording.source.find_stalls and "commit" in names and "stall" not in names
-        several = any(
-            batch.column("cores").any() or batch.sequences is not None
-            for batch in recording.read(None, None, ("cores", "sequences"))
-        )
-        if several or finds_stalls or set(MARKS) & set(recording.names):
-            yield scale.open_for_mining(path)
-            return
-        if path == Path(str(trace)).resolve():
+    is_recording = is_file(trace) and Path(trace).suffix == ".smr"
+    if scale.scheduler and not is_recording:
+        raise UsageError(f"workers read their shards from a recording: streamminer convert {trace} --output run.smr")
+    recording = Recording(Path(trace).resolve()) if is_recording else None
+    if recording and (scale.scheduler or needs_search(miner.settings, recording.names)):
+        if not (reason := obstacle(miner.settings, recording.source, recording.names, recording.read)):
             next(iter(stream), None)  # its first batch settles which programs it has
-        executor = stack.enter_context(open_executor(scale.jobs, scale.scheduler))
-        mine_shards(miner, executor, recording.read, recording.split(scale.shards))
-        yield Stream([], miner.source, replace(recording.status, progress=1.0))
+            with open_executor(scale.jobs, scale.scheduler) as executor:
+                mine_shards(miner, executor, recording.read, recording.split(scale.shards))
+                yield Stream([], miner.source, replace(recording.status, progress=1.0))
+            return
+        if scale.scheduler:
+            log.warning("mining on this machine, since %s", reason)
+    miner.crew = Crew(scale.jobs)
+    yield replace(stream, batches=miner.crew.ahead(stream)) if is_file(trace) and not scale.follow else stream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -277,6 +246,8 @@ def blocks(trace: Trace, options: BlockOptions) -> Blocks:
     from streamminer.pipeline.miner import Miner
 
     options.check_output(options.output, [trace], SUFFIXES)
+    if is_duration(options.window):
+        raise UsageError("in a block, position serves as time: give `window` as a number of events")
     limits = options.part(Settings).longest, options.min_count or 1, options.min_confidence
     in_block = BlockMining(options.only_measure(), *limits, options.keep, options.ignore)
     stream = options.stopping.guard(options.open(trace))

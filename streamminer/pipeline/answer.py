@@ -63,6 +63,7 @@ class Counted:
     cycles: Stack | None
     run_cycles: int
     support: Callable[[np.ndarray], np.ndarray] | None = None
+    by_support: bool = False
     _details: dict[tuple[int, bool], Detail] = field(default_factory=dict)
 
     def answer(self, query: Query) -> Mined:
@@ -84,7 +85,8 @@ class Counted:
         mined = replace(mined, found=int(listed.sum()), matching=len(rows), exhaustive=exhaustive, order=query.sort)
         if query.or_frequent and not len(rows):  # single events are in the totals already
             longer = passing & (self.table.lengths > 1)
-            rows, query = np.flatnonzero(longer if longer.any() else passing), replace(query, sort="count")
+            rows = np.flatnonzero(longer if longer.any() else passing)
+            query = query if self.by_support else replace(query, sort="count")
         rows = self._sorted(rows, query, by_default)
         costed = np.isin(rows, list(self._costly.stakes)).sum() if by_default else min(len(rows), COSTED_EPISODES)
         mined = replace(mined, costed=int(costed) if query.sort == "cost" else 0)
@@ -116,7 +118,7 @@ class Counted:
                 self._detail(row, index < examples) if index < details else self._details.get((row, False))
                 for index, row in enumerate(rows.tolist())
             ),
-            self.support(table.episodes[rows]).tolist() if self.support else [None] * len(rows),
+            self._supports[rows].tolist() if self.support else [None] * len(rows),
         )
         return tuple(map(EpisodeRow, *columns))
 
@@ -151,9 +153,10 @@ class Counted:
     def _sorted(self, rows: np.ndarray, query: Query, by_default: bool) -> np.ndarray:
         """Ties go to the more frequent, then the shorter, then by name, so the order depends on the run alone."""
         table, scores = self.table, self._scores
-        rows = rows[
-            np.lexsort((*table.name_ranks[table.by_name[rows]].T[::-1], table.lengths[rows], -table.counts[rows]))
-        ]
+        ties = [*table.name_ranks[table.by_name[rows]].T[::-1], table.lengths[rows], -table.counts[rows]]
+        if self.by_support:  # in cases, the longest episode that as many of them hold tells the most
+            ties += [-table.lengths[rows], -self._supports[rows]]
+        rows = rows[np.lexsort(ties)]
         by_sort = {"count": table.counts, "lift": scores.lift, "length": table.lengths}
         keys = self._trends(rows)[1] if query.sort == "change" else by_sort.get(query.sort, scores.surprise)[rows]
         if query.sort == "cost":
@@ -163,6 +166,11 @@ class Counted:
                 cost = self._detail(int(rows[index])).cost
                 keys[index] = cost.cycles_at_stake if cost else np.nan
         return rows[np.argsort(keys if query.ascending else -keys, kind="stable")]
+
+    @cached_property
+    def _supports(self) -> np.ndarray:
+        assert self.support is not None
+        return self.support(self.table.episodes)
 
     @property
     def ranked_measure(self) -> Measure:

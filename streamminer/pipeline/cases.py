@@ -60,6 +60,7 @@ class CaseMiner(SequenceMiner):
         return replace(
             counted,
             support=partial(laid.support, own),
+            by_support=self.overview.events <= SHORT_CASE_EVENTS * laid.clock.count,
             examiner=replace(counted.examiner, has_history=False),
             labels=counted.labels | labels | ({"first_cycle": start, "last_cycle": end - 1} if end > start else {}),
         )

@@ -237,6 +237,16 @@ class Miner:
         lines += filter(None, [self._range.mistake() if self._rows else None])
         return lines
 
+    def settle(self, run: Iterable[Batch]) -> None:
+        """Settle the window from the start of a run that others will count."""
+        for batch in run:
+            self.update(batch[:HEAD_EVENTS])
+            if self._rows >= HEAD_EVENTS:
+                break
+        self._flush()
+        self._choose_window(final=True)
+        self._start_afresh()
+
     def sequence(self, core: int | None = None) -> SequenceMiner:
         """The sequence of one core, or the only one. It starts on first use, when a live source is known."""
         if core not in self._sequences:

@@ -259,7 +259,7 @@ class SequenceMiner:
         sought_rows, lacks_parts = len(table), len(table) > counted.mined_rows or measure.count == "minepi"
         table = table.including(table.numbered(also), count_of, lacks_parts or bool(also or query.first or query.last))
         support = counter.support(table.episodes) if count_of else None
-        look_up = None if support is None else lambda episodes: support[table.find(episodes)]
+        look_up = None if support is None else lambda _: support
         return replace(counted, table=table, sought_rows=sought_rows, support=look_up)
 
     def _rare_episodes(self, counted: Counted) -> np.ndarray:

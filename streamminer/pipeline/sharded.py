@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from streamminer.cycles.stack import CycleStack
 from streamminer.episodes.counting.shards import count_shards
-from streamminer.events import Batch
+from streamminer.episodes.counting.table import fits
+from streamminer.events import Batch, Source
+from streamminer.events.regions import MARKS
 from streamminer.events.sampling import Sample
 from streamminer.executors import stop_if_abandoned
 from streamminer.options import Settings
@@ -19,15 +21,29 @@ _SPLITTABLE = (
     *("top", "count", "kind", "window", "max_length", "min_count", "min_frequency", "min_confidence", "rules"),
     *("keep", "ignore", "rename", "group", "recent", "min_gap", "max_gap", "retiming"),
 )
-"""With any other option, a run is mined whole: that is slower, but never wrong."""
+"""With any other option, a run is followed in order."""
 
 
-def obstacle(settings: Plan) -> str | None:
-    """An option in use that carries state along the whole run, so that it cannot be split."""
+def needs_search(settings: Plan, names: tuple[str, ...]) -> bool:
+    """Whether these types are too many for a table."""
+    relabeller = settings.relabeller()
+    types = len(relabeller.update(Batch.empty(names)).names if relabeller else names)
+    return not all(fits(types, measure, settings.longest) for measure in settings.searches)
+
+
+def obstacle(settings: Plan, source: Source, names: tuple[str, ...], read: Read) -> str | None:
+    """Why a run cannot be split, if an option or the run itself carries state along the whole of it."""
     plain = Settings().keywords() | {name: getattr(settings, name) for name in _SPLITTABLE}
-    plain["core"] = "all" if settings.core == "all" else None
     plain["start"], plain["end"] = settings.cycle_range
-    return next((name for name, value in settings.keywords().items() if value != plain[name]), None)
+    plain["core"] = "all" if settings.core == "all" else None
+    if name := next((name for name, value in settings.keywords().items() if value != plain[name]), None):
+        return f"`{name}` follows the run in order"
+    if source.series or (source.find_stalls and "commit" in names and "stall" not in names) or set(MARKS) & set(names):
+        return "this run's intervals, stalls or regions are found as it is read"
+    whole = read(-(2**63), 2**63 - 1, ("cores", "sequences"))
+    if settings.core != "all" and any(batch.column("cores").any() or batch.sequences is not None for batch in whole):
+        return "this run has several sequences"
+    return None
 
 
 def mine_shards(miner: Miner, executor: Executor, read: Read, edges: Sequence[int]) -> None:
@@ -36,6 +52,8 @@ def mine_shards(miner: Miner, executor: Executor, read: Read, edges: Sequence[in
     start, end = settings.cycle_range
     start, end = edges[0] if start is None else max(start, edges[0]), edges[-1] if end is None else min(end, edges[-1])
     edges = [start, *(edge for edge in edges if start < edge < end), end] if start < end else []
+    miner.settle(read(start, end, None))
+    settings = miner.settings
     job = _Job(settings, miner.source.series, read)
     stack = executor.submit(job.charge, miner.sequence().stack, start, end)  # it learns as it goes, so it is one task
     counters, summaries = count_shards(
