@@ -48,12 +48,14 @@ class Outlook:
         waits: (intervals, 3); the wait for a change, with one chance in ten of less, its median, and one of more.
         followers: the phase after that change.
         ages: how many intervals the visit has lasted.
+        punctuality: from 0 to 1; how often the latest visits ended just when the precedents did.
     """
 
     chances: np.ndarray
     waits: np.ndarray
     followers: np.ndarray
     ages: np.ndarray
+    punctuality: np.ndarray
 
 
 class Durations:
@@ -64,6 +66,7 @@ class Durations:
         self._present["phase"] = -1
         self._last_lengths = np.zeros(phases)
         self._scaling = np.zeros(phases + 1)  # log odds that scaled lengths are better: for each phase, and for the run
+        self._punctual = np.zeros((phases + 1, 2))  # visits that ended on time, and all; likewise
         self._histogram = np.zeros((2, _BINS_AN_OCTAVE * _OCTAVES + 1))
 
     def restart(self) -> None:
@@ -81,8 +84,16 @@ class Durations:
         """Without `forecast`, the outlook has no rows."""
         rows = len(phases) * forecast
         chances = np.zeros((rows, len(BLURS), len(self._last_lengths)))
-        outlook = Outlook(chances, np.empty((rows, len(_QUANTILES))), np.empty(rows, np.int64), np.empty(rows))
-        state = self._visits, self._offers, self._present, self._last_lengths, self._scaling, self._histogram
+        outlook = Outlook(chances, np.empty((rows, len(_QUANTILES))), np.empty(rows, np.int64), *np.empty((2, rows)))
+        state = (
+            self._visits,
+            self._offers,
+            self._present,
+            self._last_lengths,
+            self._scaling,
+            self._punctual,
+            self._histogram,
+        )
         scratch = np.empty(_PRECEDENTS, np.int64), np.empty(_PRECEDENTS), np.empty(len(self._last_lengths))
         _follow(phases, learn, state, scratch, tuple(vars(outlook).values()))
         return outlook
@@ -90,14 +101,21 @@ class Durations:
 
 @allocation_free_kernel
 def _follow(phases: np.ndarray, learn: bool, state: Arrays, scratch: Arrays, outputs: Arrays) -> None:
-    visits, offers, presents, last_lengths, scaling, histogram = state
-    (places, weights, votes), (chances, waits, followers, ages), present = scratch, outputs, presents[0]
+    visits, offers, presents, last_lengths, scaling, punctual, histogram = state
+    (places, weights, votes), (chances, waits, followers, ages, punctuality), present = scratch, outputs, presents[0]
     for step in range(len(phases)):
         if phases[step] != present.phase:
             if present.phase >= 0:
-                evidence = _evidence_of_scaling(offers, present)
+                evidence, on_time = _evidence_of_scaling(offers, present), 0.0
+                for offer in range(present.offers):
+                    on_time += offers[offer].weight * (offers[offer - offer % 2].length == present.age)
                 for own in (present.phase, -1):
                     scaling[own] += 0.2 * (evidence - abs(evidence) * scaling[own] / 1.5)
+                    if present.offers:
+                        punctual[own, 0], punctual[own, 1] = (
+                            0.8 * punctual[own, 0] + on_time,
+                            0.8 * punctual[own, 1] + 1,
+                        )
                 ended = visits[present.visits]
                 ended.phase, ended.follower, ended.length = present.phase, phases[step], present.age
                 ended.earlier, last_lengths[present.phase] = last_lengths[present.phase], present.age
@@ -114,6 +132,8 @@ def _follow(phases: np.ndarray, learn: bool, state: Arrays, scratch: Arrays, out
         present.age += 1
         if len(ages):
             ages[step], followers[step] = present.age, _chances(offers, present, votes, chances[step])
+            usual = (punctual[-1, 0] + 0.25) / (punctual[-1, 1] + 1.0)
+            punctuality[step] = (punctual[present.phase, 0] + usual) / (punctual[present.phase, 1] + 1.0)
             _waits(histogram, present.age, waits[step])
 
 

@@ -21,9 +21,12 @@ _FIRST_WEIGHTS = {
     "the analogues' votes, under each decay": [0.0, 0.0, 0.1],
     "how near the nearest analogue that led there is, under each decay": [0.45, 0.5, 0.7],
     "how straight, and how unusually far, the interval leans towards it": [0.5, 0.7],
-    "being the present phase, and the age of its visit": [-1.3, 0.7],
+    "being the present phase, and the age of its visit": [-1.8, 0.7],
+    "the chance by the sharpest durations, as far as visits have been punctual": [1.0],
 }
-_DURATIONS, _VOTES, _NEARNESS, _LEANING, _PRESENT, _CLUES = np.cumsum([*map(len, _FIRST_WEIGHTS.values())]).tolist()
+_DURATIONS, _VOTES, _NEARNESS, _LEANING, _PRESENT, _ON_TIME, _CLUES = np.cumsum(
+    [*map(len, _FIRST_WEIGHTS.values())]
+).tolist()
 _STEP_SIZE = 0.003
 _INERTIA_STEP_SIZE = 0.05
 _BINS = 7  # the chance of being wrong falls by a factor of e from one to the next
@@ -55,6 +58,7 @@ class NextPhase:
             outlook.chances.swapaxes(1, 2),
         )
         clues[rows, seen.phases, _PRESENT], clues[rows, seen.phases, _PRESENT + 1] = 1, np.log(outlook.ages) / 3
+        clues[:, :, _ON_TIME] = 2 * outlook.chances[:, 0] * outlook.punctuality[:, None]
         _consult(seen.phases, (matches.own, matches.slots, matches.pulls, matches.distances), self._remembered, clues)
         _lean(seen.phases, seen.coordinates, outlook.ages, (self._means, self._counts, self._leanings), clues)
         chances = np.empty_like(seen.expected)
