@@ -17,11 +17,14 @@ from streamminer.errors import UsageError
 from streamminer.executors import open_executor
 from streamminer.files import atomic_output
 from streamminer.option_kinds import INPUT, OUTPUT, keywords_of, option
-from streamminer.options import COMMON, Frozen, OneCore, PhaseLevel, Scale
-from streamminer.phases.options import Grid, Reference, SimPointChoice, Training
-from streamminer.tables.writing import SUFFIXES, table_writer
+from streamminer.options import COMMON, Frozen, OneCore, OwnPredictors, PhaseLevel, Scale
+from streamminer.phases.options import Grid, Intervals, Reference, SimPointChoice, Training
+from streamminer.tables.writing import SUFFIXES, table_writer, write_table
 
 if TYPE_CHECKING:
+    import numpy as np
+    import polars
+
     from streamminer.phases import PhaseModel
     from streamminer.phases.forecast import Forecasts
     from streamminer.phases.vectors import Vectors
@@ -103,7 +106,7 @@ def train(runs: AnyRun | Iterable[AnyRun], options: TrainOptions) -> PhaseReport
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(Frozen, WithModel):
+class PredictOptions(OwnPredictors, Frozen, WithModel):
     output: str | Path | None = option(
         None, OUTPUT, COMMON, "Write each interval's phase and forecast (.csv, .tsv, .jsonl, .parquet)."
     )
@@ -126,7 +129,8 @@ def predict(run: AnyRun, options: PredictOptions) -> PhaseReport:
 
     model, run, stop = options.open_model(options.frozen), options.open_run(run), options.stopping
     with _forecast_files(options, model.features.width) as write:
-        found = PhaseTracker(model, getattr(run, "source", None), bool(options.forecasts), write).follow(run, stop)
+        tracker = PhaseTracker(model, getattr(run, "source", None), bool(options.forecasts), write, options.predictors)
+        found = tracker.follow(run, stop)
         if stop.failure and not found.intervals:
             raise stop.failure
     final = not (stop.failure or stop.requested)
@@ -135,6 +139,18 @@ def predict(run: AnyRun, options: PredictOptions) -> PhaseReport:
         stop.failure.result = report
         raise stop.failure
     return report
+
+
+def _interval_table(first: int, vectors: Vectors, phases: np.ndarray, *forecasts: np.ndarray) -> polars.DataFrame:
+    """The leading `_FORECAST_COLUMNS`, as many as there are values for."""
+    import numpy as np
+    import polars
+
+    edges = vectors.cycle_edges
+    columns = [first + np.arange(len(vectors)), edges[:-1], np.maximum(edges[1:] - 1, edges[:-1]), phases]
+    columns += [vectors.ipc(), *forecasts]
+    rows = polars.DataFrame(columns, dict(list(_FORECAST_COLUMNS.items())[: len(columns)]), orient="col")
+    return rows.with_columns(polars.col(polars.Float64).round_sig_figs(6).replace(0, None))  # an IPC of 0 is not known
 
 
 @contextmanager
@@ -151,15 +167,9 @@ def _forecast_files(options: PredictOptions, width: int) -> Iterator[Callable[[V
         if options.forecasts:
             shares.append(made.vectors.astype(np.float32))
         if options.output:
-            import polars
-
-            edges = vectors.cycle_edges
-            columns = [intervals + np.arange(len(vectors)), edges[:-1], np.maximum(edges[1:] - 1, edges[:-1])]
-            columns += [made.phases, vectors.ipc(), made.next, made.probabilities.max(axis=1)]
-            columns += [made.intervals_to_change.astype(np.int64), made.after_change, made.ipc]
-            columns += [*made.wait_range.T.astype(np.int64, order="C")]
-            rows, figures = polars.DataFrame(columns, _FORECAST_COLUMNS, orient="col"), polars.col(polars.Float64)
-            append(rows.with_columns(figures.round_sig_figs(4).replace(0, None)))  # an IPC of 0 is not known
+            waits = np.vstack([made.intervals_to_change, made.wait_range.T]).astype(np.int64, order="C")
+            coming = made.next, made.probabilities.max(axis=1), waits[0], made.after_change, made.ipc, *waits[1:]
+            append(_interval_table(intervals, vectors, made.phases, *coming))
         intervals += len(vectors)
 
     with ExitStack() as stack:
@@ -199,7 +209,47 @@ def show(subject: PhaseModel | AnyRun | None, options: ShowOptions) -> PhaseRepo
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateOptions(WithModel, Reference, Training):
+class ExportOptions(WithModel, Intervals):
+    output: str | Path | None = option(
+        None, OUTPUT, COMMON, "A table of intervals (.csv, .tsv, .jsonl, .parquet), or only their counts (.npy)."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model and (self.features or self.window):
+            raise UsageError("a model has its own features and window: leave out `features` and `window`")
+
+
+@keywords_of(ExportOptions)
+def export(run: AnyRun, options: ExportOptions) -> PhaseReport:
+    """Write each interval's vector and its phase with hindsight, by `model` or else by one trained on `run`."""
+    options.check_output(output := options.given("output"), [run], [*SUFFIXES, ".npy"])
+
+    import numpy as np
+
+    from streamminer.phases import analyse, train
+    from streamminer.phases.vectors.collector import collect
+    from streamminer.results.phases import PhaseReport
+
+    model, run = options.open_model() if options.model else None, options.open_run(run)
+    vectors = collect(run, model.features if model else options.part(Training))
+    model = model or train(vectors, **options.keywords(Intervals)).at(options.level)
+    analysis = analyse(vectors := collect(vectors, model.features), model)
+    assert analysis
+    if Path(output).suffix.lower() == ".npy":
+        with atomic_output(output) as file:
+            np.save(file, vectors.counts)
+    else:
+        import polars
+
+        names = [f"count of {label}" for label in vectors.features.column_names()]
+        counts = polars.DataFrame(np.asarray(vectors.counts, np.float64), names, orient="row")
+        write_table(_interval_table(0, vectors, analysis.labels).hstack(counts), output)
+    return _with_status(PhaseReport(analysis.phases, model.summary()), [run], analysis.phases.notes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(OwnPredictors, WithModel, Reference, Training):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.model and (self.features or self.window):
@@ -213,11 +263,12 @@ def evaluate(runs: AnyRun | Iterable[AnyRun], options: EvaluateOptions) -> Evalu
 
     model, opened = options.open_model() if options.model else None, list(map(options.open_run, _listed(runs)))
     level = model.level if model else options.level or "fine"
-    return _with_status(evaluate(opened, model, options.part(Training), options.part(Reference), level), opened)
+    found = evaluate(opened, model, options.part(Training), options.part(Reference), level, options.predictors)
+    return _with_status(found, opened)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SweepOptions(ReadingRuns, Scale, Reference, Grid):
+class SweepOptions(OwnPredictors, ReadingRuns, Scale, Grid, Reference):
     output: str | Path | None = option(None, OUTPUT, COMMON, "The table (.csv); the rows it already has are kept.")
 
 
@@ -229,8 +280,8 @@ def sweep(runs: AnyRun | Iterable[AnyRun], options: SweepOptions) -> Sweep:
     from streamminer.phases.evaluation.sweep import sweep
 
     with open_executor(options.jobs, options.scheduler) as executor:
-        opened = list(map(options.open_run, runs))
-        found = sweep(opened, options.part(Grid), output, executor, options.part(Reference), options.shards)
+        opened, reference = list(map(options.open_run, runs)), options.part(Reference, min_phase=None)
+        found = sweep(opened, options.part(Grid), output, executor, reference, options.shards, options.predictors)
     return _with_status(found, opened)
 
 

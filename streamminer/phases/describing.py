@@ -215,8 +215,7 @@ def _emission_table(
         )
     else:
         table = np.stack([run.counts[labels == phase].sum(axis=0, dtype=np.float64) for phase in range(phases)])
-        names = [*features.labels, *(f"column {column}" for column in range(len(features.labels), features.width))]
-        names[-1] = "cycles" if features.paced else names[-1]
+        names = features.column_names()
         if run.pcs.size:
             names = [f"{pc:#x}" for pc in run.pcs[run.counts.argmax(axis=0), np.arange(features.width)].tolist()]
     table = normalised(table, 0 * table)

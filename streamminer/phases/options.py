@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamminer.errors import UsageError
-from streamminer.option_kinds import INPUT, Options, choice, number, option, several, text, whole
+from streamminer.option_kinds import INPUT, SWITCH, Options, choice, number, option, several, text, whole
 from streamminer.options import COMMON
 
 FEATURES = ("blocks", "branches", "types", "episodes")
@@ -78,6 +78,10 @@ class Reference(Options):
     split: float | None = option(
         None, number(0, 1, "SHARE", above=True), REFERENCE, "Train on this share of one run, picked at random."
     )
+    within: int = option(2, whole(0, 10**6), REFERENCE, "A change counts as foreseen this many intervals off.")
+    paper: bool = option(
+        False, SWITCH, REFERENCE, "Otte and Richardson's protocol: raw counts, Viterbi, and a --split of symbols."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -102,9 +106,9 @@ def _numbers(texts: Sequence[str]) -> list[int]:
 
 
 def _axis(name: str) -> Sequence[int]:
-    """Any number of values for an option of `Training`."""
-    one = next(declared for own, declared, _ in Training.declared() if own == name)
-    return option((), replace(several(one.kind), metavar="N,N-N...", parse=_numbers), MODEL, one.help)
+    """Any number of values for an option of `Training` or `Reference`."""
+    one = next(declared for own, declared, _ in (*Training.declared(), *Reference.declared()) if own == name)
+    return option((), replace(several(one.kind), metavar="N,N-N...", parse=_numbers), one.heading, one.help)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +126,7 @@ class Grid(Intervals):
     components: Sequence[int] = _axis("components")
     mixtures: Sequence[int] = _axis("mixtures")
     seed: Sequence[int] = _axis("seed")
+    min_phase: Sequence[int] = _axis("min_phase")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -129,6 +134,6 @@ class Grid(Intervals):
             raise UsageError("give at least one `kind`")
 
     def axes(self) -> dict[str, Sequence[int | None]]:
-        """The values on each axis. One that was given none has the default of `Training`."""
+        """The values on each axis. One that was given none has the default of `Training`, or None."""
         names = [name for name, declared, _ in self.declared() if declared.kind.parse is _numbers]
-        return {name: getattr(self, name) or [Training.default(name)] for name in names}
+        return {name: getattr(self, name) or [getattr(Training(), name, None)] for name in names}

@@ -32,7 +32,7 @@ class Predictor(ABC):
         return None
 
 
-Given = type[Predictor] | str | Path
+Given = type | str | Path
 _REGISTERED: dict[str, type[Predictor]] = {}
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from streamminer.results.phases import OfRuns
 
+STEPS_AHEAD = (2, 4, 8, 16)
+
 
 @dataclass(frozen=True)
 class Score:
@@ -19,6 +21,12 @@ class Score:
         ipc_error: the mean relative error of the next IPC.
         calibration_error: the mean gap between stated probability and hit rate, over ten bins.
         wait_error: the median error of the time until the next change, in intervals.
+        relative_error: wrong forecasts of the next phase, over those of "the same again". Ranges are 95% intervals.
+        precision, recall: the share of announced changes, and of true ones, that are paired: they lead to the same
+            phase, and lie within the tolerance of each other.
+        lead: for how many intervals before a change, on average, its phase and time were foreseen without a break.
+        errors_ahead: `relative_error` for the first change, or none, within each of `STEPS_AHEAD` intervals.
+        close_waits, waits_in_range: the share of waits within a quarter of the truth, and of ranges that held it.
     """
 
     predictor: str
@@ -29,6 +37,16 @@ class Score:
     ipc_error: float | None = None
     calibration_error: float | None = None
     wait_error: float | None = None
+    relative_error: float | None = None
+    relative_error_range: tuple[float, float] | None = None
+    precision: float | None = None
+    precision_range: tuple[float, float] | None = None
+    recall: float | None = None
+    recall_range: tuple[float, float] | None = None
+    lead: float | None = None
+    errors_ahead: tuple[float, ...] = ()
+    close_waits: float | None = None
+    waits_in_range: float | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +60,7 @@ class Detection:
 
 @dataclass(frozen=True)
 class Evaluation(OfRuns):
-    """`reference` says what `detections` were scored against."""
+    """`reference` says what `detections` were scored against. `within` is the tolerance for changes, in intervals."""
 
     intervals: int
     phases: int
@@ -51,8 +69,9 @@ class Evaluation(OfRuns):
     scores: tuple[Score, ...]
     reference: str = ""
     detections: tuple[Detection, ...] = ()
+    within: int = 0
 
-    TABLES = ("scores",)
+    TABLES = ("scores", "detections")
 
 
 @dataclass(frozen=True)
@@ -76,21 +95,28 @@ class SweepRow:
     vector_error: float | None = None
     log_likelihood: float | None = None
     note: str = ""
+    min_phase: int | None = None
+    relative_error: float | None = None
+    precision: float | None = None
+    recall: float | None = None
 
     def settings_only(self) -> SweepRow:
-        scores = ("intervals", "accuracy", "prior_accuracy", "error_reduction", "vector_error", "log_likelihood")
+        scores = ["intervals", "accuracy", "prior_accuracy", "error_reduction", "vector_error", "log_likelihood"]
+        scores += ["relative_error", "precision", "recall"]
         return replace(self, note="", **dict.fromkeys(scores))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
 class SweepMean:
-    """The mean and standard deviation of each result, over the seeds of one point."""
+    """The mean and standard deviation of each result, over the seeds of one point; and the best seed's reduction."""
 
     point: SweepRow
     seeds: int
     accuracy: tuple[float, float] | None
     reduction: tuple[float, float] | None
     vector_error: tuple[float, float] | None
+    relative_error: tuple[float, float] | None = None
+    best_reduction: float | None = None
 
 
 @dataclass(frozen=True)

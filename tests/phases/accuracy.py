@@ -1,38 +1,26 @@
 """Prints the accuracy tables of docs/phases.md: `python -m tests.phases.accuracy TABLE...`.
 
-`paper` and `workloads` run the built-in simulator. `recorded` reads ../shared/phases. `valgrind` records five more
-programs, and needs valgrind, awk, sed, git, gcc and binutils.
+`paper` and `workloads` run the built-in simulator. `recorded` reads ../shared/phases. `design` and `held_out` record
+the programs of `recording.py`, and need those, valgrind and gcc.
 """
 
-import subprocess
 import sys
-import sysconfig
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from simulator_adapters import open_trace
 from simulator_adapters.builtin import WORKLOADS, simulate
 from streamminer.api.phases import sweep
-from streamminer.phases import choose_simpoints, evaluate
-from streamminer.phases.options import Training
+from streamminer.phases import Forecaster, choose_simpoints, evaluate, train
 from tests.benchmarks.harness import SHARED
+from tests.phases import recording
 
 PHASED = ("mixed", "compress", "graph", "hash", "primes", "stencil", "sort")
-WORDS = "{for (i = 1; i <= NF; i++) n[$i]++; l[NR] = $0} END {for (w in n) gsub(/[aeiou]/, x, w); for (i in l) print split(toupper(l[i]), p, /[^A-Z]+/)}"  # noqa: E501
-PROGRAMS = {
-    "as": "as {0}.s -o {0}.o",
-    "awk": "awk -f words.awk {0}.txt",
-    "git": "git diff --no-index --patience --word-diff {0}.txt {0}.edited",
-    "objdump": "objdump -d -Wl {0}.o",
-    "sed": r"sed -E 's/([a-z]+)_([a-z]+)/\2_\1/g' {0}.txt",
-}
-FUNCTIONS = {
-    "train": "int f@(int *a, int n) {int s = @; while (n--) {s += a[n] * @; if (s > @) s ^= a[s];} return s;}\n",
-    "test": "double g@(double *a, char *c) {double s = 0; while (*c) switch (*c++) {case 1: s += a[@]; break;"
-    " case 7: s *= a[*c]; break; default: a += @;} return s;}\n",
-}
+METHODS = ("vq", "kmeans", "cd")
+GRID = {"window": 4096, "states": [2, 4, 8], "clusters": [2, 4, 8, 16], "seed": range(5), "min_phase": 10_000}
+CHANCES = (0.0003, 0.003, 0.03, 0.3, 0.7)
 
 
 def table(header, rows):
@@ -41,20 +29,27 @@ def table(header, rows):
         print(f"| {' | '.join(row)} |", flush=True)
 
 
+def mean(scores, name, form):
+    values = [value for score in scores if (value := getattr(score, name)) is not None]
+    return format(np.mean(values), form) if values else "-"
+
+
 def paper(folder):
-    def runs(workload):
-        return [simulate(workload, seed=seed) for seed in (1, 2)]
+    def swept(workload, name, seeds, **options):
+        runs, output = [simulate(workload, seed=seed) for seed in seeds], folder / f"{workload} {name}.csv"
+        return sweep(runs, output=output, paper=True, features="branches", **GRID, **options).means
 
-    def row(workload):
-        grid = {"window": 4096, "states": [2, 4, 8], "seed": range(10), "kind": ("vq", "cd", "kmeans")}
-        found = sweep(runs(workload), output=folder / f"{workload}.csv", **grid)
-        best = {mean.point.method: mean for mean in sorted(found.means, key=lambda mean: mean.accuracy)}
-        cells = ["{:.1%}; {:+.0%} ± {:.0%}".format(best[m].accuracy[0], *best[m].reduction) for m in grid["kind"]]
-        ours = evaluate(runs(workload), settings=Training(window=4096)).detections[-1]
-        prior = found.rows[0].prior_accuracy
-        return [workload, f"{prior:.1%}", *cells, f"{ours.accuracy:.1%}; {ours.error_reduction:+.0%}"]
+    def cell(sweeps, method):
+        own = [[at for at in means if at.point.method == method] for means in sweeps]
+        best = np.mean([max(at.best_reduction for at in means) for means in own])
+        return f"{best:.0%} ({np.mean([max(at.reduction[0] for at in means) for means in own]):.0%})"
 
-    table(["Workload", "Prior model", "VQ-HMM", "CD-HMM", "k-means", "Our phases"], map(row, PHASED))
+    def row(name, seeds, **options):
+        sweeps = [swept(workload, name, seeds, **options) for workload in PHASED]
+        return [name, *(cell(sweeps, method) for method in METHODS)]
+
+    rows = [row("the full trace", [1]), row("split symbols", [1], split=0.5), row("a second run", [1, 2])]
+    table(["Tested on", "VQ-HMM", "k-means", "CD-HMM"], rows)
 
 
 def workloads(folder):
@@ -70,43 +65,53 @@ def workloads(folder):
     table(header, map(row, WORKLOADS))
 
 
-def predictors(evaluations):
-    def mean(scores, name):
-        return f"{np.mean([value for score in scores if (value := getattr(score, name)) is not None]):.1%}"
+def programs(runs):
+    """A program with no change of phase scores 1 on the next phase, and is left out of the other phase figures."""
 
-    def row(scores):
-        errors = [score.vector_error for score in scores]
-        figures = [f"{error:.2f}" for error in errors] + [f"**{np.exp(np.log(errors).mean()):.3f}**"]
-        rates = [mean(scores, name) for name in ("accuracy", "change_accuracy", "false_alarms")]
-        return [scores[0].predictor, *figures, *rates]
+    def figures(scores):
+        wrong = np.mean([1 if score.relative_error is None else score.relative_error for score in scores])
+        shares = (mean(scores, name, ".0%") for name in ("precision", "recall", "close_waits", "waits_in_range"))
+        return [f"{wrong:.2f}", *shares, f"{np.exp(np.log([score.vector_error for score in scores]).mean()):.3f}"]
 
-    by_predictor = list(zip(*(found.scores for found in evaluations.values()), strict=True))
-    table(["Predictor", *evaluations, "Mean", "Next phase", "On changes", "False alarms"], map(row, by_predictor))
-    print(f"\nCalibration error: at most {max(score.calibration_error for score in by_predictor[-1]):.1%}")
+    found = {name: evaluate(pair) for name, pair in runs.items()}
+    header = ["Wrong", "Precision", "Recall", "Close waits", "In range", "Vector error"]
+    rows = ([name, str(own.changes), *figures(own.scores[-1:])] for name, own in found.items())
+    table(["Program", "Changes", *header], rows)
+    by_predictor = zip(*(own.scores for own in found.values()), strict=True)
+    table(["Predictor", *header], ([scores[0].predictor, *figures(scores)] for scores in by_predictor))
+    made = {kind: [] for kind in ("cd", "vq")}
+    for kind, (training, test) in product(made, runs.values()):
+        made[kind].append(Forecaster(train(training, kind=kind), vectors=False).update(test))
+    table(["Model", "Wrong"], ([kind, f"{np.mean(list(map(relative_error, own))):.2f}"] for kind, own in made.items()))
+    stated = np.concatenate([1 - own.probabilities[np.arange(len(own.phases)), own.phases][:-1] for own in made["cd"]])
+    changed, bins = np.concatenate([np.diff(own.phases) != 0 for own in made["cd"]]), np.digitize(stated, CHANCES)
+    rows = (
+        [f"{stated[at].mean():.3%}", f"{changed[at].mean():.3%}", f"{at.sum():,}"]
+        for at in bins == np.c_[: bins.max() + 1]
+    )
+    table(["Chance of a change", "Came true", "Intervals"], rows)
+
+
+def relative_error(made):
+    changes = np.count_nonzero(np.diff(made.phases))
+    return (made.next[:-1] != made.phases[1:]).sum() / changes if changes else 1
 
 
 def recorded(folder):
-    runs = {path.stem: np.load(path) for path in sorted((SHARED / "phases").glob("*.npz"))}
-    predictors({name: evaluate([pair["train"], pair["test"]]) for name, pair in runs.items()})
+    runs = {path.stem: np.load(path) for path in sorted((SHARED / "phases").rglob("*.npz"))}
+    programs({name: [pair["train"], pair["test"]] for name, pair in runs.items()})
 
 
-def valgrind(folder):
-    (folder / "words.awk").write_text(WORDS)
-    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    for part, (name, function) in enumerate(FUNCTIONS.items()):
-        text = b"".join(path.read_bytes() for path in sources[part::2])[:800_000]
-        (folder / f"{name}.txt").write_bytes(text)
-        (folder / f"{name}.edited").write_bytes(text.replace(b"the ", b"a ").replace(b"if ", b""))
-        (folder / f"{name}.c").write_text("".join(function.replace("@", str(number)) for number in range(500)))
-        subprocess.run(["gcc", "-O1", "-g", "-S", f"{name}.c"], cwd=folder, check=True)
-        for program, line in PROGRAMS.items():
-            files = f"--bb-out-file={program}.{name}.bb --pc-out-file={program}.{name}.pc"
-            command = f"valgrind -q --tool=exp-bbv --interval-size=100000 {files} {line.format(name)}"
-            subprocess.run(command, shell=True, cwd=folder, capture_output=True, check=program != "git")
-    predictors({each: evaluate([open_trace(folder / f"{each}.{name}.bb") for name in FUNCTIONS]) for each in PROGRAMS})
+def design(folder, names=recording.DESIGN):
+    recording.write_inputs(folder)
+    programs({name: recording.record(folder, name) for name in names})
+
+
+def held_out(folder):
+    design(folder, recording.HELD_OUT)
 
 
 if __name__ == "__main__":
     for wanted in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as scratch:
-            {"paper": paper, "workloads": workloads, "recorded": recorded, "valgrind": valgrind}[wanted](Path(scratch))
+            {own.__name__: own for own in (paper, workloads, recorded, design, held_out)}[wanted](Path(scratch))

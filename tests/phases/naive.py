@@ -38,3 +38,13 @@ def window_counts(events, kind, window, skip):
         keyed.append((retired, keys[kind]))
     starts = range(0, retired + 2 - window, skip)
     return [Counter(key for at, key in keyed if key and start <= at < start + window) for start in starts]
+
+
+def most_pairs(said, true, within):
+    """Tries every way to pair announced and true changes, each an (interval, phase)."""
+    if not said:
+        return 0
+    (time, phase), rest = said[0], said[1:]
+    fits = [one for one in true if one[1] == phase and abs(one[0] - time) <= within]
+    paired = (1 + most_pairs(rest, [other for other in true if other != one], within) for one in fits)
+    return max([most_pairs(rest, true, within), *paired])

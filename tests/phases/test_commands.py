@@ -79,13 +79,24 @@ def test_an_empty_run_gives_an_empty_result(phases):
 
 def test_evaluate_sweep_and_simpoints(phases):
     assert "run-length Markov" in phases("evaluate 2.smr --model hash.model")
-    assert len(phases("evaluate cyclic.npy --split 0.5 --json")["scores"]) == 9
+    assert len(phases("evaluate cyclic.npy --split 0.5 --json")["scores"]) == 10
     line = "sweep 1.smr 2.smr --window 8000 --skip 8000,4000 --states 3 --seed 1-2 --kind vq,k-means --output s.csv"
     assert len(phases(f"{line} --jobs 2 --json")["rows"]) == 8
     assert "±" in phases(line)
     assert phases("simpoints 1.smr --window 5000 --output points --json")["error"] < 0.05
     assert "Weighted IPC" in phases("simpoints 1.smr")
     assert sum(np.loadtxt("points.weights")[:, 0]) == pytest.approx(1)
+
+
+def test_exported_intervals_serve_as_a_run_and_as_labels(phases):
+    labels, counts = cycle([12, 20, 8], 3), np.load("cyclic.npy")
+    phases("export cyclic.npy --model cyclic.model --output rows.csv")
+    table = polars.read_csv("rows.csv")
+    assert table["phase"].to_list() == labels.tolist()
+    assert table.select("^count of .*$").to_numpy().tolist() == counts.tolist()
+    assert phases("evaluate cyclic.npy --model cyclic.model --labels rows.csv --json")["scores"][-1]["accuracy"] == 1
+    assert phases("export cyclic.npy --window 2 --output pairs.npy --json")["intervals"] == 60
+    assert np.load("pairs.npy").tolist() == (counts[::2] + counts[1::2]).tolist()
 
 
 def test_names_from_a_trace_stay_text(phases):
@@ -127,6 +138,11 @@ def test_names_from_a_trace_stay_text(phases):
         ("evaluate cyclic.npy --split 0.5 --reference empty.txt", 1, "0 labels for 120 intervals"),
         ("simpoints 1.smr --max-points 0", 2, "--max-points must be"),
         ("simpoints empty.txt", 1, "no intervals"),
+        ("export cyclic.npy --output m.xlsx", 2, "must end in"),
+        ("export empty.txt --output m.csv", 1, "too short"),
+        ("evaluate 1.smr --model hash.model --paper", 2, "give the training run"),
+        ("evaluate 1.smr 2.smr --predictor missing.py", 1, "No such file"),
+        ("evaluate 1.smr 2.smr --predictor empty.txt", 2, "takes a .py file"),
         ("show", 2, "give a model"),
     ],
 )

@@ -3,11 +3,20 @@ import pytest
 
 from streamminer.errors import StreamMinerError, UsageError
 from streamminer.phases import evaluate, train
-from streamminer.phases.evaluation import detection, prior_accuracy
-from streamminer.phases.evaluation.predictors import HistoryTable, RunLengthMarkov
+from streamminer.phases.evaluation.predictors import (
+    HistoryTable,
+    LastValue,
+    MovingAverage,
+    RunLengthMarkov,
+    Task,
+    VqHmm,
+)
 from streamminer.phases.evaluation.references import Oracle, read_in_phase, read_phase_names
-from streamminer.phases.options import Reference
+from streamminer.phases.evaluation.scoring import Judge, detection, matched, prior_accuracy
+from streamminer.phases.evaluation.trials import TrialReader
+from streamminer.phases.options import Reference, Training
 from streamminer.results.phases import Phase, Phases
+from tests.phases import naive
 from tests.phases.programs import cycle, cyclic_model, matrix, simulated, stream_of
 
 
@@ -88,12 +97,84 @@ def test_error_reduction_is_relative_to_the_commoner_label():
 def test_every_predictor_is_scored_against_the_same_labels():
     found = evaluate([matrix(cycle([12, 20, 8], 5), 1)], cyclic_model())
     scores = {score.predictor: score for score in found.scores}
-    assert (found.intervals, found.changes, len(scores)) == (200, 14, 9)
+    assert (found.intervals, found.changes, len(scores)) == (200, 14, 10)
     last, ours = scores["last value"], scores["streamminer"]
     assert (last.accuracy, last.change_accuracy, last.false_alarms) == (185 / 199, 0, 0)
     assert last.vector_error == pytest.approx(1)
     assert scores["prior model"].accuracy == 100 / 199
     assert (ours.accuracy, ours.change_accuracy, ours.wait_error, scores["run-length Markov"].accuracy) == (1, 1, 0, 1)
+
+
+def task_of(runs, model=None, settings=None, **reference):
+    settings = settings or Training()
+    return Task(TrialReader(Reference(**reference)).read(runs, [settings], model)[settings, None], settings, model)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_changes_are_paired_as_well_as_they_can_be(seed):
+    random = np.random.default_rng(seed)
+    said, true = (np.column_stack([np.sort(random.permutation(14)[:5]), random.integers(2, size=5)]) for _ in "ab")
+    assert matched(said, true, seed % 4) == naive.most_pairs(said.tolist(), true.tolist(), seed % 4)
+
+
+def test_a_forecast_one_interval_early_is_wrong_but_within_reach():
+    labels = cycle([12, 20, 8], 5)
+    task = task_of([matrix(labels, 1)], cyclic_model())
+    waits = np.concatenate([np.arange(length, 0, -1) for length in [12, 20, 8] * 5])
+
+    class Early(LastValue):
+        def next_phases(self):
+            return (labels + (waits == 2)) % 3
+
+        def waits(self):
+            return np.where(waits <= 5, waits - 1, 100)
+
+        def followers(self):
+            return (labels + 1) % 3
+
+    exact, loose = (Judge(task, within).score(Early(task)) for within in (0, 1))
+    assert (exact.precision, exact.recall, exact.lead, exact.relative_error) == (0, 0, 0, 29 / 14)
+    assert (loose.precision, loose.recall, loose.lead) == (14 / 15, 1, 5)
+    assert loose.recall_range == pytest.approx((0.025 ** (1 / 14), 1))
+    assert loose.relative_error_range[0] <= 29 / 14 <= loose.relative_error_range[1]
+    assert loose.close_waits == 2 * 14 / 192
+    assert loose.errors_ahead[:2] == (15 / 28, 15 / 56)
+
+
+def test_the_baselines_for_vectors_and_waits():
+    task = task_of([matrix(cycle([3, 5, 2], 1), 1)], cyclic_model())
+    assert LastValue(task).waits().tolist() == [1, 2, 3, 1, 2, 3, 4, 5, 1, 2]
+    assert MovingAverage(task).next_phases().tolist() == [0, 0, 0, 0, 1, 1, 1, 1, 1, 2]
+    assert MovingAverage(task).next_roots()[5] == pytest.approx(task.test[2:6].mean(axis=0))
+
+
+def test_the_papers_split_gives_each_symbol_to_one_side_before_windowing():
+    run = matrix(cycle([12, 20, 8], 5))
+    trial = task_of([run], settings=Training(window=2, skip=1), paper=True, split=0.25).trial
+    trained = trial.training[0].counts
+    assert (trained + trial.counts == run[:-1] + run[1:]).all()
+    assert trained.sum() / run.sum() == pytest.approx(0.5, abs=0.01)
+    rows = np.cumsum(trained * (-1) ** np.arange(len(trained))[:, None], axis=0)[:, 0]
+    assert np.abs(rows).max() < 120  # overlapping windows cancel, so they share the row between them
+    with pytest.raises(StreamMinerError, match="whole counts"):
+        task_of([run / 7], paper=True, split=0.5)
+
+
+def test_the_papers_protocol_sees_raw_counts_and_decodes_with_hindsight():
+    labels = cycle([20, 20], 5)
+    run, settings = np.random.default_rng(0).poisson(np.outer(1 + labels, [40, 30, 20])), Training(states=2)
+    whole = task_of([run], settings=settings, paper=True)
+    assert whole.trained == len(whole.test) == 200
+    assert VqHmm(whole).states.tolist() in (labels.tolist(), (1 - labels).tolist())
+    by_shares = VqHmm(task_of([run, run], settings=settings)).states
+    assert 0.25 < (by_shares == labels).mean() < 0.75
+
+    noisy = np.random.default_rng(0).poisson(np.outer(4 + labels, [4, 3, 2]))
+    task = task_of([noisy], settings=settings, paper=True)
+    encoder, hmm = task.fitted(30, kind="vq")
+    symbols = encoder.observations(encoder.coordinates(task.points[-1]))
+    assert VqHmm(task).states.tolist() == hmm.viterbi(symbols).tolist()
+    assert task.clusters[200:].tolist() == symbols.tolist()  # k-means has the same codebook
 
 
 def test_one_phase_cannot_game_the_users_labels(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from streamminer.phases import Forecaster, train
-from streamminer.phases.evaluation import vector_error
+from streamminer.phases.evaluation.scoring import vector_error
 from streamminer.phases.forecast import Forecasts
 from streamminer.phases.forecast.analogues import Analogues
 from streamminer.phases.forecast.durations import KEPT_VISITS, Durations

@@ -2,13 +2,13 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import polars
 import pytest
 from distributed import LocalCluster
 
 from streamminer.api import phases
 from streamminer.errors import StreamMinerError
 from streamminer.executors import open_executor
-from streamminer.phases.evaluation import predictors
 from streamminer.phases.evaluation.sweep import sweep
 from streamminer.phases.options import Grid, Reference
 from tests.phases.programs import simulated, stream_of
@@ -85,28 +85,21 @@ def two_loops(turn):
 
 def test_a_table_of_the_first_release_resumes(tmp_path):
     shutil.copy(Path(__file__).with_name("sweep_v1.csv"), path := tmp_path / "table.csv")
-    before, grid = path.read_text().splitlines(), Grid(window=50, states=[2, 200], seed=[1, 2])
+    before, grid = (
+        polars.read_csv(path).drop("version"),
+        Grid(window=50, states=[2, 200], seed=[1, 2], kind=["vq", "cd"]),
+    )
     with Failing() as executor:
         rows = sweep([two_loops(500), two_loops(400)], grid, path, executor, Reference()).rows
-    assert (len(rows), executor.jobs) == (12, 6)
-    assert path.read_text().splitlines()[:7] == before
+    assert (len(rows), executor.jobs) == (10, 4)
+    assert polars.read_csv(path).select(before.columns).head(6).rows() == before.rows()
 
 
-def test_a_new_predictor_is_evaluated_and_swept(tmp_path):
-    class TwoBack(predictors.LastValue):
-        name, title = "twoback", "two back"
-
-        def next_roots(self):
-            return self.task.roots[self.task.trained - 1 : -1]
-
-    predictors.PREDICTORS.append(TwoBack)
-    try:
-        names = [kind.title for kind in predictors.PREDICTORS]
-        scores = phases.evaluate([simulated(), simulated(seed=2)], window=4000, states=3, start="random").scores
-        options = {"window": 4000, "states": 3, "kind": names, "output": tmp_path / "table.csv"}
-        rows = phases.sweep([simulated(), simulated(seed=2)], **options).rows
-    finally:
-        predictors.PREDICTORS.pop()
-    assert (scores[-1].predictor, rows[-1].method) == ("two back", "twoback")
-    assert [row.vector_error for row in rows] == pytest.approx([score.vector_error for score in scores])
-    assert scores[-1].vector_error > 1
+def test_the_minimum_phase_length_is_an_axis_that_can_be_extended(tmp_path):
+    options = {"window": 4000, "states": 3, "kind": "cd", "paper": True, "output": tmp_path / "table.csv"}
+    first = phases.sweep(simulated(), min_phase=10_000, **options).rows
+    rows = phases.sweep(simulated(), min_phase=[10_000, 70_000], **options).rows
+    alone = phases.evaluate(simulated(), min_phase=70_000, window=4000, states=3, start="random", paper=True)
+    assert ([row.min_phase for row in rows], rows[:1]) == ([10_000, 70_000], first)
+    assert rows[0].prior_accuracy > rows[1].prior_accuracy == alone.detections[0].accuracy
+    assert rows[1].accuracy == alone.detections[3].accuracy

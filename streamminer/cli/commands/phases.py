@@ -65,6 +65,21 @@ def show(path: str | None, as_json: bool, options: api.ShowOptions) -> None:
     run(api.show, path, options, partial(_present, overview_lines, as_json))
 
 
+@command(api.ExportOptions)
+@click.argument("path", metavar="RUN")
+@json_flag
+def export(path: str, as_json: bool, options: api.ExportOptions) -> None:
+    """Write each interval's vector and phase, for experiments of your own.
+
+    \b
+    Example:
+      streamminer phases export second.smr --model mixed.model --output intervals.parquet
+    """
+    from streamminer.views.text.phases import training_lines
+
+    run(api.export, path, options, partial(_present, training_lines, as_json))
+
+
 @command(api.EvaluateOptions)
 @runs_argument
 @json_flag
@@ -74,7 +89,7 @@ def evaluate(paths: tuple[str, ...], as_json: bool, options: api.EvaluateOptions
     \b
     Examples:
       streamminer phases evaluate first.smr second.smr
-      streamminer phases evaluate second.smr --model mixed.model
+      streamminer phases evaluate second.smr --model mixed.model --predictor mine.py
     """
     from streamminer.views.text.phases import evaluation_lines
 
@@ -113,7 +128,7 @@ def simpoints(path: str, as_json: bool, options: api.SimPointOptions) -> None:
     run(api.simpoints, path, options, partial(_present, simpoint_lines, as_json))
 
 
-@click.group(commands=[train, predict, show, evaluate, sweep, simpoints])
+@click.group(commands=[train, predict, show, export, evaluate, sweep, simpoints])
 def phases() -> None:
     """Train phase models, and forecast with them.
 

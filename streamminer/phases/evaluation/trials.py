@@ -1,5 +1,6 @@
 """Reads runs once, for any number of windows, into a part to train on and a part to test on."""
 
+import math
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from streamminer.phases.training import training_vectors
 from streamminer.phases.vectors import Features, Vectors
 from streamminer.phases.vectors.collector import Run, VectorCollector, collect
 
+_TRACE_UNITS = {"instructions", "events"}
 _MIN_PHASE = 10_000
 _MIN_PHASE_WINDOWS = 4
 
@@ -30,6 +32,7 @@ class Trial:
         in_phase: the reference, for each test interval; None where there is none.
         labels: the user's phase for each test interval, if given.
         basis: where `in_phase` came from, in words.
+        paper: whether to follow Otte and Richardson's protocol.
     """
 
     training: list[Vectors]
@@ -38,44 +41,72 @@ class Trial:
     in_phase: np.ndarray | None = None
     labels: np.ndarray | None = None
     basis: str = ""
+    paper: bool = False
 
 
 class TrialReader:
     """The last run is the test, and those before it are for training, unless there is a model or a split.
 
+    Under the paper's protocol, one run without a split is both.
+
     Attributes:
-        fingerprint: a checksum of everything read so far.
+        fingerprints: at None, a checksum of everything read so far. Version 1 of sweep tables had the minimum
+            phase length in it too, so there is one for each of those.
     """
 
-    def __init__(self, reference: Reference) -> None:
-        self._reference = reference
-        self.fingerprint = zlib.crc32(repr((reference.min_phase, reference.split)).encode())
+    def __init__(self, reference: Reference, min_phases: Sequence[int | None] = ()) -> None:
+        self._reference, self._min_phases = reference, min_phases or [reference.min_phase]
+        rules = reference.split, *["paper"] * reference.paper
+        self.fingerprints = {own: zlib.crc32(repr((own, *rules)).encode()) for own in (None, *self._min_phases)}
+        if reference.within != Reference.default("within"):
+            self._note(np.array(reference.within))
 
-    def read(self, runs: Sequence[Run], cuts: Sequence[Training], model: PhaseModel | None = None) -> list[Trial]:
-        """A trial for each of `cuts`."""
-        split = self._reference.split
-        if (len(runs) == 1) != (model is not None or split is not None) or (model is not None and split is not None):
+    def read(
+        self, runs: Sequence[Run], cuts: Sequence[Training], model: PhaseModel | None = None
+    ) -> dict[tuple[Training, int | None], Trial]:
+        """A trial for each of `cuts` and each minimum phase length."""
+        split, paper = self._reference.split, self._reference.paper
+        alone = split is not None or (paper and len(runs) == 1)
+        if paper and model is not None:
+            raise UsageError("`paper` trains on raw counts, which a `model` has not kept: give the training run")
+        if (len(runs) == 1) != (model is not None or alone) or (model is not None and alone):
             raise UsageError(
                 "give a run to train on and a second to test on; or one run, with either a `model` or a `split`"
             )
         wanted: Sequence[Features | Training] = cuts
         if model is not None:
             training, wanted = [[Vectors.of_matrix(model.remembered_counts)]], [model.features]
-        elif split is None:
+        elif not alone:
             collected = zip(*(self._collect(run, cuts) for run in runs[:-1]), strict=True)
             training = [training_vectors(vectors, cut) for vectors, cut in zip(collected, cuts, strict=True)]
             wanted = [vectors[0].features for vectors in training]
         longest = max(_MIN_PHASE, *(_MIN_PHASE_WINDOWS * (cut.window or 0) for cut in wanted))
-        oracles = {unit: Oracle(self._reference.min_phase or longest, unit) for unit in ("instructions", "events")}
-        units = {getattr(cut, "unit", unit) for cut in wanted for unit in oracles} & oracles.keys()
-        tests = self._collect(runs[-1], wanted, [oracles[unit].update for unit in units])
+        units = {getattr(cut, "unit", unit) for cut in wanted for unit in _TRACE_UNITS} & _TRACE_UNITS
+        oracles = {(own, unit): Oracle(own or longest, unit) for own in self._min_phases for unit in units}
+        if paper and split:  # windows may overlap, and a symbol goes to one side only, so their pieces are split
+            wanted = [Training(cut.features, cut.window and math.gcd(cut.window, cut.skip or 0)) for cut in cuts]
+        tests = self._collect(runs[-1], wanted, [oracle.update for oracle in oracles.values()])
         if model is not None:
             check_program(model, tests[0].source)
-        if split is not None:
-            tests = [training_vectors([test], cut)[0] for test, cut in zip(tests, cuts, strict=True)]
-            training = [[] for _ in tests]
-        pairs = zip(training, tests, strict=True)
-        return [self._trial(vectors, test, oracles.get(test.features.unit)) for vectors, test in pairs]
+        if alone:
+            training, tests = map(list, zip(*map(self._from_one_run, tests, cuts), strict=True))
+        return {
+            (cut, own): self._trial(vectors, test, oracles.get((own, test.features.unit)))
+            for cut, vectors, test in zip(cuts, training, tests, strict=True)
+            for own in self._min_phases
+        }
+
+    def _from_one_run(self, run: Vectors, cut: Training) -> tuple[list[Vectors], Vectors]:
+        """The training and the test. The paper's split gives each counted symbol to one of them at random."""
+        if not (self._reference.paper and self._reference.split):
+            run = training_vectors([run], cut)[0]
+            return [run], run
+        if (run.counts % 1).any() or run.counts.max(initial=0) >= 2**53:
+            raise StreamMinerError(f"{run.source.name}: `paper` splits symbols, so it needs whole counts, not shares")
+        features = training_vectors([run], cut)[0].features
+        trained = np.random.default_rng(0).binomial(run.counts.astype(np.int64), self._reference.split)
+        training, test = (replace(run, counts=own).matching(features) for own in (trained, run.counts - trained))
+        return [training], test
 
     def _collect(
         self, run: Run, wanted: Sequence[Features | Training], others: Iterable[Callable[[Batch], None]] = ()
@@ -93,7 +124,8 @@ class TrialReader:
         return [collector.finish() for collector in collectors]
 
     def _note(self, array: np.ndarray) -> None:
-        self.fingerprint = zlib.crc32(np.ascontiguousarray(array).data, self.fingerprint)
+        data = np.ascontiguousarray(array).data
+        self.fingerprints = {own: zlib.crc32(data, checksum) for own, checksum in self.fingerprints.items()}
 
     def _trial(self, training: list[Vectors], test: Vectors, oracle: Oracle | None) -> Trial:
         reference, intervals = self._reference, len(test) - test.short_tail
@@ -109,7 +141,7 @@ class TrialReader:
             in_phase = oracle.in_phase(intervals, test.features.window, test.features.skip)
             basis = f"loops and calls of at least {oracle.min_phase:,} {test.features.unit}"
         rows, ipc = np.flatnonzero(test.trusted_counts().any(axis=1)), test.ipc()
-        if reference.split is not None:
+        if reference.split is not None and not reference.paper:
             trained = np.random.default_rng(0).random(len(rows)) < reference.split
             training = [replace(Vectors.of_matrix(test.counts[rows[trained]]), source=test.source)]
             rows, ipc = rows[~trained], 0 * ipc
@@ -119,4 +151,4 @@ class TrialReader:
                 f"{test.features.unit}: give a longer run, or a shorter `window`"
             )
         marks = [None if column is None else column[rows] for column in (in_phase, labels)]
-        return Trial(training, test.counts[rows], ipc[rows], marks[0], marks[1], basis)
+        return Trial(training, test.counts[rows], ipc[rows], marks[0], marks[1], basis, reference.paper)

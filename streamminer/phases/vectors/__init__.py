@@ -45,6 +45,11 @@ class Features:
     def by_address(self) -> bool:
         return self.kind in ("blocks", "branches")
 
+    def column_names(self) -> list[str]:
+        """A column without a label goes by its number."""
+        names = [*self.labels, *(f"column {column}" for column in range(len(self.labels), self.width))]
+        return [*names[:-1], "cycles"] if self.paced and "cycles" not in names else names
+
     def __str__(self) -> str:
         if self.kind == "matrix":
             return f"a matrix of {self.width} columns"

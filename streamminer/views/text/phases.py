@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from string import ascii_letters, digits
 
-from streamminer.results.evaluation import Evaluation, SimPoints, Sweep, SweepRow
+from streamminer.results.evaluation import STEPS_AHEAD, Evaluation, SimPoints, Sweep, SweepRow
 from streamminer.results.phases import UNKNOWN, ModelSummary, Phase, PhaseReport, Phases
 from streamminer.safe_text import printable
 from streamminer.views.text import columns
@@ -130,23 +130,45 @@ def evaluation_lines(found: Evaluation) -> Iterator[str]:
     unknown = f", {percent(found.unknown_share)} unknown" * bool(found.unknown_share)
     sizes = {"interval": found.intervals, "phase": found.phases, "change": found.changes}
     yield ", ".join(plural(size, noun) for noun, size in sizes.items()) + unknown
+    yield '\nThe next phase. Wrong forecasts are over those of "the same again", and 95% intervals are in brackets.'
+    yield f"Precision and recall allow a change to be {plural(found.within, 'interval')} off."
     rows = [
         [
-            *map(percent, (score.accuracy, score.change_accuracy, score.false_alarms)),
-            *(decimal(score.vector_error), percent(score.ipc_error), score.predictor),
+            _ranged(score.relative_error, score.relative_error_range, ".3f"),
+            *(_figure(score.change_accuracy, ".1%"), _figure(score.false_alarms, ".2%")),
+            *(_ranged(score.precision, score.precision_range), _ranged(score.recall, score.recall_range)),
+            printable(score.predictor),
         ]
         for score in found.scores
     ]
-    yield from columns(["next phase", "on changes", "false alarms", "vector error", "IPC error", "predictor"], rows, 5)
+    yield from columns(["wrong", "caught", "false alarms", "precision", "recall", "predictor"], rows, 5)
+    yield '\nFurther ahead, and beyond the phase. The waits of last value are "as long again".'
+    rows = [
+        [
+            *(_figure(error, ".3f") for error in score.errors_ahead or [None] * len(STEPS_AHEAD)),
+            *(decimal(score.lead), _figure(score.close_waits, ".1%"), decimal(score.vector_error, 3)),
+            *(_figure(score.ipc_error, ".2%"), printable(score.predictor)),
+        ]
+        for score in found.scores
+    ]
+    header = [*(f"wrong in {steps}" for steps in STEPS_AHEAD), "lead", "close waits", "vector error", "IPC error"]
+    yield from columns([*header, "predictor"], rows, len(header))
     ours = next(score for score in found.scores if score.predictor == "streamminer")
-    yield "Vector error is relative to last value."
     yield f"streamminer's probabilities are off by {percent(ours.calibration_error)} on average" + (
-        "." if ours.wait_error is None else f", and its waits for a change by a median of {ours.wait_error:g}."
+        "." if ours.waits_in_range is None else f", and {percent(ours.waits_in_range)} of its ranges held the wait."
     )
     if found.detections:
         yield f"\nIn phase or in transition, against {printable(found.reference)}"
-        rows = [[percent(row.accuracy), percent(row.error_reduction), row.method] for row in found.detections]
+        rows = [[f"{row.accuracy:.2%}", _figure(row.error_reduction, ".1%"), row.method] for row in found.detections]
         yield from columns(["accuracy", "error reduction", "method"], rows, 2)
+
+
+def _figure(value: float | None, form: str) -> str:
+    return MISSING if value is None else format(value, form)
+
+
+def _ranged(value: float | None, ends: tuple[float, float] | None, form: str = ".1%") -> str:
+    return _figure(value, form) + (f" [{ends[0]:{form}}, {ends[1]:{form}}]".replace("%", "") if ends else "")
 
 
 def sweep_lines(found: Sweep) -> Iterator[str]:
@@ -160,12 +182,16 @@ def sweep_lines(found: Sweep) -> Iterator[str]:
                 MISSING if pair is None else f"{pair[0]:.1%} ± {pair[1]:.1%}"
                 for pair in (mean.accuracy, mean.reduction)
             ),
-            MISSING if mean.vector_error is None else "{:.2f} ± {:.2f}".format(*mean.vector_error),
+            _figure(mean.best_reduction, ".1%"),
+            *(
+                MISSING if pair is None else f"{pair[0]:.3f} ± {pair[1]:.3f}"
+                for pair in (mean.relative_error, mean.vector_error)
+            ),
             *(printable(mean.point.method), printable(mean.point.note)),
         ]
         for mean in found.means
     ]
-    header = [*axes, "seeds", "accuracy", "error reduction", "vector error", "method", "note"]
+    header = [*axes, "seeds", "accuracy", "error reduction", "best", "wrong", "vector error", "method", "note"]
     yield from columns(header, rows, len(header) - 2)
 
 
