@@ -69,9 +69,8 @@ class Simulator:
             os.close(lock)
         return lock is None and self._folder.exists()
 
-    def start(self, on_quit: str, keys: str | None, options: Options | dict) -> None:
+    def start(self, on_quit: str, keys: str | None, options: Options) -> None:
         """`options` holds those of `ReadOptions` and `Gem5Options`."""
-        options = ReadOptions(**options) if isinstance(options, dict) else options
         if not shutil.which(self._command[0]):
             raise StreamMinerError(f"{self._command[0]}: no such program, or it cannot be run: give its path")
         added = environment(self._command, options.part(Gem5Options), self._folder)

@@ -64,8 +64,8 @@ class Cpu {
     }
 
     void retire(ThreadID thread, const StaticInst &op, const PCStateBase &state, const Origin &origin, Addr address,
-                unsigned bytes) {
-        threads[thread].retire(op, state, *isas[thread], origin, address, bytes);
+                unsigned bytes, Addr fall_through = 0) {
+        threads[thread].retire(op, state, *isas[thread], origin, address, bytes, fall_through);
         highest_number = origin.sequence;
         if (!steering.cause.empty() && ends_instruction(op)) steering.retired(true);
         // A commit ends an idle time, and the instruction that puts a core to sleep may commit after it has.
@@ -129,6 +129,7 @@ class Cpu {
 class OutOfOrder : public Cpu {
     o3::CPU &model;
     std::array<uint8_t, 1 << 14> places{};  // of recent micro-ops, each within its instruction
+    std::array<Addr, 1 << 14> fall_throughs{};
     std::array<Origin, o3::MaxThreads> replayed{};
 
     Origin origin_of(const o3::DynInst &op) const {
@@ -170,6 +171,9 @@ class OutOfOrder : public Cpu {
         });
         listen<o3::DynInstPtr>(model, "Dispatch", [this](const o3::DynInstPtr &op) {
             places[op->seqNum % places.size()] = op->pcState().microPC();
+            if (op->isCondCtrl())
+                fall_throughs[op->seqNum % fall_throughs.size()] =
+                    threads[op->threadNumber].following(*op->staticInst, op->pcState()).instAddr();
         });
         if (has_tlbs)
             listen<o3::DynInstPtr>(model, "Execute", [this](const o3::DynInstPtr &op) {
@@ -183,7 +187,7 @@ class OutOfOrder : public Cpu {
             }
             bool is_known = op->effAddrValid();
             retire(op->threadNumber, *op->staticInst, op->pcState(), own, is_known ? op->effAddr : 0,
-                   is_known ? op->effSize : 0);
+                   is_known ? op->effSize : 0, fall_throughs[op->seqNum % fall_throughs.size()]);
         });
     }
 
@@ -213,6 +217,12 @@ class Minor : public Cpu {
         return origin(op.pc->instAddr(), op.id.execSeqNum - uint8_t(op.pc->microPC()));
     }
 
+    void note_access(const minor::LSQ::LSQRequest &own) {
+        InstSeqNum number = own.inst->id.execSeqNum;
+        if (own.request->hasVaddr())
+            accesses[number % accesses.size()] = {number, own.request->getVaddr(), own.request->getSize()};
+    }
+
     void retire_oldest(bool ends) {
         ThreadID thread = 0;
         while (thread + 1 < model.numThreads && !is_retiring(thread)) thread++;
@@ -227,9 +237,14 @@ class Minor : public Cpu {
                                   : is_taken)
                 run.emit(mispredict, origin_of(op));
         }
+        // A store may reach the store buffer in the cycle in which it is issued.
+        if (auto &stores = stage.lsq.storeBuffer.slots; op.staticInst->isStore() && !stores.empty())
+            note_access(*stores.back());
         const Access &access = accesses[op.id.execSeqNum % accesses.size()];
         bool is_known = access.number == op.id.execSeqNum;
-        retire(thread, *op.staticInst, state, origin_of(op), is_known ? access.address : 0, is_known ? access.bytes : 0);
+        const StaticInst &own = *op.staticInst;
+        Addr fall_through = own.isCondCtrl() ? threads[thread].following(own, *op.pc).instAddr() : 0;
+        retire(thread, own, state, origin_of(op), is_known * access.address, is_known * access.bytes, fall_through);
     }
 
     bool is_retiring(ThreadID thread) const {
@@ -243,19 +258,14 @@ class Minor : public Cpu {
         : Cpu(model, core), model(model), stage(model.pipeline->execute), retired_ops(model.numThreads) {
         listen<uint64_t>(model, "Cycles", [this](uint64_t) {
             for (auto *queue : {&stage.lsq.transfers.queue, &stage.lsq.requests.queue})
-                for (auto *own : *queue) {
-                    if (!own->request->hasVaddr()) continue;
-                    InstSeqNum number = own->inst->id.execSeqNum;
-                    accesses[number % accesses.size()] = {number, own->request->getVaddr(), own->request->getSize()};
-                    accessing = origin_of(*own->inst);
-                }
+                for (auto *own : *queue) note_access(*own), accessing = origin_of(*own->inst);
             poll();
         });
         on_retirement([this](bool ends) { retire_oldest(ends); });
     }
 
     uint64_t number_of(const Request &request) const override {
-        for (auto *queue : {&stage.lsq.transfers.queue, &stage.lsq.requests.queue})
+        for (auto *queue : {&stage.lsq.requests.queue, &stage.lsq.storeBuffer.slots, &stage.lsq.transfers.queue})
             for (auto *own : *queue)
                 if (own->request.get() == &request) return origin_of(*own->inst).sequence;
         return 0;

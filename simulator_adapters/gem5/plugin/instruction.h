@@ -93,8 +93,9 @@ class Instruction {
     }
 
     // Take in one executed micro-op. The last gives the commit, then the accesses, then the branch.
+    // A copy of a RISC-V state forgets the instruction's size, so a CPU that copies gives `fall_through`; else it is 0.
     void retire(const StaticInst &op, const PCStateBase &state, const BaseISA &isa, Origin origin, Addr address,
-                unsigned bytes) {
+                unsigned bytes, Addr fall_through) {
         if (!micro_ops || origin.pc != pc || op.isFirstMicroop()) start(origin.core, origin.pc);
         bool is_last = ends_instruction(op), is_store = op.isStore() && !op.isLoad();
         for (int index = 0, count = op.numSrcRegs(); index < count; index++) {
@@ -118,8 +119,9 @@ class Instruction {
                  reads | writes << 32 | uint64_t(kind) << 48 | size_order << 53 | address_reads << 56 | more_ops << 60);
         emit_accesses(origin.core);
         if (kind < NOT_TAKEN) return;
-        if (op.isCondCtrl() && !state.branching()) return run.emit(not_taken, {origin.core, pc});
         Addr target = following(op, state).instAddr();
+        if (op.isCondCtrl() && (fall_through ? target == fall_through : !state.branching()))
+            return run.emit(not_taken, {origin.core, pc});
         Type &type = op.isCall() ? call : op.isReturn() ? return_ : target > pc ? forward : backward;
         run.emit(type, {origin.core, pc}, target);
     }

@@ -150,6 +150,10 @@ class Controller {
         ruby::MessageBuffer *buffer;
         std::vector<ruby::MsgPtr> waiting;
     };
+    struct Write {
+        Origin origin;
+        Addr address, line;
+    };
     struct Beginning : std::streambuf {  // takes the start of a text, and then fails, which makes the rest cheap
         char text[64] = {};
         Beginning() { setp(text, text + sizeof text - 1); }
@@ -158,6 +162,7 @@ class Controller {
     const uint16_t core;
     std::list<Cache> caches;
     std::list<Input> inputs;
+    std::vector<Write> write_misses;  // their lines have a state only once the transition has ended
     ruby::MsgPtr taken;
 
     // Each protocol has message classes of its own. All print their address first.
@@ -178,8 +183,7 @@ class Controller {
         if (type.name != "l1i_miss" && type.name != "l1d_miss") return;
         bool writes = request->m_pkt->isWrite() || request->m_pkt->req->isReadModifyWrite();
         lines.missed(origin, request->m_PhysicalAddress, address, writes);
-        if (writes && controller.getAccessPermission(request->m_LineAddress) == ruby::AccessPermission_Read_Only)
-            run.emit(upgrade_miss, origin, address);
+        if (writes) write_misses.push_back({origin, address, request->m_LineAddress});
     }
 
     void poll() {
@@ -215,6 +219,10 @@ class Controller {
 
     void after_wakeup() {
         poll(), taken = nullptr;
+        for (const Write &miss : write_misses)
+            if (controller.getAccessPermission(miss.line) == ruby::AccessPermission_Read_Only)
+                run.emit(upgrade_miss, miss.origin, miss.address);
+        write_misses.clear();
         for (Input &input : inputs) input.waiting.clear();
     }
 
