@@ -35,8 +35,8 @@ class Output:
         packed = buffer.getvalue() if self._table else encode(interval.json_fields()).encode()
         self._pages.append(self._spool.write({"bytes": np.frombuffer(packed, np.uint8)}))
 
-    def write_json(self, snapshot: Snapshot, file: BinaryIO) -> None:
-        file.write(snapshot.to_json().encode()[:-1])
+    def write_json(self, snapshot: Snapshot, file: BinaryIO, **extra: str) -> None:
+        file.write(snapshot.to_json(**extra).encode()[:-1])
         for number, packed in enumerate(self._intervals()):
             file.write((b"," if number else b',"intervals":[') + packed)
         file.write(b"]}\n" if self._pages else b"}\n")

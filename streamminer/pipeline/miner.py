@@ -153,6 +153,7 @@ class Miner:
             state=status.state,
             final=self.finished,
             complete=status.complete,
+            sampling=status.sampling,
             progress=status.progress,
             events=self._events or overview.events,
             first_cycle=overview.first_cycle,

@@ -15,6 +15,7 @@ from streamminer.options import Settings
 from streamminer.pipeline.miner import Miner
 from streamminer.pipeline.overview import Overview
 from streamminer.pipeline.plan import Plan
+from streamminer.wire.advice import ASK
 
 Read = Callable[[int, int, Collection[str] | None], Iterable[Batch]]
 _SPLITTABLE = (
@@ -38,7 +39,11 @@ def obstacle(settings: Plan, source: Source, names: tuple[str, ...], read: Read)
     plain["core"] = "all" if settings.core == "all" else None
     if name := next((name for name, value in settings.keywords().items() if value != plain[name]), None):
         return f"`{name}` follows the run in order"
-    if source.series or (source.find_stalls and "commit" in names and "stall" not in names) or set(MARKS) & set(names):
+    if (
+        source.series
+        or (source.find_stalls and "commit" in names and "stall" not in names)
+        or {*MARKS, ASK} & set(names)
+    ):
         return "this run's intervals, stalls or regions are found as it is read"
     whole = read(-(2**63), 2**63 - 1, ("cores", "sequences"))
     if settings.core != "all" and any(batch.column("cores").any() or batch.sequences is not None for batch in whole):

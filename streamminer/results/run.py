@@ -9,6 +9,7 @@ from streamminer.results.cycles import Cycles
 from streamminer.results.episodes import EpisodeRow, Mined, Rule, table_of
 from streamminer.results.phases import Phases
 from streamminer.results.result import Result, Table
+from streamminer.results.sampling import Sampling
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Snapshot(Result):
         results: one for each measure asked for, and each core mined apart.
         series: an event stands for a type in one interval, so `totals` counts intervals.
         cycles: the cycle stack, where the trace has commits.
+        sampling: where only part of the run was simulated in detail, so that all else is an estimate.
         intervals: the result of each report interval, where they were kept.
         query: the question that `results` answer.
     """
@@ -64,6 +66,7 @@ class Snapshot(Result):
     intervals: tuple[Mined, ...] = ()
     cycles: Cycles | None = None
     time_unit: float = 0.0
+    sampling: Sampling | None = None
 
     @property
     def episodes(self) -> tuple[EpisodeRow, ...]:

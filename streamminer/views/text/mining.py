@@ -20,6 +20,8 @@ _LISTED_BLOCKS = 8
 def result_lines(snapshot: Snapshot, width: int | None = None) -> Iterator[str]:
     """Everything in a snapshot. With the `width` of a terminal, the least needed columns make way."""
     yield f"{wording.title(snapshot) or 'run'}: {_extent(snapshot)}" + ("" if snapshot.complete else " (incomplete)")
+    if snapshot.sampling:
+        yield str(snapshot.sampling)
     if snapshot.cycles:
         yield from cycle_lines(snapshot.cycles, snapshot.origins, snapshot.query or Query(), width)
         yield ""
@@ -83,7 +85,7 @@ def mined_lines(
         methods = " or ".join(sorted({cost.method or "" for cost in costs if cost.cycles_at_stake})) or "charged"
         yield from textwrap.wrap(f"at stake ({methods}): {wording.TERMS['at stake']}", width or 110)
     if any(detail.sampled_share < 1 for detail in details):
-        yield "Occurrences marked ~, and their costs and places, rest on a sample. Counts and the cycle stack do not."
+        yield "Occurrences marked ~, and their costs and places, rest on a sample of the events."
     for example in (example for detail in details for example in detail.examples if query.opened):
         yield from ("", *diagram_lines(example, origins, width or 110))
     if rules := mined.pattern_rules + mined.rules:
