@@ -306,7 +306,7 @@ class SequenceMiner:
         if self._cutter and original.instructions is not None:
             self._retired += float(original.instructions.sum())
         elif self._cutter and "commit" in original.names:
-            self._retired += np.count_nonzero(original.types == original.names.index("commit"))
+            self._retired += int(np.count_nonzero(original.types == original.names.index("commit")))
 
     def _charge_until(self, original: Batch, end: int) -> Batch:
         """Note the stack as it is at the end of an interval, once. Gives the events still to be charged."""
