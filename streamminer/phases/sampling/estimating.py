@@ -4,6 +4,8 @@ import numpy as np
 
 _NEAR = 0.003
 """Squared distances between root shares that are below this count as equal."""
+_EDGE_ERROR = 0.001
+"""Samples may all be cut at the same point of a loop, and so agree with each other but not with the run."""
 _ROWS_AT_ONCE = 1024
 CONFIDENCE = 0.95
 _WIDENING = 1.3
@@ -43,4 +45,5 @@ def skipped_cycles(skipped: np.ndarray, samples: np.ndarray, cpi: np.ndarray) ->
     stakes = (stands_for * cpi) ** 2
     freedom = stakes.sum() ** 2 / (stakes**2).sum()  # Satterthwaite's
     unseen = skipped.sum(axis=0, dtype=np.float64)[~samples[1:].any(axis=0)].sum() / stands_for.sum()
-    return cycles, float(_WIDENING * stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.linalg.norm(errors) + unseen * cycles)
+    scatter = _WIDENING * stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.linalg.norm(errors)
+    return cycles, float(scatter + (unseen + _EDGE_ERROR) * cycles)
