@@ -111,7 +111,7 @@ def _mined(
     from streamminer.views import dashboard
     from streamminer.views.progress import progress_bar
 
-    query, reports = options.query(), options.on_interval if isinstance(options.interval, int) else None
+    query, reports = options.query(), options.on_interval if options.reports_intervals else None
     miner = options.miner(stream.source, interval=options.interval or "auto", on_interval=reports)  # for trends
     interim = replace(query, or_frequent=False, details=query.details if options.dashboard else 0)
     session = Session(stream, miner, interim, reopen, options.stopping, is_followed)

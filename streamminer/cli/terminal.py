@@ -18,6 +18,7 @@ from streamminer.option_kinds import Options
 from streamminer.safe_text import printable
 
 if TYPE_CHECKING:
+    from streamminer.api.outputs import Output
     from streamminer.events.selection import Stop
     from streamminer.results.episodes import Mined
     from streamminer.results.run import Snapshot
@@ -86,13 +87,16 @@ def run(
 _failure: list[str] = []
 
 
-def print_snapshot(snapshot: Snapshot, as_json: bool) -> None:
+def print_snapshot(snapshot: Snapshot, as_json: bool, intervals: Output | None = None) -> None:
     from streamminer.views import wording
     from streamminer.views.text.mining import result_lines
 
     failure = {"failure": with_flags(_failure[0])} if _failure else {}
-    print_lines([snapshot.to_json(**failure)] if as_json else result_lines(snapshot, width()))
-    tell(wording.notes(snapshot))
+    if intervals:
+        intervals.write_json(snapshot, sys.stdout.buffer, **failure)
+    else:
+        print_lines([snapshot.to_json(**failure)] if as_json else result_lines(snapshot, width()))
+    tell(note for note in wording.notes(snapshot) if note != str(snapshot.sampling))
 
 
 def print_interval(mined: Mined, as_json: bool, query: Any) -> None:
