@@ -22,9 +22,9 @@ _DECLARATION = re.compile(rb"\$(scope|upscope|var|comment)\s(.*?)\$end", re.DOTA
 _BLANK, _HASH, _DOLLAR, _ZERO = b" #$0"
 _COMMENT, _END, _DUMP_OFF = (int.from_bytes(word) for word in (b"$comment", b"$end", b"$dumpoff"))
 _VALUE, _KNOWN = range(2)
-_TIME, _IN_COMMENT, _IN_DUMP, _AWAITS_CODE, _PENDING_VALUE, _PENDING_KNOWN, _SAMPLED = range(7)
+_TIME, _FRACTION, _IN_COMMENT, _IN_DUMP, _AWAITS_CODE, _PENDING_VALUE, _PENDING_KNOWN, _SAMPLED = range(8)
 # The edges so far and the time of the last; the clock's period if dumping is off; the times of its last three changes.
-_CYCLES, _EDGE, _PERIOD, _GAPS, _CHANGES = range(7, 12)
+_CYCLES, _EDGE, _PERIOD, _GAPS, _CHANGES = range(8, 13)
 _BITS = np.full(256, 2, np.uint8)
 """What a letter means: low, high or unknown. VHDL has weak levels too."""
 _BITS[list(b"0lL")], _BITS[list(b"1hH")] = 0, 1
@@ -35,6 +35,7 @@ def read(trace: Trace) -> Iterator[Batch]:
     header: list[bytes] = []
     for block in blocks:
         end = block.data.find(b"$enddefinitions")
+        end = block.data.find(b"\n$dumpvars") if end < 0 else end  # Migen once left the former out
         header.append(block.data if end < 0 else block.data[:end])
         if end >= 0:
             break
@@ -146,13 +147,16 @@ def _sample(
             state[_AWAITS_CODE] = 0
             value, known = state[_PENDING_VALUE], state[_PENDING_KNOWN]
         elif first == _HASH:
-            time = uint64(0)
-            for at in range(start + 1, position):
-                time = time * uint64(10) + uint64(data[at] - _ZERO)
-            if time < state[_TIME]:
+            time, at = uint64(0), start + 1
+            while at < position and _ZERO <= data[at] <= ord("9"):
+                time, at = time * uint64(10) + uint64(data[at] - _ZERO), at + 1
+            fraction = real_at(data, at) if data[at] == ord(".") else 0.0  # Migen writes these
+            if at < position and data[at] != ord("."):
+                return count, at, True
+            if time < state[_TIME] or (time == state[_TIME] and fraction < state_as_reals[_FRACTION]):
                 return count, start, True
-            if time > state[_TIME]:
-                state[_TIME], state[_SAMPLED] = time, 0
+            if time > state[_TIME] or fraction > state_as_reals[_FRACTION]:
+                state[_TIME], state_as_reals[_FRACTION], state[_SAMPLED] = time, fraction, 0
                 for signal in range(len(codes)):
                     before[_VALUE, signal], before[_KNOWN, signal] = current[_VALUE, signal], current[_KNOWN, signal]
             continue

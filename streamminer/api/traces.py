@@ -19,6 +19,7 @@ from streamminer.errors import StreamMinerError, UsageError
 from streamminer.files import check_output
 from streamminer.option_kinds import OUTPUT, SWITCH, choice, keywords_of, number, option
 from streamminer.options import COMMON, Connection
+from streamminer.tables.durations import spelled
 from streamminer.tables.writing import FORMS, suffixes
 
 if TYPE_CHECKING:
@@ -132,6 +133,8 @@ def convert(trace: Trace, options: Converting) -> int:
         raise StreamMinerError(f"{failure}; {place} holds the {events:,} events before that")
     if stream.source.series and form != "recording":
         stream.status.notes.append("each value is a count over an interval; to mine them so, write a recording")
+    if (unit := stream.source.time_unit) and form != "recording":
+        stream.status.notes.append(f"the times count steps of {spelled(1, unit)}; a recording would keep their unit")
     for line in (*stream.status.notes, f"wrote {events:,} events to {place}"):
         log.info("%s", line)
     return events

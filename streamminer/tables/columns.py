@@ -20,13 +20,13 @@ POSITION = "position"
 _USUAL_NAMES: dict[str, tuple[str, ...]] = {role: (role.replace("_", ""),) for role in BATCH_COLUMNS} | {
     "time": (
         "cycle cycles",
-        "time times timestamp tick ticks timetimestamp",
+        "time times timestamp tick ticks timetimestamp oceltimestamp",
         "starttime starttimestamp startcycle start begin eventtime eventtimestamp datetime",
         "completetimestamp completetime",
         "t ts clock clk date",
     ),
     "type": (
-        "conceptname",
+        "conceptname ocelactivity",
         "eventtype eventname activity activityname",
         "type types event events",
         "name kind label alarm alarmtype alarmid eventid",

@@ -5,6 +5,7 @@ import lzma
 import struct
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import polars
@@ -14,6 +15,7 @@ from simulator_adapters.formats.maden import CONTROL_FLOW
 from streamminer.tables.frames import batches_from_frame
 from tests.benchmarks.harness import SHARED, STREAMMINER, Row, scratch, timed, timed_command
 from tests.readers import naive
+from tests.readers.samples import COMMIT_LINES, commit_log
 
 NAMES = ["commit", "load", "store", "branch_forward", "branch_backward", "call", "return", "l1d_miss", "mispredict"]
 BY_LINE = "line-by-line Python"
@@ -71,6 +73,18 @@ def tables():
     as_dates = polars.from_epoch(polars.col("time") + 1_700_000_000).dt.to_string("%F %T")
     dated = cached("dated.csv", lambda path: frame(rows).with_columns(as_dates).write_csv(path))
     yield table_row("CSV with dates", label, dated, lambda: polars.read_csv(dated, try_parse_dates=True), rows)
+    pcs = polars.Series([hex(0x400000 + 4 * place) for place in range(5000)]).sample(
+        rows, with_replacement=True, seed=1
+    )
+    coded = cached("hexadecimal.csv", lambda path: frame(rows).with_columns(pc=pcs).write_csv(path))
+    as_numbers = polars.col("pc").str.slice(2).str.to_integer(base=16)
+    yield table_row(
+        "CSV with hexadecimal PCs", label, coded, lambda: polars.read_csv(coded).with_columns(as_numbers), rows
+    )
+    names = "case " + polars.Series(np.random.default_rng(1).integers(0, 10**6, rows)).cast(str)
+    cases = cached("cases.csv", lambda path: frame(rows).with_columns(case=names).write_csv(path))
+    peer = lambda: polars.read_csv(cases, schema_overrides={"case": polars.Categorical}).sort("time")  # noqa: E731
+    yield table_row("CSV with cases", f"{rows:,} rows, {names.n_unique():,} cases", cases, peer, rows)
     packed = cached("csv.gz", lambda target: target.write_bytes(gzip.compress(path.read_bytes(), 1)))
     yield table_row("CSV, gzip", label, packed, lambda: polars.read_csv(packed), rows)
     lines = cached("jsonl", lambda path: frame(rows).write_ndjson(path))
@@ -152,8 +166,10 @@ def generated():
     def text(name, line):
         return cached(name, lambda path: path.write_text("".join(line(number) + "\n" for number in range(size))))
 
-    path = text("beats.txt", lambda n: f"Heartbeat CPU 0 instructions: {n * 997} cycles: {n * 1500} heartbeat IPC: 0.6")
-    yield by_line("ChampSim heartbeats", f"{size:,} beats", path, naive.heartbeats, same_length)
+    for tracer in COMMIT_LINES:
+        path = cached(tracer, lambda path, tracer=tracer: path.write_text(commit_log(tracer, size // 3)))
+        agree = lambda batches, commits: count(batches, "commit") == len(commits)  # noqa: E731
+        yield by_line("RTL commit log", tracer, path, partial(naive.commits, tracer), agree)
     path = text("cycles.txt", lambda n: " ".join([*map(str, rng.integers(0, 20, n % 4)), str(n % 7 / 4)]))
     yield by_line("Maden's cycles", f"{size:,} cycles", path, lambda lines: naive.maden_cycles(lines)[0], same_length)
     path = text("blocks.txt", lambda n: str(rng.integers(1000, 10**9)))

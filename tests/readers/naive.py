@@ -102,9 +102,15 @@ def statistics(lines):
     return dumps
 
 
-def heartbeats(lines):
-    matches = (re.match(r"Heartbeat CPU (\d+) instructions: (\d+) cycles: (\d+)", line) for line in lines)
-    return [tuple(map(int, match.groups())) for match in matches if match]
+def commits(tracer, lines):
+    """The cycle, PC and word of each line of an RTL core's log."""
+    pattern = {
+        "ibex": r"\s*\d+\s+(\d+)\s+(\w+)\s+(\w+)",
+        "cva6": r"\s*\d+ns\s+(\d+) \w (\w+) \d (\w+)",
+        "dasm": r"\s*(\d+) (\w+) \w \((\w+)",
+        "rocket": r"C\d+:\s+(\d+) \[1\] pc=\[(\w+).*inst=\[(\w+)",
+    }[tracer]
+    return [(int(own[1]), int(own[2], 16), int(own[3], 16)) for own in map(re.compile(pattern).match, lines)]
 
 
 def maden_cycles(lines):

@@ -77,3 +77,9 @@ def test_any_name_can_be_given_in_a_windows_file_and_pymtl_s_prefix_is_skipped(s
     path = saved(waveform([r"reg 1 a \alu|carry~0" "\\"], "b0b0 !;b0b1 a;#50;b0b1 !;#100;b0b0 !;#150;b0b1 !"))
     signals = [str(saved(f"é = {name}\r\n".encode("utf-16"), "map"))]
     assert events(load(path, signals=signals)[1]) == [(0, "é"), (1, "é")]
+
+
+def test_migen_s_fractional_times_and_short_header(saved):
+    text = "$var wire 1 ! clk $end\n$var wire 1 a go $end\n$dumpvars\n$end\n#0\n0!\n#1.25\n1a\n#1.5\n1!\n#2\n0!\n"
+    assert events(load(saved(text), signals=["a=go"])[1]) == [(0, "a")]
+    assert ":13: not a value change" in until_refused(saved(text + "#3x\n"), signals=["a=go"])[1]
