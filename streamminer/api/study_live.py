@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simulator_adapters.adapter import ReadOptions
+from simulator_adapters.gem5.launch import Gem5Options
 from streamminer.comparison.study import cell_of
 from streamminer.errors import GateError, StreamMinerError, UsageError, system_failure
 from streamminer.events.selection import STOPPED, Stop
@@ -49,7 +50,9 @@ class LiveRun:
         self._gate = options.gate
         self._keywords: dict[str, Any] = {
             **options.keywords(ReadOptions),
+            **options.keywords(Gem5Options),
             **options.counting(),
+            "sample": options.sample,
             **{"start": options.start, "end": options.end, "keys": options.keys, "phase_model": model},
             "endpoint": None if self.command else run,
             "record": options.record and Path(options.record, f"{name}.smr"),
@@ -97,8 +100,8 @@ def live_runs(endpoints: Sequence[str], options: StudyOptions) -> list[LiveRun]:
     for title, uses in Counter(run.cell.title for run in runs if run.cell.machine or not run.command).items():
         if uses > 1:
             raise UsageError(f"{title} is given twice")
-    if options.record and not runs:
-        raise UsageError("`record` keeps live runs: give `simulators` or endpoints")
+    if (options.record or options.sample) and not runs:
+        raise UsageError("`record` and `sample` are for live runs: give `simulators` or endpoints")
     return runs
 
 

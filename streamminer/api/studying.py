@@ -16,13 +16,14 @@ from typing import TYPE_CHECKING, Any
 import simulator_adapters
 import streamminer
 from simulator_adapters.adapter import ReadOptions
+from simulator_adapters.gem5.launch import Gem5Options
 from streamminer.api.traces import Reading, log
 from streamminer.comparison.gate import RUN_FIGURES, Gated
 from streamminer.comparison.options import Contrasting
 from streamminer.errors import StreamMinerError, UsageError, system_failure
 from streamminer.executors import open_executor, stop_if_abandoned
 from streamminer.files import atomic_output
-from streamminer.option_kinds import INPUT, OUTPUT, SWITCH, Kind, keywords_of, option, several, text, whole
+from streamminer.option_kinds import INPUT, OUTPUT, SWITCH, Kind, keywords_of, number, option, several, text, whole
 from streamminer.options import COMMON, CONNECTION, COUNTING, DEFAULT_WINDOW, MAX_JOBS, SCALE, OneCore, Scale
 from streamminer.tables.writing import SUFFIXES, write_table
 
@@ -36,7 +37,7 @@ _FUNCTIONS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class StudyOptions(Gated, Scale, Reading, Contrasting, OneCore):
+class StudyOptions(Gem5Options, Gated, Scale, Reading, Contrasting, OneCore):
     """`on_update` is given the cells of the live runs, a few times a second."""
 
     FIGURES = ("speedup", "mean_speedup", *RUN_FIGURES)
@@ -60,6 +61,9 @@ class StudyOptions(Gated, Scale, Reading, Contrasting, OneCore):
         "--simulator",
     )
     record: str | Path | None = option(None, Kind("FOLDER", OUTPUT.check), CONNECTION, "Record each live run here.")
+    sample: float | None = option(
+        None, number(0, 1, "SHARE", above=True), CONNECTION, "Steer each simulator to run this share in detail."
+    )
     keys: str | None = option(None, Kind("FOLDER", str), CONNECTION, "CURVE keys; needed beyond this machine.")
     phase_model: str | Path | None = option(
         None, INPUT, CONNECTION, "Name live phases with this model; {program} stands for a run's label.", "--model"
@@ -73,6 +77,11 @@ class StudyOptions(Gated, Scale, Reading, Contrasting, OneCore):
         super().__post_init__()
         if any(self.cycle_range):
             raise UsageError("a cycle is another point on each machine: give `start` and `end` as Ni or a function")
+        if self.patterns:
+            from streamminer.episodes.patterns import parse_named
+
+            for pattern in self.patterns:
+                parse_named(pattern)
         if self.follow:
             raise UsageError("a study reads finished files: leave out `follow`")
 
@@ -113,9 +122,9 @@ def study(runs: str | Path | Iterable[str | Path], options: StudyOptions) -> Stu
     cells = [replace(cell, settings=settings.get(cell.machine, {} if settings else cell.settings)) for cell in cells]
     has_baseline = any(cell.machine == options.baseline for cell in cells)
     result = assemble(cells, str(options.baseline) if has_baseline else cells[0].machine, options.builds)
+    if not any(cell.cycles for cell in cells):
+        raise StreamMinerError("\n".join(["no run could be measured", *result.notes[:10]]))
     try:
-        if not any(cell.cycles for cell in cells):
-            raise StreamMinerError("\n".join(["no run could be measured", *result.notes[:10]]))
         if options.baseline and not has_baseline:
             raise _no_baseline(options.baseline, cells)
         for output in options.output:
@@ -218,7 +227,7 @@ def measure(path: str, reading: dict[str, Any], points: dict[str, Any], counting
 
     source = Source()
     try:
-        stream = ranged(simulator_adapters.open_trace(path, **reading), **points)
+        stream = ranged(Reading(**reading).open(path), **points)
         source = stream.source
         cell = cell_of(mine(replace(stream, batches=batches()), **counting, top=_FUNCTIONS))
     except OSError as error:

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def value_of(number: re.Match[str]) -> float:
 
 
 def read_table(path: str | Path) -> list[Cell]:
-    """Rows of `run`, `program` and `machine`. Other columns that hold numbers are settings of the machine."""
+    """Rows of `run`, `program` and `machine`. Any other column that has one value for each machine is a setting."""
     from streamminer.tables.reading import read_cells
 
     rows = read_cells(path)
@@ -33,16 +34,33 @@ def read_table(path: str | Path) -> list[Cell]:
     top = next((index for index, header in enumerate(headers) if "machine" in header and len(header) > 1), None)
     if top is None or ("run" in headers[top]) != ("program" in headers[top]):
         raise StreamMinerError(f"{path}: give the columns run, program and machine; or machine and its settings")
-    cells = []
+    cells, names = [], [name for name in ("run", "program", "machine") if name in headers[top]]
+    values: dict[str, dict[str, set[float | str]]] = defaultdict(lambda: defaultdict(set))
     for number, row in enumerate(rows[top + 1 :], 1):
-        fields = dict(zip(headers[top], row, strict=False))
-        names = {name: fields.pop(name, "") for name in ("run", "program", "machine") if name in headers[top]}
-        if len(row) > len(headers[top]) or not all(names.values()):
-            raise StreamMinerError(f"{path}: row {number} below the header needs {', '.join(headers[top])}")
-        numbers = {name: NUMBER.fullmatch(text.replace(",", ".")) for name, text in fields.items() if name}
-        settings = {name: value for name, own in numbers.items() if own and math.isfinite(value := value_of(own))}
-        cells.append(Cell(names.get("program", ""), names["machine"], names.get("run", ""), settings=settings))
-    return cells
+        fields, place = dict(zip(headers[top], row, strict=False)), f"{path}: row {number} below the header"
+        if len(row) > len(headers[top]):
+            raise StreamMinerError(f"{place} has more cells than the header")
+        if lacking := [name for name in names if not fields.get(name)]:
+            raise StreamMinerError(f"{place} has no {lacking[0]}")
+        cells.append(Cell(fields.get("program", ""), fields["machine"], fields.get("run", "")))
+        for name, text in fields.items():
+            if name and text and name not in names:
+                values[name][fields["machine"]].add(_setting(text, place))
+    fixed = {name: own for name, own in values.items() if max(map(len, own.values())) == 1}
+    return [
+        replace(cell, settings={name: value for name, own in fixed.items() for value in own[cell.machine]})
+        for cell in cells
+    ]
+
+
+def _setting(text: str, place: str) -> float | str:
+    if re.fullmatch(r"[1-9]\d{0,2}(([,.\s]\d{3}){2,}|[,\s]\d{3})", text):
+        raise StreamMinerError(f"{place}: write {text!r} without marks between thousands, and with a decimal point")
+    with suppress(ValueError):
+        number = NUMBER.fullmatch(plain := text.replace(",", "."))
+        if math.isfinite(value := value_of(number) if number else float(plain)):
+            return value
+    return text
 
 
 def labelled(cells: Sequence[Cell], named: Collection[int], baseline: str | None) -> list[Cell]:

@@ -56,7 +56,7 @@ def cell_of(run: Snapshot, problem: str = "") -> Cell:
 
 def assemble(runs: Sequence[Cell], baseline: str, builds: bool = False) -> Study:
     """`runs` have labels of their own. With `builds`, those of one program need not retire the same instructions."""
-    found, settings = {(run.program, run.machine): run for run in runs}, dict[str, dict[str, float]]()
+    found, settings = {(run.program, run.machine): run for run in runs}, dict[str, dict[str, float | str]]()
     for run in runs:
         settings[run.machine] = run.settings | settings.get(run.machine, {})
     programs = sorted({run.program for run in runs}, key=_naturally)
@@ -74,10 +74,11 @@ def assemble(runs: Sequence[Cell], baseline: str, builds: bool = False) -> Study
     for first, *_ in rows:
         if first.state == "complete" and first.causes:
             groups[bottleneck(first.causes)].append(first.program)
+    are_told = len({frozenset(own.items()) for own in settings.values() if own}) > 1
     cells = tuple(cell for row in rows for cell in row)
     return Study(
         *(baseline, tuple(programs), tuple(machines), cells, tuple(means)),
-        curves=tuple(_curves(_by_setting(settings))) or tuple(_curves(_by_name(machines))),
+        curves=tuple(_curves(_by_setting(settings) if are_told else _by_name(machines))),
         groups={cause: tuple(own) for cause, own in sorted(groups.items(), key=lambda group: -len(group[1]))},
         notes=tuple(_notes(cells)),
     )
@@ -152,10 +153,11 @@ def _curves(points: Iterable[Point]) -> Iterator[Curve]:
             yield Curve(setting, machines, tuple(family[name] for name in machines))
 
 
-def _by_setting(settings: Mapping[str, Mapping[str, float]]) -> Iterator[Point]:
+def _by_setting(settings: Mapping[str, Mapping[str, float | str]]) -> Iterator[Point]:
     for machine, own in settings.items():
         for name, value in own.items():
-            yield name, frozenset(own.items()) - {(name, value)}, machine, value
+            if not isinstance(value, str):
+                yield name, frozenset(own.items()) - {(name, value)}, machine, value
 
 
 def _by_name(machines: Sequence[str]) -> Iterator[Point]:

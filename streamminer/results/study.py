@@ -41,7 +41,7 @@ class Cell:
     changes: tuple[Difference, ...] = ()
     functions: dict[str, dict[str, int]] = field(default_factory=dict)
     rates: dict[str, float] = field(default_factory=dict)
-    settings: dict[str, float] = field(default_factory=dict)
+    settings: dict[str, float | str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     progress: float | None = None
     phase: str = ""
@@ -134,8 +134,9 @@ class Study(Result):
         figures = {"speedup": float, "ipc": float, "cycles": int, "instructions": int}
         patterns = list(dict.fromkeys(name for cell in self.cells for name in cell.rates))
         more = {f"{own}_cycles": int for own in self.causes} | {f"{own}_rate": float for own in patterns}
-        settings = dict.fromkeys((name for cell in self.cells for name in cell.settings), float)
-        settings = {name: float for name in settings if name not in texts | figures | more}
+        named = [pair for cell in self.cells for pair in cell.settings.items() if pair[0] not in texts | figures | more]
+        settings: dict[str, type] = {name: float for name, _ in named}
+        settings |= {name: str for name, value in named if isinstance(value, str)}
 
         def row(cell: Cell) -> tuple[Any, ...]:
             numbers = [getattr(cell, name) for name in figures]
@@ -144,7 +145,7 @@ class Study(Result):
             return (
                 *(getattr(cell, name) or None for name in texts),
                 *(own if cell.state == "complete" else None for own in numbers),
-                *map(cell.settings.get, settings),
+                *(kind(cell.settings[name]) if name in cell.settings else None for name, kind in settings.items()),
             )
 
         return texts | figures | more | settings, map(row, self.cells)

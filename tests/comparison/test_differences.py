@@ -34,12 +34,12 @@ void main(void) {{ fill(); kernel(); for (;;); }}
 @pytest.mark.parametrize("top", [None, 3])
 def test_each_split_sums_to_the_change_and_equals_the_stacks_of_mine(seed, top):
     program = runs.program(seed)
-    events = runs.timed(program, seed + 10), runs.timed(program, seed + 20, (0, 0, 1, 30))
+    events = runs.timed(program, seed + 10), runs.timed(program, seed + 20, (0, 0, 1, 30, 20_000 * (seed % 2)))
     (pair,) = streamminer.compare([(runs.stream(events[0], (7, 50)), runs.stream(events[1]))], top=top).pairs
     before, after = (streamminer.mine(runs.stream(own)).cycles for own in events)
     for split in (pair.causes, pair.function_causes, pair.line_causes):
-        assert sum(row.change for row in split) == after.total - before.total
-        assert sum(row.after_cycles for row in split) == after.total == pair.overall.after_cycles
+        assert sum(row.change for row in split) == after.active - before.active
+        assert sum(row.after_cycles for row in split) == after.active == pair.overall.after_cycles
     assert {row.cause: row.before_cycles for row in pair.causes if row.before_cycles} == before.causes
     counts = Counter(name for _, name, _ in events[1])
     for row in (row for row in pair.causes if row.cause in counts):

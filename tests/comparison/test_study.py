@@ -120,6 +120,17 @@ def test_a_table_names_the_runs_and_gives_a_curve(separator):
     assert result.curves == (Curve("l2", ("s", "m", "l"), (2**19, 2**20, 2**21)),)
 
 
+def test_a_table_of_settings_keeps_words_and_refuses_an_unclear_number():
+    for size in (1, 2, 3):
+        record(f"p.m{size}.smr", 8)
+    Path("t.csv").write_text("machine,ghz,predictor\nm1,1e0,tage\nm2,2,tage\nm3,3,gshare\n")
+    assert study(".", table="t.csv").frame().select("ghz", "predictor").row(2) == (3, "gshare")
+    assert [own.setting for own in study(".", table="t.csv").curves] == []
+    Path("t.csv").write_text("machine;bytes\nm1;262,144\n")
+    with pytest.raises(streamminer.StreamMinerError, match=r"row 1 .* '262,144'"):
+        study(".", table="t.csv")
+
+
 def test_a_curve_needs_machines_that_differ_in_one_setting():
     for size in (128, 16, 64):
         record(f"named/p.rob{size}.smr", 8)
@@ -167,6 +178,7 @@ def test_the_page_has_its_charts_and_names_stay_text(capsys):
     [
         (["--baseline", "bas"], 2, "choose from base, big, huge"),
         (["--from", "100"], 2, "as Ni or a function"),
+        (["--pattern", "a -> ("], 2, "a -> ("),
         (["nowhere"], 1, "no such file"),
         (["--output", "a.txt"], 2, "must end in"),
         (["--table", "runs/a.base.smr"], 1, "runs/a.base.smr"),
