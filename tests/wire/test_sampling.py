@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,6 +64,14 @@ def test_batch_boundaries_change_nothing_and_every_instruction_is_rebuilt():
     assert (len(rebuilt), cut.status.sampling) == (300_000, whole.status.sampling)
     assert (np.diff(rebuilt.times) >= 0).all()
     assert len(rebuilt) / rebuilt.times[-1] == pytest.approx(whole.status.sampling.ipc, rel=0.03)
+
+
+def test_warm_up_and_the_time_after_a_region_are_left_out_of_the_estimate_too():
+    _, run, _ = made_up(0.3, 90, lambda number: 1 + number // 30, lambda number: 64 * (1 + number // 30))
+    run, asks = replace(run, names=(*NAMES, "region_begin", "region_end")), np.flatnonzero(run.has_type(ASK))
+    begin, end = (Batch([run.times[asks[at]]], [kind], run.names) for at, kind in ((30, 3), (60, 4)))
+    found = mine(Stream([run[: asks[30]], begin, run[asks[30] : asks[60]], end, run[asks[60] :]]), max_length=1)
+    assert (found.sampling.ipc, found.ipc, found.instructions) == pytest.approx((0.5, 0.5, 150_000), rel=0.08)
 
 
 def test_a_run_in_full_detail_passes_unchanged_and_several_cores_are_not_sampled():

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from streamminer.results.sampling import Sampling
+
 _NEAR = 0.003
 """Squared distances between root shares that are below this count as equal."""
 _EDGE_ERROR = 0.001
@@ -10,6 +12,31 @@ _ROWS_AT_ONCE = 1024
 CONFIDENCE = 0.95
 _WIDENING = 1.3
 """Rare slow stretches skew the errors. Without this, the bounds held 9 times in 10 on the workloads of the design."""
+
+
+class Totals:
+    """What was measured of a run, and the code vectors of what was not."""
+
+    def __init__(self) -> None:
+        self._instructions = self._detailed = self._cycles = 0
+        self._skipped: list[np.ndarray] = []
+
+    def add(self, instructions: int, detailed: int, measured_cycles: int, unmeasured: np.ndarray) -> None:
+        self._instructions += instructions
+        self._detailed += detailed
+        self._cycles += measured_cycles
+        self._skipped += [unmeasured] if unmeasured.any() else []
+
+    def estimate(self, samples: np.ndarray, sample_cycles: np.ndarray) -> Sampling | None:
+        cycles, margin = float(self._cycles), 0.0
+        if not (len(samples) if self._skipped else cycles):
+            return None
+        if self._skipped:
+            self._skipped = [np.vstack(self._skipped)]
+            more, margin = skipped_cycles(self._skipped[0], samples, sample_cycles / samples.sum(axis=1))
+            cycles += more
+        low, high = (self._instructions / (cycles + own) if margin < cycles else None for own in (margin, -margin))
+        return Sampling(self._instructions / cycles, low, high, self._detailed / self._instructions, len(samples))
 
 
 def likeness(counts: np.ndarray, samples: np.ndarray, apart: bool = False) -> np.ndarray:

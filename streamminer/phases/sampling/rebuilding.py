@@ -57,11 +57,11 @@ class Rebuilder:
 
     def __init__(self, samples: Samples) -> None:
         self.splicer, self._samples = Splicer(), samples
-        self._waiting: deque[np.ndarray | int] = deque()
+        self._waiting: deque[np.ndarray | int | Batch] = deque()
         self._credits = np.empty(0)
 
-    def add(self, piece: np.ndarray | int) -> None:
-        """The counts of a skipped interval, or the number of a sample."""
+    def add(self, piece: np.ndarray | int | Batch) -> None:
+        """The counts of a skipped interval, the number of a sample, or events to pass on."""
         self._waiting.append(piece)
 
     def take(self, names: tuple[str, ...], final: bool = False) -> Batch | None:
@@ -72,13 +72,13 @@ class Rebuilder:
         sizes = samples.counts.sum(axis=1, dtype=np.float64)
         count = min(len(waiting), max(1, _PIECES_AT_ONCE * 5000 // int(sizes[-1])), _PIECES_AT_ONCE)
         pieces = [waiting.popleft() for _ in range(count)]
-        skipped = np.reshape([own for own in pieces if not isinstance(own, int)], (-1, WIDTH))
+        skipped = np.reshape([own for own in pieces if isinstance(own, np.ndarray)], (-1, WIDTH))
         gains = iter(likeness(skipped, samples.counts) * skipped.sum(axis=1, keepdims=True))
         credits = self._credits = np.pad(self._credits, (0, len(samples) - len(self._credits)))
         parts = []
         for piece in pieces:
-            if isinstance(piece, int):
-                parts.append(samples.events(piece))
+            if not isinstance(piece, np.ndarray):
+                parts.append(samples.events(piece) if isinstance(piece, int) else piece)
                 continue
             credits += next(gains)
             while credits.sum() >= sizes[best := int(credits.argmax())]:

@@ -11,8 +11,9 @@ import numpy as np
 
 from streamminer.errors import StreamMinerError
 from streamminer.events import Batch, Source, Stream
+from streamminer.events.regions import MARKS, Regions
 from streamminer.phases.sampling.choosing import Chooser
-from streamminer.phases.sampling.estimating import likeness, skipped_cycles
+from streamminer.phases.sampling.estimating import Totals, likeness
 from streamminer.phases.sampling.rebuilding import WIDTH, Rebuilder, Samples, Splicer
 from streamminer.results.sampling import Sampling
 from streamminer.wire.advice import ASK, SKIP, SKIP_BYTES, Advice
@@ -48,11 +49,11 @@ class Sampler:
         self._follower = _Follower(model, source) if model else None
         self._held: list[Batch] = []
         self._names: tuple[str, ...] = ()
-        self._fast, self._skipped = np.zeros(WIDTH, np.float32), list[np.ndarray]()
+        self._fast, self._totals = np.zeros(WIDTH, np.float32), Totals()
         self._last_commit: int | None = None
         self._cold = False
         self._spare: tuple[Batch, np.ndarray] | None = None
-        self._instructions = self._detailed = self._cycles = 0
+        self._regions, self._is_inside = Regions(), True
         self.cores: set[int] = set()
 
     def update(self, batch: Batch) -> Iterator[Batch]:
@@ -89,49 +90,50 @@ class Sampler:
 
     def estimate(self) -> Sampling | None:
         """For the intervals that have ended."""
-        samples, cycles, margin = self._samples, float(self._cycles), 0.0
-        if not cycles or (self._skipped and not len(samples)):
-            return None
-        if self._skipped:
-            self._skipped = [np.vstack(self._skipped)]
-            more, margin = skipped_cycles(self._skipped[0], samples.counts, samples.cycles / samples.counts.sum(axis=1))
-            cycles += more
-        low, high = (self._instructions / (cycles + own) if margin < cycles else None for own in (margin, -margin))
-        return Sampling(self._instructions / cycles, low, high, self._detailed / self._instructions, len(samples))
+        return self._totals.estimate(self._samples.counts, self._samples.cycles)
 
     def _close_interval(self) -> None:
         events, fast = replace(Batch.join(self._held), names=self._names), self._fast
         self._held, self._fast = [], np.zeros(WIDTH, np.float32)
+        passed, is_mark = not self.skips, events.has_type(*MARKS)
+        marks, events = (events[is_mark], events[~is_mark]) if is_mark.any() else (None, events)
+        if fast.any() or events.has_type("commit").any():
+            self._take(events, fast, passed)
+        if marks:  # of warm-up and regions: they count from the end of their interval, and no sample repeats them
+            if not passed:
+                self._rebuilder.add(Batch(np.zeros(len(marks)), marks.types, marks.names))
+            types = np.array([*(MARKS.index(marks.names[own]) for own in marks.types), len(MARKS)])
+            restarts, kept = self._regions.update(Batch(0 * types, types, (*MARKS, "after")))
+            self._totals, self._is_inside = Totals() if restarts else self._totals, bool(kept.has_type("after").any())
+
+    def _take(self, events: Batch, fast: np.ndarray, passed: bool) -> None:
         commits = np.flatnonzero(events.has_type("commit"))
-        whole = unmeasured = fast + counted(events.column("pcs")[commits]) if len(commits) else fast
-        if not whole.any():
-            return
-        sample, passed, cpi = None, not self.skips, 0.0
+        whole = unmeasured = fast + counted(events.column("pcs")[commits])
+        sample, cycles, cpi = None, 0, 0.0
         if len(commits):
             self.cores.update(np.unique(events.column("cores")[commits]).tolist())
-            is_cold = not passed and (self._cold or bool(fast.any()))
-            sample = self._measured(events, commits, is_cold)
+            sample = self._measured(events, commits, not passed and (self._cold or bool(fast.any())))
             self._last_commit = int(events.times[commits[-1]])
-        measured = counted(sample.column("pcs")[sample.has_type("commit")]) if sample else np.zeros(WIDTH, np.float32)
-        is_sample = sample is not None and measured.sum() >= WARM_UP_INSTRUCTIONS and sample.times[-1] > 0
-        if sample is not None and (is_sample or passed):
-            unmeasured, self._cycles = np.maximum(whole - measured, 0), self._cycles + int(sample.times[-1])
-        if sample is not None and is_sample:
-            cpi, self._spare = float(sample.times[-1] / measured.sum()), (sample, measured)
-        if unmeasured.any():
-            self._skipped.append(unmeasured)
-            self._rebuilder.add(unmeasured)
-        if self._spare and self._skipped:  # a run that skips nothing need keep nothing
-            self._samples.add(*self._spare)
-            self._spare = None
-        if is_sample and not passed:
-            self._rebuilder.add(len(self._samples) - 1)
+        if sample is not None:
+            measured = counted(sample.column("pcs")[sample.has_type("commit")])
+            if measured.sum() >= WARM_UP_INSTRUCTIONS and sample.times[-1]:
+                cpi, self._spare = float(sample.times[-1] / measured.sum()), (sample, measured)
+            if cpi or passed:
+                unmeasured, cycles = np.maximum(whole - measured, 0), int(sample.times[-1])
         self._cold = bool(fast.any())
         self.skips |= self._cold
-        self._instructions, self._detailed = self._instructions + int(whole.sum()), self._detailed + len(commits)
+        if self._spare and self.skips:  # a run that skips nothing need keep nothing
+            self._samples.add(*self._spare)
+            self._spare = None
+        if unmeasured.any():
+            self._rebuilder.add(unmeasured)
+        if cpi and not passed:
+            self._rebuilder.add(len(self._samples) - 1)
+        if self._is_inside:
+            self._totals.add(int(whole.sum()), len(commits), cycles, unmeasured)
         self._chooser.update(whole, len(commits), cpi)
         if self._follower:
-            self._follower.update(sample if is_sample or passed else None, whole, self._samples, self._names)
+            self._follower.update(sample if cpi or passed else None, whole, self._samples, self._names)
 
     def _measured(self, events: Batch, commits: np.ndarray, is_cold: bool) -> Batch | None:
         """The events from after the warm-up to the last commit, with cycles and numbers that start afresh."""
