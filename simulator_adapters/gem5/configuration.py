@@ -15,7 +15,7 @@ _LATENCIES = {
     "float_divide": "FloatDiv",
     "float_root": "FloatSqrt",
 }
-_RUBY_CYCLES = {"l1d.cycles": 3, "l2.cycles": 20, "memory.cycles": 100}
+_RUBY_CYCLES = {"l1d.cycles": 3, "l2.cycles": 20, "l2.fill_cycles": 0, "memory.cycles": 100}
 """Only a start: Ruby's depend on its protocol and network."""
 
 
@@ -163,12 +163,14 @@ def _memory(core: _Object, objects: list[_Object], ticks: int) -> dict[str, int]
         return total / ticks
 
     first, second, memory = (cycles_until(own) for own in (caches[0], caches[:2][-1], data[-1]))
+    fill = round(caches[1].number("response_latency") * caches[1].ticks / ticks) if len(caches) > 1 else 0
     return _shapes(l1i, caches[0], caches[:2][-1]) | {
-        "l1i.cycles": l1i.number("tag_latency"),
-        "l1d.cycles": round(first) + 2,
+        "l1i.cycles": l1i.number("tag_latency") - 1,
+        "l1d.cycles": round(first) + 1,
         "l1d.misses_in_flight": caches[0].number("mshrs"),
-        "l2.cycles": round(second - first if len(caches) > 1 else memory - first),
-        "memory.cycles": round(memory - second) * (len(caches) > 1),
+        "l2.cycles": round(second - first if len(caches) > 1 else memory - first) - 1,
+        "memory.cycles": max(round(memory - second) - fill - 2, 0) * (len(caches) > 1),
+        "l2.fill_cycles": fill,
         "latencies_vary": len(caches) > 2 or data[-1].kind != "SimpleMemory",
     }
 

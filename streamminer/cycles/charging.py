@@ -30,7 +30,7 @@ SITE = record_type(
 CAUSE = record_type(
     [
         *((name, "i8") for name in ("time", "commit", "inner_time", "outer_time", "cost", "born", "slot")),
-        ("instruction", "i8"),  # how many retired before its own; -1 until it is tied
+        ("instruction", "i8"),  # how many retired before its own; -1 until it is tied; or `LATE`
         *((name, "u8") for name in ("pc", "value", "address", "sequence")),
         ("outer", "i8"),  # how far on in the list the miss at its next level is; 0 for none
         *((name, "u2") for name in ("type", "inner_type", "outer_type", "column")),
@@ -43,10 +43,12 @@ STATE = record_type(
         *((name, "i8") for name in ("cycle", "commits", "events", "oldest", "owner", "shadow", "sites", "marks")),
         *((name, "i8") for name in ("asleep_from", "asleep_until", "stalled", "flushed", "cycle_commits", "width")),
         *((name, "f8") for name in ("instructions", "next_mark", "stretch")),
-        ("pc", "u8"),
+        *((name, "u8") for name in ("pc", "sequence")),
     ]
 )
 NEVER = -(2**62)
+LATE = -2
+"""The event came after its instruction had committed."""
 WAITING_SLOTS = 4096
 LIVE_EVENTS = 256
 """Only this many of the latest events can still be charged."""
@@ -307,7 +309,8 @@ def _explain(
             tied_roles |= 1 << event.role
         if is_tied:
             _release(event, waiting)
-            event.commit, event.address, event.instruction = end, address, core.commits
+            event.commit, event.address = end, address
+            event.instruction = LATE if event.instruction == LATE else core.commits
         if event.time > reached + 1:  # until then, the instruction was held up by what came before
             cycles = min(event.time, end) - 1 - reached
             if core.shadow > 0 and core.owner > core.events - LIVE_EVENTS:
@@ -374,7 +377,7 @@ def _retire(
         cycle_commits = 1 + cycle_commits * (gap == 0)
         cycle, commits, width, pc, explained = times[row], commits + 1, max(width, cycle_commits), site.pc, -1
         instructions += retired[row] if len(retired) else 1.0
-        row += np.uint64(1)
+        last, row = row, row + np.uint64(1)
         while row < np.uint64(len(times)) and roles[types[row]] <= ACCESS and not len(retired):
             row += np.uint64(1)
         if row == np.uint64(len(times)) or roles[types[row]] != COMMIT or instructions >= next_mark or len(retired):
@@ -394,6 +397,7 @@ def _retire(
     totals[EXECUTION] += executing
     core.cycle, core.commits, core.instructions, core.shadow = cycle, commits, instructions, shadow
     core.cycle_commits, core.width, core.pc = cycle_commits, width, pc
+    core.sequence = sequences[last] if len(sequences) else zero
     return int64(row)
 
 
@@ -473,6 +477,8 @@ def account(
                 event.pc, event.value, event.sequence = pc, values[row] if len(values) else zero, sequence
                 event.commit = event.inner_time = event.outer_time = NEVER
                 event.instruction = -1
+                if role == DATA_MISS and 0 < sequence <= core.sequence:  # a store's: it holds up the next one there
+                    event.instruction, event.sequence = LATE, zero
                 event.cost = event.outer = event.inner_type = event.outer_type = event.waits = event.address = 0
                 event.slot = _find(sites, state, pc, column)
                 sites[event.slot].count += 1

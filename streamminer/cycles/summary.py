@@ -92,7 +92,10 @@ class Summary:
         about: dict[int | None, Charged] = {}
         for index, (line, pcs) in enumerate(lines[:_EXAMINED_LINES]):
             missing = sum(own for name, own in line.causes.items() if role(name) in ("data miss", "outer miss"))
-            if missing > _TELLING_MISSES * line.cycles:
+            misses_each = sum(own for name, own in line.events.items() if role(name) == "data miss") / max(
+                line.instructions, 1
+            )
+            if missing > _TELLING_MISSES * line.cycles or misses_each > _TELLING_MISSES / 5:
                 data, remark = misses.of(pcs)
                 lines[index] = (line := replace(line, data=data, remark=remark)), pcs
                 about[line.pc] = line

@@ -72,12 +72,13 @@ def doubt(retimer: Retimer, answer: Retimed, rows: np.ndarray | slice = slice(No
     """Half the width of the interval around a saving, as a share of the cycles before the change.
 
     It grows with the change, with the model's misfit, and with the spread between the parts of a sample.
+    How well the model fits another machine is not known, so there it doubles.
     """
     before, after, observed = (chunks(own[rows]) for own in (answer.before, answer.after, retimer.observed))
     total = max(before.sum(), 1)
     misfit = np.abs(before - observed).sum() / max(observed.sum(), 1)
     moved = min(np.abs(before - after).sum() / total, 1) ** 0.5 * max(after.sum() / total, 1)
-    relative = min(_LEAST_DOUBT, 2 * misfit) + _MISFIT_DOUBT * misfit
+    relative = (min(_LEAST_DOUBT, 2 * misfit) + _MISFIT_DOUBT * misfit) * (1 + answer.changes_machine)
     steps = np.diff(after - before * after.sum() / total)  # an even sample errs only by what neighbours differ in
     spread = (steps @ steps / 2 * (1 - 0.5**retimer.level)) ** 0.5 / total
     return float(relative * moved + 2 * spread)

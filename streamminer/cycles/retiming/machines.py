@@ -42,6 +42,7 @@ RANGES = {
     "l2.bytes": (8, 1 << 28),
     "l2.ways": (1, 64),
     "l2.cycles": (1, 10_000),
+    "l2.fill_cycles": (0, 10_000),
     "memory.line_bytes": (8, 4096),
     "memory.cycles": (0, 100_000),
 }

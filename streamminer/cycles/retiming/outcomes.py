@@ -14,8 +14,8 @@ from streamminer.events import operands
 from streamminer.events.operands import Executed
 from streamminer.jit import allocation_free_kernel, inlined_kernel
 
-HIT, IN_L2, IN_MEMORY = range(3)
-"""The level that served a fetch or an access."""
+HIT, IN_L2, IN_MEMORY, BEYOND_L2 = range(4)
+"""The level that served a fetch or an access. The last is a memory that takes no time."""
 LEVEL, MERGED, PREFETCHED = 3, 4, 8
 """The bits of an access's outcome. A merged miss was observed while another had already asked for its line.
 A prefetched one no longer misses, and neither do those that were merged with it."""

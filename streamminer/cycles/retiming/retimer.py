@@ -11,6 +11,7 @@ import numpy as np
 from streamminer.cycles import charging
 from streamminer.cycles.retiming.machines import CACHE_SETTINGS, PREDICTOR_SETTINGS, Machine
 from streamminer.cycles.retiming.outcomes import (
+    BEYOND_L2,
     FORESEEN,
     IN_L2,
     IN_MEMORY,
@@ -35,7 +36,7 @@ WORST_MISFIT = 0.3
 CHUNK = 1024
 """The model and the run are compared over each this many instructions."""
 _BY_ROLE = {"fetch miss": "l1i_miss", "data miss": "l1d_miss"}
-_FEWEST_MISSES = 20
+_FEWEST_MISSES, _LATEST_STORE = 20, 2000
 _GOLDEN = (5**0.5 - 1) / 2
 
 Removals = list[tuple[str, np.ndarray | None]]
@@ -53,7 +54,8 @@ class Retimed:
 
     before: np.ndarray
     after: np.ndarray
-    is_modelled: bool
+    is_modelled: bool = False
+    changes_machine: bool = False
 
     @property
     def saved_share(self) -> float:
@@ -112,7 +114,9 @@ class Retimer:
         before, after = (self._remodelled(own, sum(bits)) for own in (self.machine, machine))
         removals = [(own.cause, self._rows_at(own, symbols)) for own in question if isinstance(own, Without)]
         after = self._without(after, removals)
-        return Retimed(self._schedule(self.machine, before), self._schedule(machine, after), any(bits))
+        return Retimed(
+            self._schedule(self.machine, before), self._schedule(machine, after), any(bits), machine != self.machine
+        )
 
     def at_stake(self, held: np.ndarray, level: int) -> float:
         """The cycles saved without some events of a `CauseLog`, which were chosen in its sample at `level`.
@@ -137,7 +141,7 @@ class Retimer:
                 gone |= ~is_seen & (np.arange(len(own)) * _GOLDEN % 1 < rates[sites])
                 removals.append((cause, rows[own[gone]]))
         after = self._schedule(self.machine, self._without(self._outcomes, removals))
-        return max(Retimed(self.reproduced, after, False).saved_share, 0) * self.cycles
+        return max(Retimed(self.reproduced, after).saved_share, 0) * self.cycles
 
     @cached_property
     def _events(self) -> tuple[np.ndarray, ...]:
@@ -146,20 +150,44 @@ class Retimer:
         for core, (pieces, parts) in self._parts.items():
             events, count = joined(parts), sum(len(piece.retired) for piece in pieces)
             rows = first + np.searchsorted(self.piece.retired["number"][first : first + count], events["instruction"])
-            found.append((events, np.minimum(rows, first + count - 1), np.full(len(events), core)))
+            late = np.flatnonzero(events["instruction"] < 0)
+            rows[late] = self._stores_behind(events.take(late), first, first + count)
+            kept = np.flatnonzero((rows >= 0) & (rows < first + count))
+            found.append((events.take(kept), rows[kept], np.full(len(kept), core)))
             first += count
         return tuple(map(joined, zip(*found, strict=True)))
+
+    def _stores_behind(self, misses: np.ndarray, first: int, end: int) -> np.ndarray:
+        """A store may miss after it has committed. Gives the row of the latest store to each miss's address, or -1."""
+        accesses, owners = self.piece.executed.accesses, self._owners
+        stores = np.flatnonzero((accesses["is_store"] > 0) & (owners >= first) & (owners < end))
+        if not len(misses) or not len(stores):
+            return np.full(len(misses), -1)
+        addresses = np.append(accesses["address"][stores], misses["value"].view(np.int64))
+        times = np.append(self.piece.retired["commit"][owners[stores]], misses["time"])
+        order = np.lexsort((times, addresses))
+        latest = np.empty(len(order), np.int64)
+        latest[order] = order[np.maximum.accumulate(np.where(order < len(stores), np.arange(len(order)), 0))]
+        own, theirs = latest[len(stores) :], slice(len(stores), None)
+        is_same = (
+            (own < len(stores)) & (addresses[own] == addresses[theirs]) & (times[theirs] - times[own] < _LATEST_STORE)
+        )
+        return np.where(is_same, owners[stores[np.minimum(own, len(stores) - 1)]], -1)
 
     @cached_property
     def _latency_factors(self) -> dict[str, float]:
         """The usual time from a miss to its commit, where the core waited for just that, over the machine's own."""
         (events, rows, _), factors, machine = self._events, {}, self.machine
         waits, is_outer = events["commit"] - events["time"], events["outer_time"] != charging.NEVER
-        is_alone = (events["role"] == charging.DATA_MISS) & (2 * self.piece.retired["gap"][rows] > waits)
+        is_alone = (
+            (events["role"] == charging.DATA_MISS)
+            & (2 * self.piece.retired["gap"][rows] > waits)
+            & (events["instruction"] >= 0)
+        )
         before = float(machine["l1d.cycles"])
         for name, own in (("l2.cycles", waits[is_alone & ~is_outer]), ("memory.cycles", waits[is_alone & is_outer])):
             factors[name] = max(np.mean(own) - before, 1) / max(machine[name], 1) if len(own) >= _FEWEST_MISSES else 1
-            before += factors[name] * machine[name]
+            before += factors[name] * machine[name] + machine["l2.fill_cycles"]
         return factors
 
     def _measured(self, machine: Machine) -> Machine:
@@ -195,7 +223,9 @@ class Retimer:
         # Of the misses that waited for one line together, the first in program order fetches it.
         lines = accesses["address"][places] // machine["memory.line_bytes"]
         order = np.lexsort((events["time"], lines))
-        latencies = machine["l2.cycles"] + machine["memory.cycles"] * (levels[order] == IN_MEMORY)
+        latencies = machine["l2.cycles"] + (machine["l2.fill_cycles"] + machine["memory.cycles"]) * (
+            levels[order] == IN_MEMORY
+        )
         is_new = np.ones(len(order), bool)
         is_new[1:] = (np.diff(lines[order]) != 0) | (np.diff(events["time"][order]) >= latencies[:-1])
         if len(order):
@@ -224,7 +254,7 @@ class Retimer:
                 accesses[chosen[self._owners] & (accesses > 0)] = PREFETCHED
             elif cause == "l2_miss":
                 for own, mask in ((instructions, chosen), (accesses, chosen[self._owners])):
-                    own -= mask & (own & LEVEL == IN_MEMORY)
+                    own[mask & (own & LEVEL == IN_MEMORY)] |= BEYOND_L2
             elif cause in ("l1i_miss", "mispredict"):
                 instructions &= ~(chosen * np.uint8(LEVEL if cause == "l1i_miss" else MISPREDICTED))
             else:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamminer.cycles.charging import CAUSE
+from streamminer.cycles.charging import CAUSE, LATE
 from streamminer.cycles.retiming.machines import CACHE_SETTINGS, PREDICTOR_SETTINGS, Machine
 from streamminer.cycles.retiming.outcomes import OutcomeModel, Outcomes
 from streamminer.events import Batch, operands
@@ -102,8 +102,10 @@ class InstructionSample:
             self.events.setdefault(core, []).append(events)
 
     def sampled(self, events: np.ndarray) -> np.ndarray:
-        """The cause events that are tied to instructions of the sample."""
-        is_kept = (events["instruction"] >= 0) & is_sampled(events["commit"] >> self.shift, self.level)
+        """The cause events of the sample's instructions, and the misses of stores that had already committed."""
+        is_tied = events["instruction"] >= 0
+        is_kept = is_sampled(np.where(is_tied, events["commit"], events["time"]) >> self.shift, self.level)
+        is_kept &= is_tied | (events["instruction"] == LATE)
         return events.take(np.flatnonzero(is_kept))
 
     def parts(self, recent: Mapping[int, np.ndarray]) -> dict[int, tuple[list[Piece], list[np.ndarray]]]:

@@ -40,13 +40,16 @@ _NO_VALUE = np.int64(0)
 _CLOCKS = (
     *("fetch", "fetched", "fetch_line", "dispatch", "dispatched", "issue", "commit", "committed", "stores_known"),
     *("written", "oldest", "oldest_load", "oldest_store", "queued", "queue_cycle", "events", "instructions"),
-    *("line_shift", "busy_from", "busy_until"),
+    "line_shift",
 )
 _STATE = record_type([(name.replace(".", "_"), "i8") for name in (*RANGES, *_CLOCKS)])
-_SLOT = record_type(
-    [("cycle", "i8"), ("ports", "i4"), *((name, "u1") for name in ("issued", "multiplies", "divides", "float_divides"))]
+_SLOT = record_type([("cycle", "i8"), ("ports", "i4"), ("issued", "u1"), ("multiplies", "u1")])
+_POOL_CYCLES = 1 << 14
+_POOL = record_type(
+    [*((name, "i8") for name in ("units", "horizon", "full_from", "full_until")), ("busy", f"({_POOL_CYCLES},)u2")]
 )
-_STORE = record_type([("start", "i8"), ("end", "i8"), ("address_known", "i8"), ("data_known", "i8")])
+"""Dividers, or miss registers: how many are `busy` in each cycle before the `horizon`, and a stretch in which all are."""
+_STORE = record_type([("start", "i8"), ("end", "i8"), ("address_known", "i8"), ("data_known", "i8"), ("pc", "i8")])
 _LINE = record_type([("number", "i8"), ("arrival", "i8")])
 _SLOTS, _QUEUE_CYCLES, _STORES, _LINES, _WAITERS, _DISPATCHES = 1 << 12, 1 << 14, 1 << 10, 1 << 12, 1 << 10, 1 << 11
 _WAITS_AFTER_CONFLICT = 2
@@ -68,10 +71,12 @@ class Scheduler:
         for name in ("multiply", "divide", "float", "float_multiply", "float_divide", "float_root"):
             latencies[getattr(operands, name.upper())] = machine[f"core.{name}_cycles"]
         latencies[operands.FLOAT_MULTIPLY_ADD] = latencies[operands.FLOAT_MULTIPLY] + 1
-        freed = ("core.reorder_buffer", "core.load_queue", "core.store_queue", "l1d.misses_in_flight")
-        sizes = (256, *(machine[name] for name in freed), _QUEUE_CYCLES, _DISPATCHES, _WAITERS)
+        freed = ("core.reorder_buffer", "core.load_queue", "core.store_queue")
+        sizes = (256, *(machine[name] for name in freed), _QUEUE_CYCLES, _DISPATCHES, _WAITERS, _WAITERS + 1)
         tables = (latencies, *(np.zeros(size, np.int64) for size in sizes))
-        self._parts: Any = np.zeros(_SLOTS, _SLOT), np.zeros(_STORES, _STORE), np.zeros(_LINES, _LINE), tables
+        pools = np.zeros(3, _POOL)
+        pools["units"] = machine["core.dividers"], machine["core.dividers"], machine["l1d.misses_in_flight"]
+        self._parts: Any = np.zeros(_SLOTS, _SLOT), np.zeros(_STORES, _STORE), np.zeros(_LINES, _LINE), pools, tables
 
     def update(self, executed: Executed, outcomes: Outcomes, events: np.ndarray = NO_EVENTS) -> np.ndarray:
         """The cycle of each commit. If there is a list of `events`, it is added to from row `state["events"]` on."""
@@ -92,23 +97,37 @@ def _put(events: np.ndarray, state: np.ndarray, time: int, kind: np.int64, pc: i
 def _slot(slots: np.ndarray, cycle: int) -> np.record:
     slot = slots[np.uint64(cycle & _SLOTS - 1)]
     if slot.cycle != cycle:
-        slot.cycle, slot.ports, slot.issued, slot.multiplies, slot.divides, slot.float_divides = cycle, 0, 0, 0, 0, 0
+        slot.cycle, slot.ports, slot.issued, slot.multiplies = cycle, 0, 0, 0
     return slot
 
 
 @inlined_kernel
-def _book_divider(slots: np.ndarray, issue: int, cycles: int, dividers: int, is_float: bool) -> int:
-    """The first stretch of `cycles` in which one is free. It may be before an older division's, which is not ready."""
-    cycle = issue
-    while cycle < issue + cycles:
-        slot = _slot(slots, cycle)
+def _book(pool: Any, start: int, cycles: int) -> int:
+    """Take one of a pool's units for `cycles`, from the first cycle in which one is free, and give that cycle.
+
+    It may be before the turn of an older instruction that is not ready. Where the two then overlap, the time that is
+    missing is taken from those that follow, so no work is lost.
+    """
+    if not pool.full_from <= start <= pool.full_until:
+        pool.full_from = pool.full_until = start
+    cycle, busy = pool.full_until, pool.busy
+    while cycle < pool.horizon and busy[np.uint64(cycle & _POOL_CYCLES - 1)] >= pool.units:
         cycle += 1
-        if (slot.float_divides if is_float else slot.divides) >= dividers:
-            issue = cycle
-    for cycle in range(issue, issue + cycles):
-        slot = _slot(slots, cycle)
-        slot.float_divides, slot.divides = slot.float_divides + is_float, slot.divides + (not is_float)
-    return issue
+    start = pool.full_until = cycle
+    while cycles and cycle < pool.horizon:
+        is_free = busy[np.uint64(cycle & _POOL_CYCLES - 1)] < pool.units
+        busy[np.uint64(cycle & _POOL_CYCLES - 1)] += is_free
+        cycle, cycles = cycle + 1, cycles - is_free
+    for new in range(max(pool.horizon, cycle + cycles - _POOL_CYCLES), cycle + cycles):
+        busy[np.uint64(new & _POOL_CYCLES - 1)] = new >= cycle
+    pool.horizon = max(pool.horizon, cycle + cycles)
+    return start
+
+
+@inlined_kernel
+def _beyond_l1(core: Any, outcome: int) -> int:
+    level = outcome & LEVEL
+    return core.l2_cycles + core.l2_fill_cycles * (level >= IN_MEMORY) + core.memory_cycles * (level == IN_MEMORY)
 
 
 @inlined_kernel
@@ -116,7 +135,7 @@ def _arrival(
     state: np.ndarray,
     events: np.ndarray,
     lines: np.ndarray,
-    registers: np.ndarray,
+    registers: Any,
     outcome: int,
     start: int,
     pc: int,
@@ -131,18 +150,13 @@ def _arrival(
     coming = line.arrival if line.number == number else 0
     if not outcome & LEVEL or (outcome & MERGED and coming):
         return coming
-    own = 0  # of the miss registers, the one that was freed last before now, or else the one that is freed first
-    for other in range(1, len(registers)):
-        free, best = registers[other], registers[own]
-        own = other if (best < free <= start) or (best > start and free < best) else own
-    start = max(start, registers[own]) + core.l1d_cycles
+    below = _beyond_l1(core, outcome)
+    start = _book(registers, start, core.l1d_cycles + below) + core.l1d_cycles
     _put(events, state, start - 1, _L1D_MISS, pc, address)
-    arrival = max(start + core.l2_cycles, coming)
     if outcome & LEVEL == IN_MEMORY:
         _put(events, state, start + core.l2_cycles, _L2_MISS, pc, address)
-        arrival = start + core.l2_cycles + core.memory_cycles
-    line.number, line.arrival, registers[own] = number, arrival, arrival
-    return arrival
+    line.number, line.arrival = number, start + below if outcome & LEVEL == IN_MEMORY else max(start + below, coming)
+    return line.arrival
 
 
 @allocation_free_kernel
@@ -157,13 +171,15 @@ def _schedule(
     slots: np.ndarray,
     stores: np.ndarray,
     lines: np.ndarray,
+    pools: np.ndarray,
     tables: tuple[np.ndarray, ...],
 ) -> None:
-    """`ready` is the cycle of each register; `entries`, `loads`, `writes` and `registers` that in which each place of
-    the reorder buffer, load queue, store queue and miss registers is free; `leaving` counts the instructions that
+    """`ready` is the cycle of each register; `entries`, `loads` and `writes` that in which each place of
+    the reorder buffer, load queue and store queue is free; `leaving` counts the instructions that
     leave the issue queue in each cycle."""
     core = state[0]
-    latencies, ready, entries, loads, writes, registers, leaving, dispatches, waits = tables
+    latencies, ready, entries, loads, writes, leaving, dispatches, waits, set_stores = tables
+    dividers, registers = pools[0], pools[2]
     width, front_end, accessed = core.core_width, core.core_front_end_cycles, 0
     has_queue = core.core_issue_queue < len(entries)
     fetch, fetched, dispatch, dispatched = core.fetch, core.fetched, core.dispatch, core.dispatched
@@ -194,10 +210,9 @@ def _schedule(
                 earliest = max(earliest, fetch + (fetched > 0) + core.l1i_cycles)
         if outcome & LEVEL:
             _put(events, state, earliest, _L1I_MISS, pc, pc)
-            earliest += core.l2_cycles
             if outcome & LEVEL == IN_MEMORY:
-                _put(events, state, earliest, _L2_MISS, pc, pc)
-                earliest += core.memory_cycles
+                _put(events, state, earliest + core.l2_cycles, _L2_MISS, pc, pc)
+            earliest += _beyond_l1(core, outcome)
         fetch, fetched = earliest, 1 if earliest > fetch else fetched + 1
         earliest = max(fetch + front_end, room, dispatch + (dispatched >= width))
         if kind == operands.SERIALIZING:
@@ -215,37 +230,44 @@ def _schedule(
         issue = max(issue, core.issue * core.core_in_order)
         for position in range(first_access, accessed):
             access = accesses[position]
+            if core.core_store_sets:  # `waits` holds each PC's set: it follows the latest store of that set
+                own_set = waits[pc >> 2 & _WAITERS - 1] * (not outcome & FORESEEN)
+                issue = max(issue, set_stores[own_set] * (own_set > 0))
             if access.is_store:
                 continue
             store, waiter = stores[access.address >> 2 & _STORES - 1], (pc >> 2 ^ (pc & 3) << 7) & _WAITERS - 1
             overlaps = store.start < access.address + access.bytes and access.address < store.end
-            conflicts = overlaps and store.address_known > issue
+            replays = conflicts = overlaps and store.address_known > issue
             if not core.core_load_speculation:
-                issue = max(issue, core.stores_known)
-            elif outcome & FORESEEN or (core.core_store_sets and not outcome & REPLAYED):
-                issue = max(issue, store.address_known * overlaps)
-            elif waits[waiter] and not core.core_store_sets:
-                issue = max(issue, core.stores_known)
-            elif conflicts or core.core_store_sets:  # the store finds that it has already read, and it is fetched again
+                issue, replays = max(issue, core.stores_known), False
+            elif outcome & FORESEEN or core.core_store_sets:
+                issue, replays = max(issue, store.address_known * overlaps), outcome & (REPLAYED | FORESEEN) == REPLAYED
+            elif waits[waiter]:
+                issue, replays = max(issue, core.stores_known), False
+            if replays:  # the store finds that this load has already read, and it is fetched again
                 found = max(store.address_known * overlaps, issue)
                 _put(events, state, found, _MISSPECULATION, pc, access.address)
                 _put(events, state, found + 1, _SQUASH, pc, _NO_VALUE)
                 fetch, fetched, dispatch, dispatched = found + 1, 1, found + 1 + front_end, 1
                 issue = dispatch + 1
-            waits[waiter] = _WAITS_AFTER_CONFLICT if conflicts else max(waits[waiter] - 1, 0)
+            if not core.core_store_sets:
+                waits[waiter] = _WAITS_AFTER_CONFLICT if conflicts else max(waits[waiter] - 1, 0)
+            elif replays and overlaps:
+                loading, storing = pc >> 2 & _WAITERS - 1, store.pc >> 2 & _WAITERS - 1
+                waits[loading] = waits[storing] = waits[loading] or waits[storing] or loading + 1
             known = max(known, (store.data_known + core.l1d_cycles - 1) * overlaps)
         cycles, multiplies = 1 if outcome & INSTANT else latencies[kind], kind == operands.MULTIPLY
-        if kind == operands.DIVIDE and cycles > 1:  # the stretch in which the last one found no room is still full
-            is_behind = core.busy_from <= issue <= core.busy_until
-            core.busy_from, issue = (core.busy_from, core.busy_until) if is_behind else (issue, issue)
-            issue = core.busy_until = _book_divider(slots, issue, cycles, core.core_dividers, False)
-        elif operands.FLOAT_DIVIDE <= kind <= operands.FLOAT_ROOT:
-            issue = _book_divider(slots, issue, cycles, core.core_dividers, True)
+        if kind == operands.DIVIDE or operands.FLOAT_DIVIDE <= kind <= operands.FLOAT_ROOT:
+            issue = _book(pools[int64(kind != operands.DIVIDE)], issue, cycles)
         slot = _slot(slots, issue)
         while (
             slot.issued >= width
             or (instruction.accesses and slot.ports >= core.core_memory_ports)
-            or (multiplies and slot.multiplies + slot.divides >= core.core_multipliers)
+            or (
+                multiplies
+                and slot.multiplies + (issue < dividers.horizon) * dividers.busy[issue & _POOL_CYCLES - 1]
+                >= core.core_multipliers
+            )
         ):
             issue += 1
             slot = _slot(slots, issue)
@@ -263,11 +285,12 @@ def _schedule(
                 if not access.is_store:
                     done = max(done, issue + core.l1d_cycles, arrival)
                 elif levels[position] & LEVEL:
-                    done = max(done, arrival - core.l2_cycles - core.memory_cycles * (levels[position] & IN_MEMORY > 0))
+                    done = max(done, arrival - _beyond_l1(core, levels[position]))
             if access.is_store:
                 store = stores[access.address >> 2 & _STORES - 1]
                 store.start, store.end = access.address, access.address + access.bytes
-                store.address_known, store.data_known = issue, max(issue, known)
+                store.address_known, store.data_known, store.pc = issue, max(issue, known), pc
+                set_stores[waits[pc >> 2 & _WAITERS - 1] * core.core_store_sets] = issue + 1
                 core.stores_known = max(core.stores_known, issue)
         done += cycles - 1
         written = instruction.writes
@@ -300,11 +323,11 @@ def _schedule(
             _put(events, state, done, _MISPREDICT, pc, _NO_VALUE)
             _put(events, state, done + 1, _SQUASH, pc, _NO_VALUE)
             if core.core_squash_width:  # the wrong path holds entries until the branch commits, and is squashed slowly
-                most, dead = min((done - dispatch + 2) * width * 3 // 4, len(entries) - held), 0
+                most, dead = min((done - dispatch + 2) * width // 2, len(entries) - held, core.core_issue_queue), 0
                 while dead < most and entries[(int64(oldest) + held + dead) % len(entries)] <= done:
                     dead += 1
                 held += dead
-                dispatch = max(dispatch, done + 2 + dead // core.core_squash_width)
+                done += dead // core.core_squash_width
                 core.fetch_line = NO_LINE
             fetch, fetched = max(done + 1, fetch), 0
         elif kind > operands.NOT_TAKEN:
