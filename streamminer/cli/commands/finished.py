@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from streamminer.api import comparing, mining, pages, studying, traces
+from streamminer.api.outputs import Output
 from streamminer.cli.flags import command, json_flag
 from streamminer.cli.terminal import print_interval, print_lines, print_snapshot, run, tell
 
@@ -32,10 +33,11 @@ def mine(paths: tuple[str, ...], as_json: bool, options: mining.MineOptions) -> 
             print_snapshot(snapshot, as_json)
             click.echo(nl=not as_json)
         return
-    as_they_end = isinstance(options.interval, int) and not (as_json or options.output or options.rules_output)
+    as_they_end = options.reports_intervals and not (as_json or options.output or options.rules_output)
     on_interval = partial(print_interval, as_json=False, query=options.query(brief=True)) if as_they_end else None
-    show = partial(print_snapshot, as_json=as_json)
-    run(mining.mine, paths[0], options, show, brief=not as_json, on_interval=on_interval)
+    kept = Output() if as_json and options.reports_intervals else None
+    show = partial(print_snapshot, as_json=as_json, intervals=kept)
+    run(mining.mine, paths[0], options, show, brief=not as_json, on_interval=kept.add if kept else on_interval)
 
 
 @command(mining.BlockOptions)
