@@ -13,7 +13,7 @@ from streamminer.views import wording
 from streamminer.views.report.charts import LEFT, PLOT, boxes
 from streamminer.views.report.drawing import FAINT, GREY, INK, axes, cause_colour, chart, colour, figure, shortened
 
-BARS_ACROSS, MOST_FIGURES, MOST_NAMED = 66, 8, 10
+BARS_ACROSS, MOST_NAMED = 66, 10
 _HEIGHT, _LEGEND_ROW = 190, 15
 _PAPER = {"facecolor": "white", "linewidth": 0, "pad": 0}
 
@@ -22,7 +22,7 @@ def parts(study: Study) -> list[tuple[str, ...]]:
     """The programs of each figure."""
     figures = -(-len(study.programs) // max(BARS_ACROSS // (len(study.machines) + 1), 1))
     each = -(-len(study.programs) // figures)
-    return [study.programs[first : first + each] for first in range(0, len(study.programs), each)][:MOST_FIGURES]
+    return [study.programs[first : first + each] for first in range(0, len(study.programs), each)]
 
 
 @chart
