@@ -12,6 +12,7 @@ import python_calamine
 
 from simulator_adapters.formats.tables import read_text
 from simulator_adapters.io.trace import Trace
+from streamminer.errors import StreamMinerError
 from streamminer.events import Batch
 from streamminer.tables.cells import text_of
 
@@ -31,7 +32,9 @@ def read(trace: Trace) -> Iterator[Batch]:
             if (name := trace.options.sheet or names[0]) not in names:
                 raise trace.error(f"`sheet={name}`: the sheets are {', '.join(map(repr, names[:20]))}")
             sheet = book.get_sheet_by_name(name)
-        except (python_calamine.CalamineError, zipfile.BadZipFile, IndexError) as error:
+        except BaseException as error:  # a panic in calamine is no Exception, and its class cannot be imported
+            if isinstance(error, StreamMinerError | KeyboardInterrupt | SystemExit):
+                raise
             raise trace.error(f"not a readable workbook ({error}): unpack it, or save the sheet as CSV") from None
     if len(names) > 1 and not trace.options.sheet:
         trace.note(f"read the sheet {name!r}, the first of {len(names)}; `sheet` picks another")

@@ -21,7 +21,7 @@ class Numbering:
 
     def __init__(self) -> None:
         self.count = 0
-        self._keys, self._slots = np.empty(1 << 13, np.uint64), np.zeros(1 << 15, np.uint32)
+        self._keys, self._slots = np.empty(0, np.uint64), np.zeros(1, np.uint32)
 
     def __call__(self, keys: np.ndarray) -> np.ndarray:
         keys, numbers = np.ascontiguousarray(keys).view(np.uint64), np.empty(len(keys), np.uint32)
@@ -30,8 +30,8 @@ class Numbering:
             done, self.count = _number(keys, done, numbers, self._keys, self.count, self._slots)
             if done == len(keys):
                 return numbers
-            known, self._keys = self._keys, np.empty(2 * self.count, np.uint64)
-            known.flags.writeable, self._slots = False, np.zeros(8 * self.count, np.uint32)
+            known, self._keys = self._keys, np.empty(max(2 * self.count, 1 << 13), np.uint64)
+            known.flags.writeable, self._slots = False, np.zeros(4 * len(self._keys), np.uint32)
             _number(known, 0, np.empty(self.count, np.uint32), self._keys, 0, self._slots)
 
 
