@@ -18,13 +18,14 @@ RECORDING, EVENTS, OTHER = "a recording", "a table of events", "something that s
 _STARTS = {
     RECORDING: rb"\x89SMR",
     "a phase model": rb"SMPHASES",
-    "a matrix": rb"\x93NUMPY",
+    "a matrix": rb"\x93NUMPY..([^\n]*)",
     "a speed model": rb'\{"format":"streamminer ',
-    "saved results": rb'\{"version":\d+,"',
+    "saved results": rb'\{"version":\d+,"(\w+)',
     "a timeline": rb'\{"traceEvents":\[\{"ph":"M","name":"process_name","args":',
     "a report": rb"<!DOCTYPE html>.*streamminer report</title>",
     "a diagram": rb"digraph phases",
 }
+"""A group holds what must agree too: a matrix's type and shape, or the first field of one command's results."""
 _TIME_COLUMNS = {"time", "timestamp", "tick", "cycle", "date"}
 _HEAD_BYTES, _TELLING_BYTES = 1 << 16, 256
 
@@ -119,8 +120,9 @@ def _contents(path: Path) -> _Contents | None:
             return _Contents(OTHER, frozenset([path]))
     if not head:
         return None
-    if kind := next((kind for kind, start in _STARTS.items() if re.match(start, head, re.DOTALL)), None):
-        return _Contents(kind, frozenset([head.partition(b"\n")[0]] if kind == "a matrix" else []))  # type and shape
+    for kind, start in _STARTS.items():
+        if found := re.match(start, head, re.DOTALL):
+            return _Contents(kind, frozenset(found.groups()))
     if path.suffix in (".simpoints", ".weights") and re.match(rb"[\d.]+ \d+\n", head):
         return _Contents("simulation points")
     line = head.partition(b"\n")[0].decode("latin-1")
@@ -131,7 +133,7 @@ def _contents(path: Path) -> _Contents | None:
         with suppress(polars.exceptions.PolarsError):
             rows = polars.scan_parquet(path, glob=False).head(16).collect()
             names, head = rows.columns, str(rows.rows()).encode()
-    if len(names) < 2 or not all(re.fullmatch(r"[a-z][^\s,]*", name) for name in names):
+    if len(names) < 2 or not all(re.fullmatch(r"[a-z][^\s,]*", name) for name in names[:2]):
         return _Contents(OTHER, frozenset([head[:_TELLING_BYTES]]))
     if names[0] in _TIME_COLUMNS or {"time", "type"} <= set(names):
         return _Contents(EVENTS, frozenset([head[:_TELLING_BYTES]]))
