@@ -5,22 +5,24 @@
 Each run has 32M instructions, and takes about ten seconds. SimPoint 3.2 is run if `simpoint` is on the PATH.
 """
 
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from simulator_adapters.builtin.catalogue import MACHINES, WORKLOADS, RunOptions
+from simulator_adapters.builtin.listing import NAMES
 from simulator_adapters.builtin.simulation import publish_steered, simulate
-from streamminer.api.steering import steered
+from streamminer.events import Batch
 from streamminer.options import Connection
-from streamminer.wire.advice import STEERED_VARIABLE
-from streamminer.wire.subscriber import Subscriber
+from streamminer.phases.sampling.sampler import Sampler
+from streamminer.wire.advice import ASK, SKIP
 
 SHARE, INSTRUCTIONS, PERIODIC_INTERVAL, SIMPOINT_INTERVAL = 0.02, 32_000_000, 5_000, 20_000
 RUN = {"seed": 7, "repeat": 100_000, "scale": 3, "max_instructions": INSTRUCTIONS}
@@ -40,16 +42,33 @@ def in_detail(workload, machine):
     return np.diff(edges), vectors
 
 
-def by_steering(workload, machine, folder):
-    endpoint = f"ipc://{folder}/run"
-    with ThreadPoolExecutor(1) as pool, Subscriber(endpoint) as miner:
-        running = pool.submit(
-            publish_steered, workload, machine, RunOptions(**RUN), Connection(endpoint=endpoint), None
-        )
-        for _ in steered(miner.stream, SHARE, advise=miner.advise):
-            pass
-        running.result()
-    return miner.stream.status.sampling
+class Direct(AbstractContextManager):
+    """A publisher and its miner in one. The advice depends on the events alone, so the sockets can be left out."""
+
+    def __init__(self):
+        self.sampler, self._names, self._skipped = Sampler(SHARE), (*NAMES, ASK, SKIP), []
+
+    def __exit__(self, *_):
+        self.advise()
+
+    def publish(self, batch):
+        list(self.sampler.update(replace(batch, names=self._names)))
+
+    def skip(self, pcs):
+        self._skipped.append(pcs.copy())
+
+    def advise(self):
+        pcs = np.concatenate([*self._skipped, [0]])
+        self._skipped, types = [], np.full(len(pcs), len(NAMES) + 1)
+        types[-1] -= 1
+        self.publish(Batch(0 * types, types, (), pcs, np.ones(len(pcs))))
+        return self.sampler.advice()
+
+
+def by_steering(workload, machine):
+    with mock.patch("streamminer.wire.publisher.Publisher", return_value=(miner := Direct())):
+        publish_steered(workload, machine, RunOptions(**RUN), Connection(), None)
+    return miner.sampler.estimate()
 
 
 def by_simpoint(cycles, vectors, folder):
@@ -69,7 +88,7 @@ def measure(workload, machine):
     true, period = INSTRUCTIONS / cycles.sum(), round(1 / SHARE)
     periodic = np.mean([abs(cycles.mean() / cycles[start::period].mean() - 1) for start in range(period)])
     with tempfile.TemporaryDirectory() as folder:
-        found, simpoint = by_steering(workload, machine, folder), by_simpoint(cycles, vectors, folder)
+        found, simpoint = by_steering(workload, machine), by_simpoint(cycles, vectors, folder)
     bounds = (found.high - found.low) / 2 / true, found.low <= true <= found.high
     return abs(found.ipc / true - 1), periodic, abs(simpoint / true - 1), *bounds, found.detailed_share
 
@@ -79,7 +98,6 @@ def show(name, rows):
 
 
 if __name__ == "__main__":
-    os.environ[STEERED_VARIABLE] = "1"
     print("| Workload | Steered | Periodic | SimPoint | Bounds, ± | They held | In detail | Steered, at worst |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     groups = {"used in the design": [], "held out": []}
