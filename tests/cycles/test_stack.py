@@ -12,7 +12,6 @@ import pytest
 import streamminer
 from simulator_adapters.builtin import simulate
 from streamminer import Batch, Miner, StreamMinerError
-from streamminer.cycles.stack import CycleStack
 from streamminer.events import Source, Stream
 from streamminer.events.vocabulary import STANDARD_TYPES
 
@@ -131,6 +130,15 @@ def test_a_miss_is_tied_to_its_own_execution(numbered):
     assert [step.commit % 1000 for step in example.steps if step.events] == [50]
 
 
+def test_a_store_that_misses_after_its_commit_is_charged_for_the_wait_of_the_next():
+    events = []
+    for turn in range(1, 200):
+        cycle = 100 * turn
+        events += [(cycle, "commit", 0x100, 0, 0, turn), (cycle, "store", 0x100, 0x2000)]
+        events += [(cycle + 1, "l1d_miss", 0x100, 0x2000, 0, turn)]
+    assert by_pc(mined(run(events)))[0x100] == {"l1d_miss": 198 * 99, "retiring": 199, "execution": 1}
+
+
 def test_long_stalls_of_the_users_own_type_stay_whole_past_the_sample():
     cycles = np.arange(3_000_000) + np.arange(3_000_000) // 5000 * 50_000
     batch = Batch.join(
@@ -142,11 +150,13 @@ def test_long_stalls_of_the_users_own_type_stay_whole_past_the_sample():
 
 def test_a_sampled_cost_is_close_to_the_exact_one(monkeypatch):
     def stake():
-        result = streamminer.mine(simulate("hash", "wide", repeat=4), patterns=["mispredict -> l1d_miss", "mispredict"])
+        result = streamminer.mine(
+            simulate("hash", "wide", repeat=4), patterns=["mispredict -> l1d_miss", "mispredict"], retiming=False
+        )
         return [(row.detail.cost.cycles_at_stake, row.detail.sampled_share) for row in result.results[0].patterns]
 
     exact = stake()
-    monkeypatch.setattr(CycleStack.__init__, "__defaults__", (12, False, None, (), 4000))
+    monkeypatch.setattr("streamminer.pipeline.sequence.MOST_EVENTS", 4000)
     sampled = stake()
     assert exact[0][1] == 1 > 4 * sampled[0][1]
     assert (sampled[0][0], sampled[1][0]) == (pytest.approx(exact[0][0], rel=0.1), exact[1][0])

@@ -48,7 +48,7 @@ _POOL_CYCLES = 1 << 14
 _POOL = record_type(
     [*((name, "i8") for name in ("units", "horizon", "full_from", "full_until")), ("busy", f"({_POOL_CYCLES},)u2")]
 )
-"""Dividers, or miss registers: how many are `busy` in each cycle before the `horizon`, and a stretch in which all are."""
+"""Dividers or miss registers: how many are `busy` in each cycle up to the `horizon`, and a stretch when all are."""
 _STORE = record_type([("start", "i8"), ("end", "i8"), ("address_known", "i8"), ("data_known", "i8"), ("pc", "i8")])
 _LINE = record_type([("number", "i8"), ("arrival", "i8")])
 _SLOTS, _QUEUE_CYCLES, _STORES, _LINES, _WAITERS, _DISPATCHES = 1 << 12, 1 << 14, 1 << 10, 1 << 12, 1 << 10, 1 << 11
