@@ -8,7 +8,7 @@ its first `a`. That makes the gains of one `b` a row over `a` for each type `c` 
 import numpy as np
 from numba import int64, uint64
 
-from streamminer.episodes.counting.simd import VECTOR_SIZE, add, if_greater, load, maximum, prefetch, store, subtract
+from streamminer.episodes.counting.simd import VECTOR_SIZE, add, load, maximum, minimum, prefetch, store, subtract
 from streamminer.jit import Arrays, allocation_free_kernel, inlined_kernel
 
 MAX_WINDOW, NARROW_WINDOW = 1 << 20, 256
@@ -21,12 +21,12 @@ def count_around(
     """Add `sign` times the counts of these events to `totals`, which has a `SerialLayout` of `kinds` types.
 
     `times` start above the window, and have one more that no window reaches at each end. `order` lists the events
-    by type. `latest` and `earlier` hold how far into the window each type last came, before this `b` and before the
-    previous one. `gains` are emptied before they overflow, which is after `most` events.
+    by type. For each type `a`, `latest` is how far the `c` may lie, and `caps` the most that it can gain.
+    `gains` are emptied before they overflow, which is after `most` events.
     """
     times, types, order = events
     by_windows, window, kinds, most, sign = settings
-    gains, latest, earlier, marks = scratch
+    gains, latest, caps, marks, rows = scratch
     width, held, previous, emptied = len(latest), 0, 0, 0
     for place in range(len(order)):
         pivot = int64(order[place])
@@ -40,28 +40,30 @@ def count_around(
             for column in range(0, width, VECTOR_SIZE):
                 blank = subtract(load(latest, column), load(latest, column))
                 store(latest, column, blank)
-                store(earlier, column, blank)
-            while times[uint64(event - 1)] > floor:
+                store(caps, column, blank)
+            while times[uint64(event - 1)] >= now:
                 event -= 1
-            while times[uint64(event)] < now:
-                latest[types[uint64(event)]] = times[uint64(event)] - floor
-                if times[uint64(event)] < previous:
-                    earlier[types[uint64(event)]] = times[uint64(event)] - floor
-                event += 1
-            _add_row(scratch, kinds * width, 0, by_windows)
-            marks[kinds], cleared, again, closed = place + 1, event, now, now
+            before = event - 1
+            while times[uint64(before)] > floor:
+                kind, reach = uint64(types[uint64(before)]), times[uint64(before)] - floor
+                if times[uint64(before)] >= previous:
+                    latest[kind] = max(latest[kind], reach)
+                    caps[kind] = latest[kind] if by_windows else 1
+                elif by_windows:  # earlier windows go to the previous `b`
+                    caps[kind] = min(caps[kind], max(latest[kind] - reach, 0))
+                before -= 1
+            rows[0], rows[1], marks[kinds], listed, cleared = kinds * width, 0, place + 1, 2, event
             while times[uint64(event)] < now + window:
-                time, last = int64(times[uint64(event)]), int64(types[uint64(event)])
-                if not by_windows:  # once an `a` and a `b` have come again, the earlier `a` starts nothing minimal
-                    closed = again if again < time else closed
-                    again = time if last == middle else again
-                    while times[uint64(cleared)] < closed:
-                        latest[types[uint64(cleared)]] = 0
-                        cleared += 1
-                if marks[uint64(last)] <= place and time > now:
-                    marks[uint64(last)] = place + 1
-                    _add_row(scratch, last * width, time - now, by_windows)
+                time, last = int64(times[uint64(event)]), uint64(types[uint64(event)])
+                if last == middle and not by_windows:  # an `a` that has come again starts the minimal one from here
+                    while times[uint64(cleared)] < time:
+                        kind, cleared = uint64(types[uint64(cleared)]), cleared + 1
+                        latest[kind] = min(latest[kind], time - now + 1)
+                if time > now:
+                    rows[uint64(listed)], rows[uint64(listed + 1)] = int64(last) * width, time - now
+                    listed, marks[last] = listed + 2 * (marks[last] <= place), place + 1
                 event += 1
+            _add_rows(scratch, listed)
         ends_type = place + 1 == len(order) or types[order[place + 1]] != middle
         previous = 0 if ends_type else now
         if ends_type or held == most:
@@ -76,13 +78,28 @@ def count_around(
 
 
 @inlined_kernel
-def _add_row(scratch: Arrays, row: int, distance: int, by_windows: bool) -> None:
-    gains, latest, earlier, _ = scratch
-    column = 0
-    while True:
-        before, starts = maximum(load(earlier, column), distance), load(latest, column)
-        gained = subtract(maximum(starts, before), before) if by_windows else if_greater(starts, before, 1, 0)
-        store(gains, row + column, add(load(gains, row + column), gained))
-        column += VECTOR_SIZE
-        if column >= len(latest):
-            break
+def _add_rows(scratch: Arrays, listed: int) -> None:
+    """`rows` has the first cell and the distance of each `c`. Four vectors at a time stay in registers."""
+    gains, latest, caps, _, rows = scratch
+    column, step = 0, VECTOR_SIZE
+    while column + 4 * step <= len(latest):
+        one, two = (load(latest, column), load(caps, column)), (load(latest, column + step), load(caps, column + step))
+        three = load(latest, column + 2 * step), load(caps, column + 2 * step)
+        four = load(latest, column + 3 * step), load(caps, column + 3 * step)
+        for entry in range(0, listed, 2):
+            cell, distance = rows[uint64(entry)] + column, rows[uint64(entry + 1)]
+            _add(gains, cell, one, distance)
+            _add(gains, cell + step, two, distance)
+            _add(gains, cell + 2 * step, three, distance)
+            _add(gains, cell + 3 * step, four, distance)
+        column += 4 * step
+    while column < len(latest):
+        one = load(latest, column), load(caps, column)
+        for entry in range(0, listed, 2):
+            _add(gains, rows[uint64(entry)] + column, one, rows[uint64(entry + 1)])
+        column += step
+
+
+@inlined_kernel
+def _add(gains: np.ndarray, cell: int, limits: tuple[object, object], distance: int) -> None:
+    store(gains, cell, add(load(gains, cell), minimum(maximum(subtract(limits[0], distance), 0), limits[1])))

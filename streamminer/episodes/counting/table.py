@@ -224,8 +224,9 @@ class CountTable:
             order = (np.argsort(types[1 : stop + 1], kind="stable") + 1).astype(np.int32)
             rows = (_aligned_zeros(rows * width, dtype) for rows in (kinds + 1, 1, 1))
             settings = self._measure.count == "winepi", window, kinds, np.iinfo(dtype).max // window, sign
+            lists = np.zeros(kinds + 1, np.int32), np.zeros(2 * kinds + 4, np.int32)
             with self._adding:
-                pivots.count_around((times, types, order), settings, (*rows, np.zeros(kinds + 1, np.int32)), totals)
+                pivots.count_around((times, types, order), settings, (*rows, *lists), totals)
         return True
 
     def _count_occurrences(self, piece: RunPiece, types: np.ndarray, totals: np.ndarray, ends: np.ndarray) -> None:
