@@ -176,6 +176,7 @@ class Miner:
             notes=(*status.notes, *self._regions.notes),
             query=query,
             series=source.series,
+            sums=dict(sorted((+overview.sums).items())),
             time_unit=source.time_unit,
         )
 

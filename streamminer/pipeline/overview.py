@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,7 +15,10 @@ HISTORY_POINTS = 1024
 
 @dataclass
 class Overview:
-    """Retired instructions are kept in `HISTORY_POINTS` bins of `2 ** shift` cycles, which widen with the run."""
+    """Retired instructions are kept in `HISTORY_POINTS` bins of `2 ** shift` cycles, which widen with the run.
+
+    In a series, `sums` has the values of each type as it was read.
+    """
 
     series: bool = False
     events: int = 0
@@ -22,6 +26,7 @@ class Overview:
     last_cycle: int = 0
     names: tuple[str, ...] = ()
     totals: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    sums: Counter[str] = field(default_factory=Counter)
     _shift: int = 0
     _retired: np.ndarray = field(default_factory=lambda: np.zeros(HISTORY_POINTS))
 
@@ -43,6 +48,9 @@ class Overview:
         self.cover(int(original.times[0]), int(original.times[-1]))
         assert self.first_cycle is not None
         first_bin = self.first_cycle >> self._shift
+        if self.series:
+            sums = np.bincount(original.types, original.column("values"), len(original.names))
+            self.sums.update(dict(zip(original.names, map(int, sums.tolist()), strict=True)))
         if original.instructions is not None:
             self._retired += np.bincount(
                 (original.times >> self._shift) - first_bin, original.instructions, HISTORY_POINTS
@@ -61,6 +69,7 @@ class Overview:
         self.totals[[slots[name] for name in other.names]] += other.totals
         if other.first_cycle is not None:
             self.events += other.events
+            self.sums.update(other.sums)
             self.cover(other.first_cycle, other.last_cycle)
             self._retired += self._rebinned(other.first_cycle, other._shift, other._retired)
 

@@ -359,7 +359,9 @@ class SequenceMiner:
         self._closed = self.overview.totals, self.named.tallies(), *self._charged[1:]
         assert self._cutter is not None
         cells = min(int(np.count_nonzero(self.overview.totals)) ** self.settings.longest, self.room.cells)
-        self._cutter.fewest_events = max(FEWEST_EVENTS, cells * self.room.tracks // CELLS_PER_INTERVAL_EVENT)
+        self._cutter.fewest_events = max(
+            FEWEST_EVENTS, cells * self.room.tracks // self.room.results // CELLS_PER_INTERVAL_EVENT
+        )
         self._open_sample, self._closed_sample = (
             Sample(self.sample.shift, self.sample.limit),
             self._open_sample.frozen(),

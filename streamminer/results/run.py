@@ -31,7 +31,7 @@ class Snapshot(Result):
         ipc_history: (cycle, IPC from that cycle on), at most 1,024 points over the whole run.
         events: all that were read in the chosen cycles and core; `totals` counts the types that were mined.
         results: one for each measure asked for, and each core mined apart.
-        series: an event stands for a type in one interval, so `totals` counts intervals.
+        series: an event stands for a type in one interval, so `totals` counts intervals. `sums` adds up their values.
         cycles: the cycle stack, where the trace has commits.
         sampling: where only part of the run was simulated in detail, so that all else is an estimate.
         intervals: the result of each report interval, where they were kept.
@@ -66,6 +66,7 @@ class Snapshot(Result):
     intervals: tuple[Mined, ...] = ()
     cycles: Cycles | None = None
     time_unit: float = 0.0
+    sums: dict[str, int] = field(default_factory=dict)
     sampling: Sampling | None = None
 
     @property

@@ -23,8 +23,8 @@ from streamminer.episodes.counting.rows import (
     longest,
     padded,
 )
-from streamminer.episodes.counting.table import SMALL_CELLS, TablePart, fits
-from streamminer.episodes.counting.track import Room, Track
+from streamminer.episodes.counting.table import SMALL_CELLS, TablePart, fits, summed
+from streamminer.episodes.counting.track import Recounted, Room, Track
 from streamminer.events import Batch
 from streamminer.options import Measure
 
@@ -118,8 +118,11 @@ class EpisodeCounter(Counter):
     def __init__(self, search: Search, context: Events = NO_EVENTS, room: Room | None = None) -> None:
         super().__init__(search, room=room)
         self._context, self._tracks, self._finished = context, dict[int, Track](), False
+        self._sum: tuple[Part, Part | None] | None = None
 
     def track(self, sequence: int = 0) -> Track:
+        """For adding to."""
+        self._sum = None
         if sequence not in self._tracks:
             context = NO_EVENTS if sequence else self._context
             self._tracks[sequence] = Track(self.search.measure, self.search.max_length, context, self.room)
@@ -133,7 +136,7 @@ class EpisodeCounter(Counter):
         """End the stream. From here on every count is exact."""
         for track in self._tracks.values():
             track.flush(cycle_ended=True)
-        self._finished = True
+        self._finished, self._sum = True, None
 
     def close_interval(self, windows: int) -> Counts:
         """The exact counts since the last call, of the occurrences that ended since then. Call it between cycles.
@@ -141,13 +144,14 @@ class EpisodeCounter(Counter):
         They include those that meet the thresholds in this many `windows`. A search lists at most about `TOP_POOL`,
         and starts non-overlapped counts afresh.
         """
+        self._sum = None
         goal, parts = self._goal(windows), [track.close_interval() for track in self._tracks.values()]
         tables = [part for own in parts for part in own if isinstance(part, TablePart)]
         if self.searches:
             goal = replace(goal, pool=self.room.per_result(TOP_POOL), top=0)
         elif max((np.count_nonzero(own.counts) for own in tables), default=0) <= self.room.per_result(LISTED_IN_FULL):
             goal = Goal(pool=MAX_EPISODES)
-        return mine_part(self._summed(parts), replace(goal, pool=goal.pool or MAX_EPISODES))
+        return mine_part(self._summed(parts)[0], replace(goal, pool=goal.pool or MAX_EPISODES))
 
     def counts(self, windows: int) -> Counts:
         """Before `finish`, a search may give bounds, and lists only the most frequent; `floor` says down to where."""
@@ -159,7 +163,9 @@ class EpisodeCounter(Counter):
             return mine_part(self.run(), goal)
         share = replace(goal, least=(goal.least - 1) // len(self._tracks) + 1)
         found = [
-            track.bounds(share.least).counts() if track.is_long() else mine_part(self._summed([track.parts()]), share)
+            track.bounds(share.least).counts()
+            if track.is_long()
+            else mine_part(self._summed([track.parts()])[0], share)
             for track in self._tracks.values()
         ]
         if len(found) == 1:
@@ -183,10 +189,13 @@ class EpisodeCounter(Counter):
     def support(self, episodes: np.ndarray) -> np.ndarray | None:
         if len(self._tracks) < 2 or self.is_bounded():
             return None
+        if self.run() and self._sum and self._sum[1]:
+            return tally_parts([self._sum[1]], episodes)[0]
         return np.asarray(sum(tally_parts(track.parts(), episodes)[0] > 0 for track in self._tracks.values()))
 
     def run(self) -> Part:
-        return self._summed([track.parts() for track in self._tracks.values()])
+        self._sum = self._sum or self._summed([track.parts() for track in self._tracks.values()])
+        return self._sum[0]
 
     @property
     def searches(self) -> bool:
@@ -195,8 +204,16 @@ class EpisodeCounter(Counter):
     def is_bounded(self) -> bool:
         return sum(track.is_long() for track in self._tracks.values()) > 0 and not self._finished
 
-    def _summed(self, parts: Sequence[Sequence[Part]]) -> Part:
-        return chained([chained(own, self.search.max_length) for own in parts], self.search.max_length, apart=True)
+    def _summed(self, parts: Sequence[Sequence[Part]]) -> tuple[Part, Part | None]:
+        """Each sequence's parts as one. If they all fit one table, a second one has the support."""
+        measure, length = self.search.measure, self.search.max_length
+        tables = [[part for part in own if isinstance(part, TablePart | Recounted)] for own in parts]
+        if sum(map(len, tables)) == sum(map(len, parts)) > 1:
+            types = np.unique(np.concatenate([part.types for own in tables for part in own])).astype(np.int32)
+            if fits(len(types), measure, length):
+                made = ((part.table() if isinstance(part, Recounted) else part for part in own) for own in tables)
+                return summed(measure, length, types, made)
+        return chained([chained(own, length) for own in parts], length, apart=True), None
 
 
 def mine_arrays(times: np.ndarray, types: np.ndarray, search: Search, windows: int) -> Counts:

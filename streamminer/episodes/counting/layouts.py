@@ -52,10 +52,13 @@ class SerialLayout:
             np.outer(shorter, factors.astype(np.float32), self._level(products, length + 1).reshape(-1, self.types))
         return products
 
-    def copy(self, values: np.ndarray, narrow: SerialLayout, wide: np.ndarray) -> None:
-        """Put the `values` of a layout with fewer types into `wide`."""
+    def put(self, values: np.ndarray, narrow: SerialLayout, places: np.ndarray, wide: np.ndarray) -> np.ndarray:
+        """Put the `values` of a layout whose types are these `places` of this one into `wide`, and give that."""
+        in_order = (places == np.arange(len(places))).all()
         for length in range(1, self.max_length + 1):
-            self._level(wide, length)[(slice(narrow.types),) * length] = narrow._level(values, length)
+            cells = (slice(len(places)),) * length if in_order else np.ix_(*[places] * length)
+            self._level(wide, length)[cells] = narrow._level(values, length)
+        return wide
 
     def _level(self, values: np.ndarray, length: int) -> np.ndarray:
         return values[self.firsts[length] : self.firsts[length + 1]].reshape((self.types,) * length)
@@ -95,8 +98,9 @@ class ParallelLayout(SerialLayout):
     def products(self, factors: np.ndarray) -> np.ndarray:
         return np.append(factors, 1)[self._every].prod(axis=1).astype(np.float32)
 
-    def copy(self, values: np.ndarray, narrow: SerialLayout, wide: np.ndarray) -> None:
-        wide[self.numbers(narrow.episodes(np.arange(narrow.size)))] = values
+    def put(self, values: np.ndarray, narrow: SerialLayout, places: np.ndarray, wide: np.ndarray) -> np.ndarray:
+        wide[self.numbers(np.append(places, -1)[narrow.episodes(np.arange(narrow.size))])] = values
+        return wide
 
 
 @lru_cache(maxsize=8)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -104,13 +105,31 @@ class TablePart:
         return episodes if self.measure.kind == "serial" else sorted_rows(episodes)
 
 
+def summed(
+    measure: Measure, max_length: int, types: np.ndarray, sequences: Iterable[Iterable[TablePart]]
+) -> tuple[TablePart, TablePart]:
+    """The sum of the tables of several sequences, whose `types` are given sorted; and how many hold each episode."""
+    layout, events = layout_of(len(types), measure.kind, max_length), 0
+    counts, support = np.zeros(layout.size, np.int64), np.zeros(layout.size, np.int32)
+    for tables in sequences:
+        held = np.zeros(layout.size, bool)
+        for table in tables:
+            own = layout.put(table.counts, table.layout, np.searchsorted(types, table.types), np.zeros_like(counts))
+            counts += own
+            held |= own > 0
+            events += table.events
+        support += held
+    whole = TablePart(measure, layout, types, counts, counts[:0], events)
+    return whole, replace(whole, counts=support)
+
+
 class CountTable:
     """The counts so far. It grows as new types come, until it would be too large."""
 
     def __init__(self, measure: Measure, max_length: int) -> None:
         self._measure, self._max_length = measure, max_length
         self._by_profile = (measure.count, measure.kind) == ("winepi", "parallel")
-        self._types, self._numbers = np.empty(0, np.int32), np.full(1 << 16, NEW_TYPE, np.uint8)
+        self.types, self._numbers = np.empty(0, np.int32), np.full(1 << 16, NEW_TYPE, np.uint8)
         self.layout = layout_of(0, measure.kind, max_length)
         # The counts of the open interval, and of those before it once there are some.
         self._open, self._closed = np.zeros(1, np.int64), np.zeros(0, np.int64)
@@ -128,16 +147,16 @@ class CountTable:
         if int(piece.times[-1]) - int(piece.times[0]) >= MAX_SPAN:
             return False
         new = np.flatnonzero(np.bincount(piece.types[self._numbered(piece.types) == NEW_TYPE]))
-        if not fits(len(self._types) + len(new), self._measure, self._max_length, cells):
+        if not fits(len(self.types) + len(new), self._measure, self._max_length, cells):
             return False
         if len(new):
-            narrow, self._types = self.layout, np.append(self._types, new.astype(np.int32))
-            self.layout = layout_of(len(self._types), self._measure.kind, self._max_length)
-            self._numbers[self._types] = np.arange(len(self._types))
+            narrow, self.types = self.layout, np.append(self.types, new.astype(np.int32))
+            self.layout = layout_of(len(self.types), self._measure.kind, self._max_length)
+            self._numbers[self.types] = np.arange(len(self.types))
             for name, blank in (("_open", 0), ("_closed", 0), ("_ends", NEVER)):
                 if len(values := getattr(self, name)):
-                    setattr(self, name, np.full(self.layout.size, blank) if blank else np.zeros(self.layout.size, int))
-                    self.layout.copy(values, narrow, getattr(self, name))
+                    wide = np.full(self.layout.size, blank) if blank else np.zeros(self.layout.size, np.int64)
+                    setattr(self, name, self.layout.put(values, narrow, np.arange(narrow.types), wide))
         return True
 
     def add(self, piece: RunPiece) -> None:
@@ -153,12 +172,12 @@ class CountTable:
         for piece in pending:
             self._count(piece, totals, ends)
         events = self._events + sum(piece.events for piece in pending)
-        return TablePart(self._measure, self.layout, self._types, totals, ends, events)
+        return TablePart(self._measure, self.layout, self.types, totals, ends, events)
 
     def close_interval(self) -> TablePart:
         """The counts since the last call."""
         events = self._events - self._closed_events
-        interval = TablePart(self._measure, self.layout, self._types, self._open, self._ends.copy(), events)
+        interval = TablePart(self._measure, self.layout, self.types, self._open, self._ends.copy(), events)
         self._closed = np.add(self._closed, self._open, out=self._closed) if len(self._closed) else self._open.copy()
         self._open, self._closed_events = np.zeros(self.layout.size, np.int64), self._events
         return interval
@@ -177,15 +196,15 @@ class CountTable:
         return measure.kind == "serial" and not measure.has_gaps and (measure.window or NO_WINDOW) <= window
 
     def _can_pivot(self) -> bool:
-        many = self._max_length == 3 and len(self._types) >= PIVOTED_TYPES
+        many = self._max_length == 3 and len(self.types) >= PIVOTED_TYPES
         return many and not len(self._ends) and self._is_plain_serial(pivots.MAX_WINDOW)
 
     def _can_sweep(self) -> bool:
-        small = len(self._types) <= kernels.MAX_SWEPT_TYPES and self.layout.size <= SMALL_CELLS
+        small = len(self.types) <= kernels.MAX_SWEPT_TYPES and self.layout.size <= SMALL_CELLS
         return small and self._is_plain_serial(kernels.MAX_SWEPT_WINDOW)
 
     def _sweep_steps(self) -> int:
-        return self.layout.rows * self.layout.width // VECTOR_SIZE // max(len(self._types), 1)
+        return self.layout.rows * self.layout.width // VECTOR_SIZE // max(len(self.types), 1)
 
     def _sweep_is_quicker(self) -> bool:
         """Judged by the last piece whose episodes were visited. Now and then one is, since programs change."""
@@ -211,7 +230,7 @@ class CountTable:
 
     def _count_around(self, piece: RunPiece, types: np.ndarray, totals: np.ndarray) -> bool:
         """It reads each window in full, so it declines a piece whose windows hold many events of each type."""
-        window, width, kinds = self._measure.window or 0, self.layout.width, len(self._types)
+        window, width, kinds = self._measure.window or 0, self.layout.width, len(self.types)
         steps = np.minimum(np.diff(piece.times, prepend=piece.times[0]), window)
         times = np.concatenate([[0], np.cumsum(steps) + window + 1, [0]])
         crowd = np.searchsorted(times[:-1], times[1:-1:64] + window) - np.arange(1, len(times) - 1, 64)

@@ -29,6 +29,7 @@ from streamminer.episodes.counting.simd import (
     maximum,
     minimum,
     multiply,
+    prefetch,
     store,
     subtract,
 )
@@ -106,7 +107,8 @@ def count_serial(
                         was = origin[uint64(old + added)]
                         queue[uint64(tail)] = origin[uint64(new + added)]
                         queue[uint64(tail + 1)] = was if latest[uint64(old + added)] > floor else blank
-                        queue[uint64(tail + 2)] = longer[uint64(row + added)]
+                        queue[uint64(tail + 2)] = grown = longer[uint64(row + added)]
+                        prefetch(tally, grown * width)
                         tail += 3
                     column += VECTOR_SIZE
                     if column >= width:

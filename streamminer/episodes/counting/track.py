@@ -12,14 +12,14 @@ from streamminer.episodes.counting.distinct_windows import NOVEL_SHARE, Distinct
 from streamminer.episodes.counting.parts import Bounds, Candidates, KeptPieces, Part, StoredPart, Tally
 from streamminer.episodes.counting.pieces import Events, PieceCutter, RunPiece
 from streamminer.episodes.counting.rows import Counts, Goal
-from streamminer.episodes.counting.table import MAX_CELLS, CountTable, TablePart, fits
+from streamminer.episodes.counting.table import MAX_CELLS, MAX_SPAN, CountTable, TablePart, fits
 from streamminer.executors import Crew
 from streamminer.options import Measure
 
 SEARCHED_AGAIN_EVENTS = 1 << 17
 """Before the end, a spool of up to this many events is searched in full at every look."""
 MOST_WINDOW_STORES = 16
-CELLS_PER_RECOUNTED_EVENT = 256
+CELLS_PER_RECOUNTED_EVENT = 1024
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Track:
         self._listed_in_interval: list[Part] = []
         self._bounds = Bounds.empty(max_length)
         self._pieces_closed = self._pieces_bounded = 0
-        self._types = np.zeros(0, bool)
+        self._types, self._span = np.zeros(0, bool), (MAX_SPAN, -MAX_SPAN)  # of the pieces outside the table
 
     def update(self, times: np.ndarray, types: np.ndarray) -> None:
         for piece in self._cutter.add(times, types):
@@ -138,16 +138,18 @@ class Track:
                 return
             self._listed, self._listed_in_interval = map(_if_any, (table.so_far([]), table.close_interval()))
             self.table = None
+        self._span = min(self._span[0], int(piece.times[0])), max(self._span[1], int(piece.times[-1]))
         present = np.bincount(piece.types, minlength=len(self._types)) > 0
         self._types = present | np.pad(self._types, (0, len(present) - len(self._types)))
 
     def _stored(self, first: int, pending: list[RunPiece]) -> list[Part]:
         """A long stretch that fits a table of its own is counted in one, which is then let go."""
-        types, measure = int(np.count_nonzero(self._types)), self._measure
+        types, measure = np.flatnonzero(self._types), self._measure
         stands_alone = measure.count == "minepi" or (measure.count, measure.kind) == ("winepi", "serial")
+        may_fit = stands_alone and self._span[1] - self._span[0] < MAX_SPAN
         return [
-            _Recounted(part)
-            if stands_alone and fits(types, measure, self._max_length, CELLS_PER_RECOUNTED_EVENT * part.size)
+            Recounted(part, types)
+            if may_fit and fits(len(types), measure, self._max_length, CELLS_PER_RECOUNTED_EVENT * part.size)
             else part
             for part in self.spool.parts(first, pending)
         ]
@@ -158,28 +160,30 @@ def _if_any(part: TablePart) -> list[Part]:
 
 
 @dataclass(frozen=True)
-class _Recounted:
+class Recounted:
+    """A stretch whose `types` fit a table, which is made for each question."""
+
     stored: StoredPart
+    types: np.ndarray
 
     @property
     def events(self) -> int:
         return self.stored.events
 
     def found(self, goal: Goal) -> Counts | None:
-        return self._counted().found(goal)
+        return self.table().found(goal)
 
     def candidates(self, goal: Goal) -> Candidates:
-        return self._counted().candidates(goal)
+        return self.table().candidates(goal)
 
     def tally(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
-        return self._counted().tally(episodes, ends)
+        return self.table().tally(episodes, ends)
 
     def unlikely(self, chance: Chance) -> list[np.ndarray]:
-        return self._counted().unlikely(chance)
+        return self.table().unlikely(chance)
 
-    def _counted(self) -> Part:
+    def table(self) -> TablePart:
         table, piece = CountTable(self.stored.measure, self.stored.max_length), self.stored.load()
-        if not table.admit(piece):
-            return self.stored
+        table.admit(piece)
         table.add(piece)
         return table.so_far([])

@@ -205,8 +205,13 @@ def blocks_lines(blocks: Blocks) -> list[str]:
 
 def _total_lines(snapshot: Snapshot, width: int | None) -> Iterator[str]:
     if snapshot.totals:
-        leading = sorted(snapshot.totals.items(), key=lambda item: -item[1])
+        leading = sorted((snapshot.sums or snapshot.totals).items(), key=lambda item: -item[1])
         totals = [f"{wording.type_name(name, snapshot.origins)}: {total:,}" for name, total in leading[:16]]
         totals += [f"and {len(leading) - 16:,} more types"] * (len(leading) > 16)
-        unbroken = "intervals with " * snapshot.series + ", ".join(total.replace(" ", "\0") for total in totals)
+        opening = (
+            f"over {wording.plural(max(snapshot.totals.values()), 'interval')}, "
+            if snapshot.sums
+            else "intervals with "
+        )
+        unbroken = opening * snapshot.series + ", ".join(total.replace(" ", "\0") for total in totals)
         yield from (line.replace("\0", " ") for line in textwrap.wrap(unbroken, width or 110, break_long_words=False))
