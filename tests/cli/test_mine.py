@@ -186,7 +186,7 @@ def test_a_named_rule_has_one_pair_of_brackets_a_side(mine):
 
 
 def test_the_totals_of_a_series_are_called_intervals(mine, shared):
-    assert mine(trace=str(shared / "traces/gem5/minor.stats.txt")).out.splitlines()[1].startswith("intervals with ")
+    assert mine(trace=str(shared / "traces/gem5/minor.stats.txt")).out.splitlines()[1].startswith("over ")
 
 
 def test_results_of_version_1_still_load():
