@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from replay_tools.recording import write_recording
+from streamminer import mine
 from streamminer.cli.main import main
 from streamminer.episodes.occurrences import Occurrences
 from streamminer.pipeline.timeline import Slices
@@ -59,7 +60,11 @@ def test_slices_are_the_minimal_occurrences(tmp_path, start):
 def test_phases_tile_the_run_and_ipc_adds_up(tmp_path):
     write_recording(runs.short("mixed", "narrow", max_instructions=600_000), tmp_path / "run.smr")
     document = exported(tmp_path, tmp_path / "run.smr")
-    phases, counter = ([event for event in document["traceEvents"] if event["ph"] == kind] for kind in "XC")
+    phases = [event for event in document["traceEvents"] if event["ph"] == "X"]
+    counter, stack = (
+        [own for own in document["traceEvents"] if own["name"] == name] for name in ("IPC", "share of cycles")
+    )
+    assert [sum(point["args"].values()) for point in stack] == pytest.approx([1] * (len(stack) - 1) + [0], abs=0.01)
     assert any("multiply" in phase["name"] for phase in phases)
     assert [phase["ts"] + phase["dur"] for phase in phases] == [
         *(phase["ts"] for phase in phases[1:]),
@@ -67,7 +72,8 @@ def test_phases_tile_the_run_and_ipc_adds_up(tmp_path):
     ]
     retired = np.diff([point["ts"] for point in counter]) @ [point["args"]["value"] for point in counter[:-1]]
     assert retired == pytest.approx(600_000)
-    assert len(occurrences(document)) == 5
+    listed = mine(tmp_path / "run.smr", brief=True, top=5).episodes
+    assert list(occurrences(document)) == [" -> ".join(row.episode) for row in listed] != []
 
 
 @pytest.mark.parametrize("size", [1, 70, 5000])

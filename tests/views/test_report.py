@@ -161,6 +161,10 @@ def test_groups_need_half_in_common():
     ("content", "said"),
     [
         ("", "The trace has no events."),
+        (
+            "time,type\n2024-03-01 10:00:00,A\n2024-03-02 11:00:00,B\n",
+            "from 2024-03-01 10:00:00 to 2024-03-02 11:00:00",
+        ),
         ("5 A\n", "1 event of 1 type over 1 cycle"),
         ("9000000000000000000 commit\n9000000000000000007 commit\n", "2 instructions in 8 cycles"),
         ('{"version": 1, "time": 3, "type": "A"}\n', "1 event of 1 type"),

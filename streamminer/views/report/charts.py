@@ -93,6 +93,10 @@ def over_time(run: Snapshot, rates: Sequence[tuple[str, Steps]]) -> Figure:
         plots.append(axes(sheet, LEFT, 74 * len(rows) + 22, PLOT, 20))
         _phase_strip(plots[-1], [(start, last + 1, phase) for start, last, phase in timeline])
     _time_axis(plots, first, end, "cycle")
+    if run.time_unit:
+        ticks = [first + (end - first) * eighths // 8 for eighths in (1, 3, 5, 7)]
+        plots[-1].set_xticks(ticks, [wording.moment(tick, run.time_unit) for tick in ticks], size=8.5)
+        plots[-1].set_xlabel("")
     return sheet
 
 

@@ -25,6 +25,9 @@ def of_run(run: Run) -> Iterator[Markup]:
     if snapshot.ipc is not None and snapshot.instructions:
         work = f"{wording.plural(snapshot.instructions, 'instruction')} in {wording.plural(cycles, 'cycle')}"
         yield _say("The run retired {}, an IPC of {}, and has {}.", work, wording.decimal(snapshot.ipc), size)
+    elif snapshot.time_unit:
+        period = wording.period(snapshot.first_cycle or 0, snapshot.last_cycle or 0, snapshot.time_unit)
+        yield _say("The trace has {}, from {}.", size, period)
     else:
         yield _say("The trace has {} over {}.", size, wording.plural(cycles, "cycle"))
     if snapshot.cycles:
