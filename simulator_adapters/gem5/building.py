@@ -14,6 +14,7 @@ from pathlib import Path
 _SOURCES = Path(__file__).parent / "plugin"
 _HEADER = Path(__file__).parent.parent / "include" / "streamminer.h"
 _MACROS = ("TRACING_ON", "NUMBER_BITS_PER_SET")
+_FAST = ("-O2", "-fvisibility-inlines-hidden", "-ftls-model=initial-exec")
 _BUILD_MARK = "params/SimObject.hh"
 
 
@@ -49,7 +50,7 @@ def plugin_for(
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as folder:
         made, linking = Path(folder, plugin.name), shlex.split(os.environ.get("LDFLAGS", ""))
-        _run([*command, "-O2", "-shared", "-o", str(made), *linking, "-lzmq", "-pthread"])
+        _run([*command, *_FAST, "-shared", "-o", str(made), *linking, "-lzmq", "-pthread"])
         made.replace(plugin)
     return plugin
 

@@ -17,6 +17,7 @@ from streamminer.jit import kernel
 _ACCESS_CYCLES = 1000  # the longest taken to lie between an access and a retirement that nothing else bounds
 _SEARCHED = 2048  # instructions looked at for one miss
 _PAGE_MASK, _USUAL_LINE_BYTES = 0xFFF, 64
+_TAIL = np.uint64(3)
 _FETCH, _DATA, _OUTER = range(3)
 _LEVELS = {"l1i_miss": _FETCH, "l1d_miss": _DATA}
 # The latest first-level miss to a line, and a bit for each core: it has missed; another has since missed to write.
@@ -116,8 +117,9 @@ def _blame(
                 settled[row] = True
             elif levels[row] == _FETCH:
                 settled[row] = began > tick
-                if settled[row] and _has_offset(later["pc"], offset, line):
-                    pcs[row] = later["pc"]
+                pc = later["pc"]  # its last bytes may lie in the next line
+                if settled[row] and pc and (_has_offset(pc, offset, line) or _has_offset(pc + _TAIL, offset, line)):
+                    pcs[row] = pc
             elif (began - _ACCESS_CYCLES * period if began == later["tick"] else began) > tick:
                 settled[row] = True
             elif later["traits"] & LOAD and _has_offset(later["address"], offset, shift):

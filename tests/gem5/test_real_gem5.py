@@ -11,12 +11,11 @@ import numpy as np
 import pytest
 
 from streamminer.events import operands
+from tests.gem5.programs import COMPILER, MACHINE, compiled
 from tests.readers import naive
 from tests.readers.samples import events, load
 from tests.running import streamminer
 
-HERE = Path(__file__).parent
-COMPILER = shutil.which("riscv64-unknown-elf-gcc") or shutil.which("riscv64-linux-gnu-gcc")
 pytestmark = pytest.mark.skipif(not (shutil.which("gem5.opt") and COMPILER), reason="needs gem5.opt for RISC-V")
 MISSES = {
     "l1i_miss": "system.code.demandMisses::total",
@@ -31,9 +30,7 @@ def in_own_folder(tmp_path, monkeypatch):
 
 
 def program(*macros):
-    flags = ["-O2", "-g", "-static", "-nostdlib", "-mno-relax", "-march=rv64imc", "-mabi=lp64", *macros]
-    subprocess.run([COMPILER, *flags, "-o", "program.elf", HERE / "program.c"], check=True)
-    return [HERE / "machine.py", "program.elf"]
+    return [MACHINE, compiled("program.elf", *macros)]
 
 
 def watched(*command, options=(), status=0):
@@ -60,7 +57,7 @@ def assert_simulates_the_same(command):
 @pytest.mark.parametrize(
     ("cpu", "rows"),
     [
-        ("O3CPU", {"mispredict": "system.cpu.commit.branchMispredicts", "rob_full": "system.cpu.rename.ROBFullEvents"}),
+        ("O3CPU", {"mispredict": "system.cpu.commit.branchMispredicts"}),
         ("MinorCPU", {"mispredict": "system.cpu.branchPred.mispredicted_0::total"}),
         ("TimingSimpleCPU", {"dram_row_miss": "rows"}),
         ("AtomicSimpleCPU", {}),
@@ -73,6 +70,8 @@ def test_each_cpu_equals_its_statistics_and_blames_the_right_instructions(cpu, r
     if rows.pop("dram_row_miss", None):
         reads, hits = (statistics()[f"system.memory.dram.{row}"] for row in ("readBursts", "readRowHits"))
         assert result["totals"]["dram_row_miss"] == reads - hits
+    if cpu == "O3CPU":
+        assert 0 < result["totals"]["sq_full"] < statistics()["system.cpu.rename.SQFullEvents"]
     assert_totals(result, {"commit": "simInsts"} | MISSES | rows)
     assert not result["notes"] and {"walk", "guess"} <= {row["function"] for row in result["cycles"]["functions"]}
     stream, batch = load("run.smr")
@@ -80,7 +79,9 @@ def test_each_cpu_equals_its_statistics_and_blames_the_right_instructions(cpu, r
     commits, misses = batch[batch.has_type("commit")], batch[batch.has_type("l1d_miss")]
     assert (np.diff(commits.sequence_numbers.astype(np.int64)) > 0).all()
     own = {commits.sequence_numbers[row]: row for row in range(len(commits))}
-    rows = np.flatnonzero(batch.has_type("commit"))[[own[number] for number in misses.sequence_numbers if number in own]]
+    rows = np.flatnonzero(batch.has_type("commit"))[
+        [own[number] for number in misses.sequence_numbers if number in own]
+    ]
     tied = misses[np.isin(misses.sequence_numbers, commits.sequence_numbers)]
     assert len(tied) > 0.95 * len(misses)
     assert (batch.pcs[rows] == tied.pcs).all() and (batch.values[rows + 1] == tied.values).all()
@@ -97,7 +98,9 @@ def test_without_a_compiler_the_log_gives_the_same_events(cpu, monkeypatch, tmp_
     result = watched("gem5.opt", *own, *command, options=["--record", "log.smr"])
     kinds = "load", "store", "call", "return", "branch_forward", "branch_backward", "branch_not_taken"
     runs = [batch[batch.has_type(*kinds)] for _, batch in map(load, ("plugin.smr", "log.smr"))]
-    assert [row[1:] for row in events(runs[0], "pcs", "values")] == [row[1:] for row in events(runs[1], "pcs", "values")]
+    assert [row[1:] for row in events(runs[0], "pcs")] == [row[1:] for row in events(runs[1], "pcs")]
+    differs = runs[0][runs[0].values != runs[1].values]  # Minor hides the address of a load from its store buffer
+    assert not len(differs) or (cpu == "MinorCPU" and differs.has_type("load").all() and not differs.values.any())
     assert np.abs(runs[0].times - runs[1].times).mean() < 0.5
     rows = {} if "Simple" in cpu else {"mispredict": "system.cpu.branchPred.mispredicted_0::total"}
     assert_totals(result, {"commit": "simInsts"} | MISSES | rows)
@@ -132,7 +135,9 @@ def test_a_script_with_a_fork_redirection_and_its_own_debug_flags():
     assert result["instructions"] == statistics("out")["simInsts"] and "only the parent" in result["notes"][0]
     assert Path("out/mine.log").exists() and "Exec" not in Path("out/simerr.txt").read_text()
     failed = watched("sh", "-c", f"{gem5} --then fail", status=1)
-    assert failed["instructions"] and not failed["complete"] and "RuntimeError: the script is at fault" in failed["errors"]
+    assert (
+        failed["instructions"] and not failed["complete"] and "RuntimeError: the script is at fault" in failed["errors"]
+    )
 
 
 @pytest.mark.parametrize("caches", [[], ["--ruby"]])
@@ -146,3 +151,14 @@ def test_library_boards_show_false_sharing(shared, caches):
         assert np.bincount(batch.cores[batch.has_type(name)]).tolist() == np.bincount(own.cores, own.values).tolist()
     assert result["totals"]["l2_miss"] == stated.values[stated.has_type("l2_miss")].sum()
     assert re.search(r"sharing\.c:6 .*\n.*false sharing", streamminer("mine", "run.smr", "--max-length", 1).stdout)
+
+
+def test_sampling_switches_cpus_and_estimates_the_ipc():
+    command = program("-DROUNDS=12")
+    whole = watched("gem5.opt", *command)
+    sampled = watched("gem5.opt", *command, options=["--sample", "0.25"])
+    assert statistics()["system.cpu.commitStats0.numInsts"] < 0.4 * whole["instructions"]
+    assert sampled["instructions"] == pytest.approx(whole["instructions"], rel=0.02)
+    assert sampled["sampling"]["ipc"] == pytest.approx(whole["ipc"], rel=0.25)
+    refused = watched("gem5.opt", *command, "--cpu", "AtomicSimpleCPU", options=["--sample", "0.25"], status=1)
+    assert "sampling needs a script with one detailed CPU" in refused["errors"]

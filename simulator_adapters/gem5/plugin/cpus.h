@@ -34,6 +34,7 @@ class Cpu {
         Tally tally;
         Type &type;
         const Origin *origin;  // null for a mark
+        Tick grew = 0;
         Counted(SimObject &owner, const char *name, Type &type, const Origin *origin)
             : tally(owner, name), type(type), origin(origin) {}
     };
@@ -54,8 +55,11 @@ class Cpu {
     // What the statistics gained since the last look happened just after it.
     void poll() {
         for (Counted &own : counted)
-            for (int count = own.tally.grown(); count > 0; count--)
+            for (int count = own.tally.grown(); count > 0; count--) {
+                // gem5 counts each cycle of a stall, and the event is its start.
+                if (own.origin == &oldest && std::exchange(own.grew, polled) + cpu.clockPeriod() >= polled) continue;
                 own.origin ? run.emit(own.type, *own.origin, 0, polled) : mark(own.type);
+            }
         polled = curTick();
     }
 
@@ -292,19 +296,20 @@ class Simple : public Cpu {
         SimpleExecContext &context = *model.threadInfo[model.curThread];
         if (ends != ends_instruction(op)) return;
         const PCStateBase &state = context.thread->pcState();
-        accessing = fetching = origin(state.instAddr(), number);
+        const Origin own = origin(state.instAddr(), number);
+        if (has_tlbs && atomic) accessing = fetching = own, poll();
+        else if (op.isNonSpeculative()) poll();
         if (atomic) {
             const Request &data = op.isAtomic() ? *atomic->data_amo_req
                                   : op.isStore() ? *atomic->data_write_req : *atomic->data_read_req;
             const Request &fetch = *atomic->ifetch_req;
             if (op.isMemRef()) note_access(data);
-            if (has_tlbs || op.isNonSpeculative()) poll();
-            collect_atomic_misses(accessing, fetch.hasVaddr() ? fetch.getVaddr() : 0, address);
+            collect_atomic_misses(own, fetch.hasVaddr() ? fetch.getVaddr() : 0, address);
         }
         if (std::exchange(retired_ops[model.curThread], context.numOp) == context.numOp) return;  // a fault, up to 25.0
         if (model.branchPred && op.isControl() && *context.predPC != threads[model.curThread].following(op, state))
-            run.emit(mispredict, accessing);
-        retire(model.curThread, op, state, accessing, std::exchange(address, 0), std::exchange(bytes, 0));
+            run.emit(mispredict, own);
+        retire(model.curThread, op, state, own, std::exchange(address, 0), std::exchange(bytes, 0));
         number += ends;
     }
 
@@ -320,6 +325,7 @@ class Simple : public Cpu {
                 auto &answer = timing->dcachePort.tickEvent;  // its packet is freed before the instruction retires
                 bool is_under_way = !answer.scheduled() && answer.when() == curTick() && answer.pkt;
                 if (is_under_way && std::exchange(answered, curTick()) != curTick()) note_access(*answer.pkt->req);
+                if (!this->has_tlbs) return;
                 Addr pc = timing->threadInfo[timing->curThread]->thread->pcState().instAddr();
                 accessing = fetching = origin(pc, number);
                 poll();

@@ -56,6 +56,12 @@ inline bool ends_instruction(const StaticInst &op) { return !op.isMicroop() || o
 
 class Instruction {
     static constexpr unsigned MOST_HELD_ACCESSES = 64;  // a string instruction may make millions
+    struct Known {
+        const StaticInst *op;
+        Addr pc;
+        uint64_t operands;
+    };
+    std::array<Known, 1024> recent{};
     Addr pc = 0;
     uint64_t reads = 0, writes = 0, address_reads = 0, size_order = 0, micro_ops = 0;
     unsigned read_count = 0;
@@ -84,6 +90,19 @@ class Instruction {
         written.reset();
     }
 
+    void add_operands(const StaticInst &op, const BaseISA &isa, bool is_store) {
+        for (int index = 0, count = op.numSrcRegs(); index < count; index++) {
+            bool is_data = is_store && index && index == count - 1;  // gem5 lists it after the address
+            read(number_of_register(op.srcRegIdx(index), isa), op.isMemRef() && !is_data);
+        }
+        for (int index = 0; index < op.numDestRegs(); index++) {  // temporaries come first, so the last two count
+            uint8_t number = number_of_register(op.destRegIdx(index), isa);
+            if (number && number != (writes & 255)) writes = (writes << 8 | number) & 0xffff;
+            written[number] = true;
+        }
+        kind = std::max(kind, kind_of(op, ends_instruction(op)));
+    }
+
   public:
     // Where the program goes after `op`, which has been executed with `state`.
     const PCStateBase &following(const StaticInst &op, const PCStateBase &state) {
@@ -98,16 +117,12 @@ class Instruction {
                 unsigned bytes, Addr fall_through) {
         if (!micro_ops || origin.pc != pc || op.isFirstMicroop()) start(origin.core, origin.pc);
         bool is_last = ends_instruction(op), is_store = op.isStore() && !op.isLoad();
-        for (int index = 0, count = op.numSrcRegs(); index < count; index++) {
-            bool is_data = is_store && index && index == count - 1;  // gem5 lists it after the address
-            read(number_of_register(op.srcRegIdx(index), isa), op.isMemRef() && !is_data);
+        Known &known = recent[pc / 2 % recent.size()];
+        if (known.op != &op || known.pc != pc || op.isMicroop()) {
+            add_operands(op, isa, is_store);
+            known = {&op, pc, reads | writes << 32 | uint64_t(kind) << 48 | address_reads << 56};
         }
-        for (int index = 0; index < op.numDestRegs(); index++) {  // temporaries come first, so the last two count
-            uint8_t number = number_of_register(op.destRegIdx(index), isa);
-            if (number && number != (writes & 255)) writes = (writes << 8 | number) & 0xffff;
-            written[number] = true;
-        }
-        kind = std::max(kind, kind_of(op, is_last)), micro_ops++;
+        micro_ops++;
         if (op.isMemRef()) {
             if (accesses.size() == MOST_HELD_ACCESSES) emit_accesses(origin.core);
             accesses.emplace_back(is_store ? &store : &load, address);
@@ -115,10 +130,9 @@ class Instruction {
         }
         if (!is_last) return;
         uint64_t more_ops = std::min<uint64_t>(std::exchange(micro_ops, 0) - 1, 15);
-        run.emit(commit, origin,
-                 reads | writes << 32 | uint64_t(kind) << 48 | size_order << 53 | address_reads << 56 | more_ops << 60);
+        run.emit(commit, origin, known.operands | size_order << 53 | more_ops << 60);
         emit_accesses(origin.core);
-        if (kind < NOT_TAKEN) return;
+        if (!op.isControl()) return;
         Addr target = following(op, state).instAddr();
         if (op.isCondCtrl() && (fall_through ? target == fall_through : !state.branching()))
             return run.emit(not_taken, {origin.core, pc});

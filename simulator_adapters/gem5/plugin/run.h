@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/stats/info.hh"
+#include "base/statistics.hh"
 #include "sim/cur_tick.hh"
 #include "sim/eventq.hh"
 #include "sim/probe/probe.hh"
@@ -97,20 +97,21 @@ void surround(EventFunctionWrapper &event, Before before, After after) {
 
 // One of gem5's own statistics, read as it grows. One that this version lacks never grows.
 class Tally {
-    const statistics::ScalarInfo *statistic;
+    const double *count = nullptr;
     double seen = 0;
     static inline std::vector<Tally *> all;
 
   public:
-    Tally(SimObject &owner, const std::string &name)
-        : statistic(dynamic_cast<const statistics::ScalarInfo *>(owner.resolveStat(name))) {
+    Tally(SimObject &owner, const std::string &name) {
+        using Scalar = statistics::ScalarInfoProxy<statistics::Scalar>;
+        if (auto *found = dynamic_cast<const Scalar *>(owner.resolveStat(name))) count = &found->s.data()->data;
         all.push_back(this), grown();
     }
     Tally(const Tally &) = delete;
-    bool exists() const { return statistic; }
+    bool exists() const { return count; }
     int grown() {
         double before = seen;
-        seen = statistic ? statistic->value() : 0;
+        seen = count ? *count : 0;
         return std::max<int>(seen - before, 0);
     }
     static void after_reset() {
