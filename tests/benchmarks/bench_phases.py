@@ -16,6 +16,7 @@ from simulator_adapters.builtin import simulate
 from streamminer.events import Stream
 from streamminer.phases import Forecaster, PhaseTracker, choose_simpoints, evaluate, train
 from streamminer.phases.hmm import Filter, baum_welch
+from streamminer.phases.model import MEMORY_INTERVALS
 from streamminer.phases.options import Training
 from streamminer.phases.vectors.collector import collect
 from tests.benchmarks.harness import STREAMMINER, Row, Timing, scratch, timed, timed_command
@@ -93,7 +94,7 @@ def forecast_rows():
     counts = collect(read_recording(recording("compress", 2, 30)), model.features).counts
     for feature, vectors in (("forecast phase and IPC", False), ("forecast the vector too", True)):
         forecaster = Forecaster(model, vectors=vectors)
-        forecaster.update(counts[:4096])  # its memory is now full
+        forecaster.update(counts[:MEMORY_INTERVALS])  # its memory is now full
 
         def stretch(forecaster=forecaster):
             forecaster.update(counts[:1500])

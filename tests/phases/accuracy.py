@@ -87,7 +87,7 @@ def programs(runs):
     changed, bins = np.concatenate([np.diff(own.phases) != 0 for own in made["cd"]]), np.digitize(stated, CHANCES)
     rows = (
         [f"{stated[at].mean():.3%}", f"{changed[at].mean():.3%}", f"{at.sum():,}"]
-        for at in bins == np.c_[: bins.max() + 1]
+        for at in bins == np.unique(bins)[:, None]
     )
     table(["Chance of a change", "Came true", "Intervals"], rows)
 

@@ -41,3 +41,11 @@ def test_experiment_6_counts_each_run_of_a_block(tmp_path, capsys, last_block, o
     assert {
         own["change"]: (own["frequency"], own["confidence"]) for own in rules if own["then"] == ["5", "6"]
     } == expected
+
+
+def test_experiment_3_adds_an_event_where_the_class_of_ipc_changes(tmp_path, capsys):
+    (tmp_path / "cycles").write_text("14 0.5\n12 0.9\n12 14 2.25\n11 3\n12 0.4\n12 0.4\n")
+    options = "--format maden-cycles --ipc-events --ipc-period 1 --ipc-max 8 --max-length 1 --top 10"
+    episodes = printed(capsys, "mine", tmp_path / "cycles", *options.split(), "--count", "minepi")["episodes"]
+    counts = {own["episode"][0]: own["count"] for own in episodes}
+    assert (counts["ipc_up"], counts["ipc_down"]) == (2, 1)
