@@ -115,11 +115,14 @@ def forecast_line(phases: Phases, width: int) -> Text:
     coming = phases.forecast
     if coming is None:
         return Text.assemble((" " * MARGIN + "no forecast until the first interval ends", "dim"))
-    line = Text("now ".rjust(MARGIN) + wording.forecast(coming).removeprefix("now "))
+    now, extras = wording.forecast(coming).removeprefix("now "), _expectations(phases)
     hits = f"  {_brief(phases.records[0], width)} " if phases.records else ""
-    for extra in _expectations(phases):
-        if line.cell_len + len(extra) + 3 + len(hits) <= width:
-            line.append(" · " + extra)
+    room = width - MARGIN - len(hits)
+    if coming.next == coming.current and len(" · ".join([now, *extras[:1]])) > room:
+        now = wording.phase(coming.current)  # that it goes on says less than when it will end
+    while extras and len(" · ".join([now, *extras])) > room:
+        extras.pop()
+    line = Text("now ".rjust(MARGIN) + " · ".join([now, *extras]))
     return apart(line, Text(hits), width)
 
 
