@@ -49,7 +49,7 @@ _POOL = record_type(
     [*((name, "i8") for name in ("units", "horizon", "full_from", "full_until")), ("busy", f"({_POOL_CYCLES},)u2")]
 )
 """Dividers or miss registers: how many are `busy` in each cycle up to the `horizon`, and a stretch when all are."""
-_STORE = record_type([("start", "i8"), ("end", "i8"), ("address_known", "i8"), ("data_known", "i8"), ("pc", "i8")])
+_STORE = record_type([(name, "i8") for name in ("start", "end", "pc", "address_known", "data_known", "written")])
 _LINE = record_type([("number", "i8"), ("arrival", "i8")])
 _SLOTS, _QUEUE_CYCLES, _STORES, _LINES, _WAITERS, _DISPATCHES = 1 << 12, 1 << 14, 1 << 10, 1 << 12, 1 << 10, 1 << 11
 _WAITS_AFTER_CONFLICT = 2
@@ -227,7 +227,7 @@ def _schedule(
             issue = dispatch + 1
             for shift in range(0, 32, 8):
                 issue = max(issue, ready[instruction.address_reads >> shift & 255])
-        issue = max(issue, core.issue * core.core_in_order)
+        issue, is_forwarded = max(issue, core.issue * core.core_in_order), False
         for position in range(first_access, accessed):
             access = accesses[position]
             if core.core_store_sets:  # `waits` holds each PC's set: it follows the latest store of that set
@@ -256,6 +256,7 @@ def _schedule(
                 loading, storing = pc >> 2 & _WAITERS - 1, store.pc >> 2 & _WAITERS - 1
                 waits[loading] = waits[storing] = waits[loading] or waits[storing] or loading + 1
             known = max(known, (store.data_known + core.l1d_cycles - 1) * overlaps)
+            is_forwarded = overlaps and store.written > issue
         cycles, multiplies = 1 if outcome & INSTANT else latencies[kind], kind == operands.MULTIPLY
         if kind == operands.DIVIDE or operands.FLOAT_DIVIDE <= kind <= operands.FLOAT_ROOT:
             issue = _book(pools[int64(kind != operands.DIVIDE)], issue, cycles)
@@ -276,14 +277,14 @@ def _schedule(
         slot.multiplies += multiplies
         core.issue = issue
 
-        # Execute. Only a load waits for its line.
+        # Execute. Only a load waits for its line, unless a store that is still in its queue has the bytes.
         done = max(issue, known) + 1
         for position in range(first_access, accessed):
             access = accesses[position]
             if not (access.is_store and core.core_late_stores):
                 arrival = _arrival(state, events, lines, registers, levels[position], issue, pc, access.address)
                 if not access.is_store:
-                    done = max(done, issue + core.l1d_cycles, arrival)
+                    done = max(done, issue + core.l1d_cycles, arrival * (not is_forwarded))
                 elif levels[position] & LEVEL:
                     done = max(done, arrival - _beyond_l1(core, levels[position]))
             if access.is_store:
@@ -317,6 +318,7 @@ def _schedule(
                 address = accesses[position].address
                 arrival = _arrival(state, events, lines, registers, levels[position], commit, pc, address)
                 core.written = max(core.written, max(arrival, commit + core.l1d_cycles) + core.core_commit_cycles)
+                stores[address >> 2 & _STORES - 1].written = core.written
             writes[core.oldest_store] = core.written
             core.oldest_store = core.oldest_store + 1 if core.oldest_store + 1 < len(writes) else 0
         if outcome & MISPREDICTED:
