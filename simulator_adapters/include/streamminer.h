@@ -349,10 +349,9 @@ static inline void sm_hear(streamminer *p, const char *message, int size) {
                !memcmp(message + 9 + SM_TOPIC_BYTES, p->run, SM_RUN_BYTES)) {
         uint64_t position;
         memcpy(&position, message + 1, 8);
-        if (p->asking && position == p->position) {
-            if (mark == 'A') memcpy(&p->advice, message + SM_REPLY_BYTES, SM_ADVICE_BYTES), p->asking = 0;
-            p->advises = mark == 'A' || p->advises > 0 ? 1 : -1;
-        }
+        int answers = p->asking && position == p->position;
+        p->advises = mark == 'A' ? 1 : answers && !p->advises ? -1 : p->advises;
+        if (answers && mark == 'A') memcpy(&p->advice, message + SM_REPLY_BYTES, SM_ADVICE_BYTES), p->asking = 0;
         while (mark != 'A' && p->kept && p->ring_ends[p->oldest] <= position) sm_drop_oldest(p);
         p->done |= mark == 'D' && p->ended && !p->kept;
     }

@@ -146,20 +146,18 @@ class PublisherSocket:
             self._attach(topic)
         elif mark == b"\0" and self.miner and topic == self.miner:
             self.miner, self._waited_seconds = b"", 0.0
-        elif message[: -LAYOUT.size] == self._about_question(frames.ADVICE):
-            self._advice, self.advises = Advice(*LAYOUT.unpack(message[-LAYOUT.size :])), True
-        elif mark in (frames.HAVE, frames.DONE) and self.miner:
-            if message == self._about_question(frames.HAVE):
-                self.advises = bool(self.advises)
-            position = int.from_bytes(message[1:9], "little")
-            if message == frames.acknowledgement(mark, position, self.miner, self._run_id):
-                while self._ring and self._ring[0][0] <= position:
-                    self._ring.popleft()
-                self.done |= mark == frames.DONE and bool(self._end) and not self._ring
-
-    def _about_question(self, mark: bytes) -> bytes | None:
-        is_open = self._question >= 0 and self._advice is None
-        return frames.acknowledgement(mark, self._question, self.miner, self._run_id) if is_open else None
+        elif mark in (frames.HAVE, frames.DONE, frames.ADVICE) and self.miner:
+            position, advises = int.from_bytes(message[1:9], "little"), mark == frames.ADVICE
+            size = len(message) - advises * LAYOUT.size
+            if message[:size] != frames.acknowledgement(mark, position, self.miner, self._run_id):
+                return
+            if advises or position == self._question:
+                self.advises = advises or bool(self.advises)
+            if advises and position == self._question:
+                self._advice = Advice(*LAYOUT.unpack(message[size:]))
+            while not advises and self._ring and self._ring[0][0] <= position:
+                self._ring.popleft()
+            self.done |= mark == frames.DONE and bool(self._end) and not self._ring
 
     def _attach(self, topic: bytes) -> None:
         if self.miner not in (b"", topic):

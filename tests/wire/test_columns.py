@@ -24,6 +24,7 @@ def run():
         for name, own in COLUMNS.items()
         if name not in ("times", "types")
     }
+    optional["sequences"] = np.arange(500) % 300  # a table numbers them as they first appear
     return Batch(np.arange(500), np.zeros(500), ("miss",), **optional)
 
 
