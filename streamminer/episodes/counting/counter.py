@@ -13,6 +13,7 @@ from streamminer.episodes.counting.distinct_windows import DistinctWindows
 from streamminer.episodes.counting.growth import Clock, Guide, mine_piece
 from streamminer.episodes.counting.parts import Part, chained, mine_part, tally_parts
 from streamminer.episodes.counting.pieces import NO_EVENTS, Events, PieceCutter, RunPiece
+from streamminer.episodes.counting.recounting import Recounted
 from streamminer.episodes.counting.rows import (
     MAX_EPISODES,
     TOP_POOL,
@@ -24,7 +25,7 @@ from streamminer.episodes.counting.rows import (
     padded,
 )
 from streamminer.episodes.counting.table import SMALL_CELLS, TablePart, fits, summed
-from streamminer.episodes.counting.track import Recounted, Room, Track
+from streamminer.episodes.counting.track import Room, Track
 from streamminer.events import Batch
 from streamminer.options import Measure
 

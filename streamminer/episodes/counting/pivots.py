@@ -8,7 +8,16 @@ its first `a`. That makes the gains of one `b` a row over `a` for each type `c` 
 import numpy as np
 from numba import int64, uint64
 
-from streamminer.episodes.counting.simd import VECTOR_SIZE, add, load, maximum, minimum, prefetch, store, subtract
+from streamminer.episodes.counting.simd import (
+    VECTOR_SIZE,
+    add,
+    load,
+    minimum,
+    prefetch,
+    store,
+    subtract,
+    subtract_or_zero,
+)
 from streamminer.jit import Arrays, allocation_free_kernel, inlined_kernel
 
 MAX_WINDOW, NARROW_WINDOW = 1 << 20, 256
@@ -102,4 +111,4 @@ def _add_rows(scratch: Arrays, listed: int) -> None:
 
 @inlined_kernel
 def _add(gains: np.ndarray, cell: int, limits: tuple[object, object], distance: int) -> None:
-    store(gains, cell, add(load(gains, cell), minimum(maximum(subtract(limits[0], distance), 0), limits[1])))
+    store(gains, cell, add(load(gains, cell), minimum(subtract_or_zero(limits[0], distance), limits[1])))

@@ -133,6 +133,10 @@ def _mask(holds: Callable[..., Any], comparison: str) -> Any:
 
 add = _arithmetic(np.add, lambda builder, a, b: builder.add(a, b))
 subtract = _arithmetic(np.subtract, lambda builder, a, b: builder.sub(a, b))
+subtract_or_zero = _arithmetic(
+    lambda a, b: np.maximum(a - b, 0),  # of numbers that are not negative
+    lambda builder, a, b: builder.select(builder.icmp_unsigned(">", a, b), builder.sub(a, b), a.type(None)),
+)
 multiply = _arithmetic(np.multiply, lambda builder, a, b: builder.mul(a, b))
 maximum = _arithmetic(np.maximum, lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
 minimum = _arithmetic(np.minimum, lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))

@@ -32,6 +32,7 @@ ALWAYS_SWEPT_STEPS = 300
 PIECES_BETWEEN_VISITS = 16
 MEASURED_EVENTS = 256
 SHORT_SWEEP_STEPS, SHORT_SWEEP_NOVEL_SHARE = 40, 0.03
+SHORT_RUN_EVENTS = 1 << 19
 PIVOTED_TYPES, PIVOTED_NOVEL_SHARE, PIVOTED_EVENTS_PER_TYPE = 49, 0.1, 8
 
 
@@ -189,6 +190,8 @@ class CountTable:
         if self._can_pivot():
             return PIVOTED_NOVEL_SHARE
         short = self._can_sweep() and self._sweep_steps() <= SHORT_SWEEP_STEPS
+        if short and self._events < SHORT_RUN_EVENTS:  # it would save less than loading its kernels takes
+            return 0
         return SHORT_SWEEP_NOVEL_SHARE if short else NOVEL_SHARE
 
     def _is_plain_serial(self, window: int) -> bool:

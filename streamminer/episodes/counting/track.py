@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamminer.episodes.counting.chance import Chance
 from streamminer.episodes.counting.distinct_windows import NOVEL_SHARE, DistinctWindows
-from streamminer.episodes.counting.parts import Bounds, Candidates, KeptPieces, Part, StoredPart, Tally
+from streamminer.episodes.counting.parts import Bounds, KeptPieces, Part
 from streamminer.episodes.counting.pieces import Events, PieceCutter, RunPiece
-from streamminer.episodes.counting.rows import Counts, Goal
+from streamminer.episodes.counting.recounting import recounted
 from streamminer.episodes.counting.table import MAX_CELLS, MAX_SPAN, CountTable, TablePart, fits
 from streamminer.executors import Crew
 from streamminer.options import Measure
@@ -19,7 +18,6 @@ from streamminer.options import Measure
 SEARCHED_AGAIN_EVENTS = 1 << 17
 """Before the end, a spool of up to this many events is searched in full at every look."""
 MOST_WINDOW_STORES = 16
-CELLS_PER_RECOUNTED_EVENT = 1024
 
 
 @dataclass
@@ -143,47 +141,15 @@ class Track:
         self._types = present | np.pad(self._types, (0, len(present) - len(self._types)))
 
     def _stored(self, first: int, pending: list[RunPiece]) -> list[Part]:
-        """A long stretch that fits a table of its own is counted in one, which is then let go."""
         types, measure = np.flatnonzero(self._types), self._measure
         stands_alone = measure.count == "minepi" or (measure.count, measure.kind) == ("winepi", "serial")
-        may_fit = stands_alone and self._span[1] - self._span[0] < MAX_SPAN
-        return [
-            Recounted(part, types)
-            if may_fit and fits(len(types), measure, self._max_length, CELLS_PER_RECOUNTED_EVENT * part.size)
-            else part
-            for part in self.spool.parts(first, pending)
-        ]
+        parts = self.spool.parts(first, pending)
+        return (
+            [recounted(part, types) for part in parts]
+            if stands_alone and self._span[1] - self._span[0] < MAX_SPAN
+            else [*parts]
+        )
 
 
 def _if_any(part: TablePart) -> list[Part]:
     return [part] if part.events else []
-
-
-@dataclass(frozen=True)
-class Recounted:
-    """A stretch whose `types` fit a table, which is made for each question."""
-
-    stored: StoredPart
-    types: np.ndarray
-
-    @property
-    def events(self) -> int:
-        return self.stored.events
-
-    def found(self, goal: Goal) -> Counts | None:
-        return self.table().found(goal)
-
-    def candidates(self, goal: Goal) -> Candidates:
-        return self.table().candidates(goal)
-
-    def tally(self, episodes: np.ndarray, ends: np.ndarray) -> Tally:
-        return self.table().tally(episodes, ends)
-
-    def unlikely(self, chance: Chance) -> list[np.ndarray]:
-        return self.table().unlikely(chance)
-
-    def table(self) -> TablePart:
-        table, piece = CountTable(self.stored.measure, self.stored.max_length), self.stored.load()
-        table.admit(piece)
-        table.add(piece)
-        return table.so_far([])

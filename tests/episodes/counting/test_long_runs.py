@@ -63,6 +63,18 @@ def test_a_table_of_many_types_equals_a_search(count, window, monkeypatch):
     assert np.array_equal(by_table.episodes, searched.episodes) and np.array_equal(by_table.counts, searched.counts)
 
 
+@pytest.mark.parametrize("count", ["winepi", "minepi"])
+@pytest.mark.parametrize("threshold", [{"min_count": 400}, {"min_count": 3_000}, {"min_count": 60_000}, {"top": 1}])
+def test_short_tables_give_what_a_search_for_long_episodes_does(count, threshold, monkeypatch):
+    monkeypatch.setattr(parts, "MEMORY_EVENTS", 100_000)
+    types = np.random.default_rng(1).integers(0, 9, 140_000).astype(np.uint16)
+    arguments = np.arange(len(types)), types, Search(Measure(count, window=6), 9, **threshold), 0
+    by_tables = mine_arrays(*arguments)
+    monkeypatch.setattr(table, "MAX_TYPES", 0)
+    searched = mine_arrays(*arguments)
+    assert np.array_equal(by_tables.episodes, searched.episodes) and np.array_equal(by_tables.counts, searched.counts)
+
+
 @six_counters
 def test_a_loop_and_then_too_many_types_in_the_first_piece(count, kind):
     types = np.append(np.arange(50_000) % 5, np.random.default_rng(1).integers(0, 260, 90_000)).astype(np.uint16)
