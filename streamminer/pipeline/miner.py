@@ -376,6 +376,7 @@ class Miner:
         parts: Mapping[Any, Batch] = (
             by_core(batch) if wanted == "each" else {None if wanted == "all" else wanted: batch}
         )
+        self._room.results = max(len(parts.keys() | self._sequences.keys()), 1)
         for core, part in parts.items():
             if len(part):
                 self.sequence(core).update(part)

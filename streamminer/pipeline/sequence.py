@@ -69,7 +69,6 @@ class SequenceMiner:
     ) -> None:
         self.settings, self.source, self.core = settings, source, core
         self.room, window = room or Room(), settings.window_cycles
-        self.room.results += 1
         self.apart = None if settings.core == "all" else self.apart
         self.overview, self.extents, self.sample = Overview(source.series), Extents(), Sample.for_window(window)
         retimed, most_events = source if settings.retiming else None, self.room.per_result(MOST_EVENTS)

@@ -10,7 +10,7 @@ from streamminer.episodes.counting import Search, count_shards
 from streamminer.executors import open_executor
 from streamminer.options import Measure
 from tests.benchmarks.counting import mine, noise, simulated
-from tests.benchmarks.harness import STREAMMINER, Row, timed, timed_command
+from tests.benchmarks.harness import Row, timed
 
 
 def timed_once(path, search):
@@ -33,14 +33,6 @@ def two_cores(label, path, search):
     return Row(feature, "API", f"{label}, {recording.events:,} events", ours, "1 job", baseline, 1.6)
 
 
-def two_jobs(path, *options):
-    """The whole command, start-up included, in wall time."""
-    events, command = Recording(path).events, [STREAMMINER, "mine", path, *options]
-    ours, baseline = (timed_command([*command, "--jobs", jobs], events, 1, wall=True) for jobs in (2, 1))
-    feature = f"`{' '.join(['mine', *options])} --jobs 2`"
-    return Row(feature, "command", f"in-order core, {events:,} events", ours, "1 job", baseline, 1.6)
-
-
 def rows():
     short, long = simulated("mixed", "inorder", repeat=5), simulated("mixed", "inorder", repeat=50)
     search = Search(Measure(), 4)
@@ -58,10 +50,3 @@ def rows():
     yield two_cores("in-order core", long, search)
     yield two_cores("in-order core", short, Search(Measure("nonoverlap"), 4))
     yield two_cores("Zipf noise, 500 types", noise(500, 5_000_000), Search(Measure("minepi", window=8), 3, 2000))
-    yield two_jobs(long)
-    yield two_jobs(long, "--count", "nonoverlap", "--max-length", "4")
-
-    one_round = simulated("mixed", "wide", repeat=1)
-    baseline, ours = (timed_once(one_round, Search(Measure(), length, top=1)) for length in (5, 6))
-    described = f"out-of-order core, {ours.items:,} events"
-    yield Row("serial winepi, length 6, top 30,000", "API", described, ours, "length 5, which fits a table", baseline)

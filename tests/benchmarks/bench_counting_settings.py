@@ -19,10 +19,10 @@ def alphabets():
     for type_count in (4, 8, 32, 64):
         for kind in ("serial", "parallel"):
             yield against_textbook("Zipf noise", noise(type_count, 400_000), Measure("winepi", kind), 3)
-    # Past this the textbook takes too long, so each row stands beside the one before it. A table holds 103 types.
+    # Past this the textbook takes too long, so each row stands beside the one before it. A table holds 255 types.
     search, before = Search(Measure(), 3, top=1), 64
     baseline = timed_mining(noise(before, 400_000), search)
-    for type_count in (65, 103, 104, 200, 500, 2000):
+    for type_count in (65, 128, 255, 256, 500, 2000):
         ours = timed_mining(noise(type_count, 400_000), search)
         described = f"Zipf noise, {type_count:,} types, {ours.items:,} events"
         yield Row("serial winepi, length 3, top 30,000", "API", described, ours, f"{before} types", baseline)

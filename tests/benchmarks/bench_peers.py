@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from streamminer.events.together import step_name
 from tests.benchmarks.counting import alarms, load, noise, real, simulated
 from tests.benchmarks.harness import STREAMMINER, Row, timed_command
 
@@ -61,6 +62,25 @@ def against_spmf(label, path, window, least):
     assert listed and listed.items() <= counts.items()
     name = f"SPMF MINEPI, listing {len(listed):,} of {len(counts):,}"
     return Row(f"serial minepi, window {window}", "command", f"{label}, {events:,} events", ours, name, peer, 1000)
+
+
+def against_spmf_with_ties(path, window, least):
+    """SPMF's steps are sets of simultaneous events. Each episode that it lists must have our count."""
+    jar = Path(find_spec("spmf").origin).parent / "binaries" / "spmf.jar"
+    with tempfile.TemporaryDirectory() as folder:
+        theirs, table, events = as_text(path, Path(folder))
+        ours, counts = mine(table, events, *minepi(window), "--min-count", least, "--simultaneous", 8)
+        found = Path(folder, "found.txt")
+        command = ["java", "-XX:+UseSerialGC", "-jar", jar, "run", "MINEPI", theirs, found, least, window, "false"]
+        peer = timed_command(command, events, repeats=1)
+        lines = [line.split("#SUP:") for line in found.read_text().splitlines() if "#SUP:" in line]
+    listed = {
+        tuple(step_name(step.split()) for step in own.split("-1") if step.strip()): int(count.strip(": "))
+        for own, count in lines
+    }
+    assert any("&" in "".join(episode) for episode in listed) and listed.items() <= counts.items()
+    name = f"SPMF MINEPI, listing {len(listed):,} of {len(counts):,}"
+    return Row(f"simultaneous steps, window {window}", "command", f"noise, {events:,} events", ours, name, peer)
 
 
 def against_afem(label, path, window, least):

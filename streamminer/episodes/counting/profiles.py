@@ -12,7 +12,6 @@ from streamminer.episodes.counting.simd import (
     add,
     bit_count,
     equal_bits,
-    greater_bits,
     if_greater,
     load,
     minimum,
@@ -24,6 +23,7 @@ from streamminer.jit import allocation_free_kernel
 
 BLOCK_WORDS = 64
 CACHE_BITS = 14
+CROWDED_EVENTS_PER_STEP = 16
 MULTIPLIER, OTHER_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 ALL_EQUAL = (1 << VECTOR_SIZE) - 1
 
@@ -46,10 +46,15 @@ def add_windows(
     profiles[:width] = cycles[0] = 0  # profile 0 is the empty one
     table, found = (np.zeros(1 << CACHE_BITS, np.int32), profiles, profiles.view(np.uint64), cycles), 1
     for sign, stop in ((1, len(times)), (-1, lead))[: 1 + (lead > 0)]:
-        rows = min(stop, int(times[stop - 1]) - int(times[0]) + 1) + 2
+        own, span = (times[:stop], types[:stop]), int(times[stop - 1]) - int(times[0]) + 1
+        if stop * min(window, span) > CROWDED_EVENTS_PER_STEP * max_length * span:
+            kept = np.zeros(stop, bool)
+            _mark_ends(*own, window, max_length, np.zeros(width, np.int32), kept)
+            own = times.take(places := np.flatnonzero(kept)), types.take(places)
+        rows = min(len(own[0]), span) + 2
         arrivals = np.zeros(rows * width, np.int8), np.empty(rows, np.int64)
-        last = _by_cycle(times[:stop], types[:stop], max_length, width, *arrivals)
-        found = _slide(*arrivals, (last, window, max_length, sign), np.zeros(2 * width, np.int32), table, found)
+        last = _by_cycle(*own, max_length, width, *arrivals)
+        found = _slide(*arrivals, (last, window, max_length, sign), np.zeros(width, np.int32), table, found)
 
     # A profile gets a bit for each power of two in its time, and all the bits of a word stand for the same power.
     picks = np.zeros(int(np.bitwise_count(cycles[:found]).sum()) + 64 * 129, np.int32)
@@ -61,6 +66,29 @@ def add_windows(
     for first in range(0, words, BLOCK_WORDS):
         items = packed[:, first * 8 : (first + BLOCK_WORDS) * 8].transpose(0, 2, 1).copy().view(np.int64)
         _count_sets(items, weights[first:], longer, np.zeros((len(longer), 2), np.int64), bits, totals)
+
+
+@allocation_free_kernel
+def _mark_ends(
+    times: np.ndarray, types: np.ndarray, window: int, max_length: int, seen: np.ndarray, kept: np.ndarray
+) -> None:
+    """Mark the first and last `max_length` events of each type in each block of `window` cycles.
+
+    A window holds the start or the end of a block, so the other events change no profile.
+    """
+    first = 0
+    while first < len(times):
+        stop, start = first, times[first]
+        while stop < len(times) and times[uint64(stop)] - start < window:
+            if seen[types[uint64(stop)]] < max_length:
+                seen[types[uint64(stop)]] += 1
+                kept[uint64(stop)] = True
+            stop += 1
+        for event in range(stop - 1, first - 1, -1):
+            if seen[types[uint64(event)]]:
+                seen[types[uint64(event)]] -= 1
+                kept[uint64(event)] = True
+        first = stop
 
 
 @allocation_free_kernel
@@ -93,17 +121,14 @@ def _slide(
     """Add `sign` times the time spent in each profile to a table that holds `found`. Returns how many it has.
 
     A profile that has left the cache is kept twice, which costs only time. `words` is `profiles` in 64 bits.
-    The first half of `inside` has the window's number of each type; the second is for `_leap`.
+    `inside` has the window's number of each type.
     """
     last, window, max_length, sign = settings
     cache, profiles, words, cycles = table
-    width, size = len(inside) // 2, len(inside) // 16
+    width, size = len(inside), len(inside) // 8
     clock[last + 1] = clock[last] + window + 1  # never enters
-    entering, leaving, since, current, quiet = 1, 1, 0, 0, 0
+    entering, leaving, since, current = 1, 1, 0, 0
     while leaving <= last:
-        if quiet == VECTOR_SIZE:
-            entering, leaving = _leap(arrivals, clock, settings, inside, entering, leaving)
-            quiet = 0
         enters_at, leaves_at = clock[uint64(entering)], clock[uint64(leaving)] + window
         enters, leaves = int64(enters_at <= leaves_at), int64(leaves_at <= enters_at)
         come, go, changed, column = (entering & -enters) * width, (leaving & -leaves) * width, 0, 0
@@ -116,7 +141,6 @@ def _slide(
             column += VECTOR_SIZE
             if column >= width:
                 break
-        quiet = 0 if changed else quiet + 1
         if not changed:
             continue
         now = min(enters_at, leaves_at)
@@ -136,32 +160,6 @@ def _slide(
             cache[slot], cycles[uint64(found)] = found, 0
             current, found = found, found + 1
     return found
-
-
-@allocation_free_kernel
-def _leap(
-    arrivals: np.ndarray, clock: np.ndarray, settings: Sliding, inside: np.ndarray, entering: int, leaving: int
-) -> tuple[int, int]:
-    """Slide on by many rows at a time, while no order of their coming and going could change the profile."""
-    last, window, max_length, _ = settings
-    width = len(inside) // 2
-    while entering + VECTOR_SIZE <= last:
-        until = min(clock[entering + VECTOR_SIZE], clock[leaving + VECTOR_SIZE] + window)
-        come = VECTOR_SIZE - bit_count(greater_bits(load(clock, entering), until - 1))
-        go = VECTOR_SIZE - bit_count(greater_bits(load(clock, leaving), until - 1 - window))
-        for column in range(0, width, VECTOR_SIZE):
-            before = most = least = load(inside, column)
-            for row in range(entering, entering + come):
-                most = add(most, widened(load(arrivals, row * width + column)))
-            for row in range(leaving, leaving + go):
-                least = subtract(least, widened(load(arrivals, row * width + column)))
-            if equal_bits(minimum(most, max_length), minimum(least, max_length)) != ALL_EQUAL:
-                return entering, leaving
-            store(inside, width + column, add(most, subtract(least, before)))
-        for column in range(0, width, VECTOR_SIZE):
-            store(inside, column, load(inside, width + column))
-        entering, leaving = entering + come, leaving + go
-    return entering, leaving
 
 
 @allocation_free_kernel

@@ -303,6 +303,12 @@ class CountTable:
 
     def _numbered(self, types: np.ndarray) -> np.ndarray:
         """Each event's place in the table's alphabet, as uint8."""
+        if (
+            types.max(initial=0) < len(self.types)
+            and (self.types[1:] > self.types[:-1]).all()
+            and self.types[-1] < len(self.types)
+        ):
+            return types.astype(np.uint8)
         numbers = np.empty(len(types), np.uint8)
         kernels.translate(types, self._numbers, numbers)
         return numbers

@@ -31,7 +31,7 @@ class Room:
     """
 
     tracks: int = 0
-    results: int = 0
+    results: int = 1
     cells: int = MAX_CELLS
     crew: Crew = field(default_factory=Crew)
 
