@@ -71,7 +71,7 @@ class SequenceMiner:
         self.room, window = room or Room(), settings.window_cycles
         self.apart = None if settings.core == "all" else self.apart
         self.overview, self.extents, self.sample = Overview(source.series), Extents(), Sample.for_window(window)
-        retimed, most_events = source if settings.retiming else None, self.room.per_result(MOST_EVENTS)
+        retimed, most_events = source if settings.retiming else None, MOST_EVENTS // self.room.results
         self.stack = CycleStack(self.sample.shift, source.series, retimed, settings.questions, most_events)
         self._charged: tuple[int | None, Counter[str], float, int] = None, Counter(), 0.0, 0
         self._retired, self._clocks, self.series_start = 0.0, SeriesClocks(), 0

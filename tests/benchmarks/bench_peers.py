@@ -65,22 +65,24 @@ def against_spmf(label, path, window, least):
 
 
 def against_spmf_with_ties(path, window, least):
-    """SPMF's steps are sets of simultaneous events. Each episode that it lists must have our count."""
+    """SPMF's MINEPI has one item to a step, so each set of simultaneous types is given to it as an item: its bits."""
     jar = Path(find_spec("spmf").origin).parent / "binaries" / "spmf.jar"
     with tempfile.TemporaryDirectory() as folder:
         theirs, table, events = as_text(path, Path(folder))
         ours, counts = mine(table, events, *minepi(window), "--min-count", least, "--simultaneous", 8)
+        cycles = [line.split("|") for line in theirs.read_text().splitlines()]
+        with theirs.open("w") as file:
+            for types, time in cycles:
+                bits = sum(1 << int(own) for own in types.split())
+                print(*(own for own in range(1, bits + 1) if own & bits == own), end=f"|{time}\n", file=file)
         found = Path(folder, "found.txt")
-        command = ["java", "-XX:+UseSerialGC", "-jar", jar, "run", "MINEPI", theirs, found, least, window, "false"]
-        peer = timed_command(command, events, repeats=1)
-        lines = [line.split("#SUP:") for line in found.read_text().splitlines() if "#SUP:" in line]
-    listed = {
-        tuple(step_name(step.split()) for step in own.split("-1") if step.strip()): int(count.strip(": "))
-        for own, count in lines
-    }
-    assert any("&" in "".join(episode) for episode in listed) and listed.items() <= counts.items()
-    name = f"SPMF MINEPI, listing {len(listed):,} of {len(counts):,}"
-    return Row(f"simultaneous steps, window {window}", "command", f"noise, {events:,} events", ours, name, peer)
+        peer = timed_command(["java", "-jar", jar, "run", "MINEPI", theirs, found, least, window, "false"], events, 1)
+        lines = [[*map(int, re.findall(r"(?<!-)\b\d+", line))] for line in found.read_text().splitlines() if line]
+    name = {bits: step_name(str(own) for own in range(8) if bits >> own & 1) for bits in range(1, 256)}
+    listed = {tuple(map(name.get, line[:-1])): line[-1] for line in lines}
+    assert any("&" in "".join(episode[1:]) for episode in listed) and listed.items() <= counts.items()
+    label = f"SPMF MINEPI, listing {len(listed):,} of {len(counts):,}"
+    return Row(f"simultaneous steps, window {window}", "command", f"noise, {events:,} events", ours, label, peer)
 
 
 def against_afem(label, path, window, least):
@@ -120,6 +122,7 @@ def rows():
     yield against_spmf("alarm log", alarms(), 60, 50)
     yield against_spmf("even noise, 20 types", noise(20, 100_000, skew=0), 8, 100)
     yield against_spmf("in-order core", simulated("sort", "inorder", 1), 6, 1)
+    yield against_spmf_with_ties(noise(6, 20_000, per_cycle=1.5), 3, 20)
     yield against_afem("alarm log", alarms(), 60, 50)
     yield against_afem("even noise, 20 types", noise(20, 1_000_000, skew=0), 8, 1_000)
     yield against_afem("even noise, 20 types", noise(20, 10_000_000, skew=0), 8, 100_000)
