@@ -140,6 +140,9 @@ def _latest_occurrences(times: np.ndarray, types: np.ndarray, max_length: int, p
 class PieceCutter:
     """Gathers batches of any size into pieces of whole cycles. `context` is what precedes the next piece."""
 
+    sharers = 1
+    """Where there are many cutters, each makes smaller pieces."""
+
     def __init__(self, measure: Measure, max_length: int, context: Events = NO_EVENTS) -> None:
         self._measure, self._max_length = measure, max_length
         self._start(context, NO_EVENTS)
@@ -178,7 +181,7 @@ class PieceCutter:
     def _start(self, context: Events, rest: Events) -> None:
         self.context = context
         held = len(context[0]) + len(rest[0])
-        size = held + max(PIECE_EVENTS, 2 * held)
+        size = held + max(PIECE_EVENTS // max(min(self.sharers // 4, 16), 1), 2 * held)
         self._times, self._types, self._used = np.empty(size, np.int64), np.empty(size, np.uint16), 0
         self._append(*context)
         self._append(*rest)

@@ -60,6 +60,7 @@ class Track:
         self._types, self._span = np.zeros(0, bool), (MAX_SPAN, -MAX_SPAN)  # of the pieces outside the table
 
     def update(self, times: np.ndarray, types: np.ndarray) -> None:
+        self._cutter.sharers = self._room.tracks
         for piece in self._cutter.add(times, types):
             self._take(piece)
 
