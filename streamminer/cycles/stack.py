@@ -42,6 +42,8 @@ _LISTED_EVENTS = 16 * LIVE_EVENTS
 _MOST_HELD_EVENTS = 65_536
 _INSTRUCTIONS_PER_EVENT = 6
 _SHORTEST_STRETCH, _MOST_MARKS = 64, 8192
+_MOST_MARKED_CELLS = 1 << 18
+"""With many causes a core keeps fewer marks."""
 
 
 class Causes:
@@ -166,7 +168,18 @@ class CoreStack:
             self.totals, self.counts, self._latencies = (
                 np.pad(own, (0, new)) for own in (self.totals, self.counts, self._latencies)
             )
-            self._marks = np.pad(self._marks, ((0, 0), (0, 2 * new)))
+            rows = min(len(self._marks), 1 << (_MOST_MARKED_CELLS // (1 + 2 * len(self.totals))).bit_length() - 1)
+            while self._state["marks"][0] > rows:
+                self._thin_marks()
+            self._marks = np.pad(self._marks[:rows], ((0, 0), (0, 2 * new)))
+
+    def _thin_marks(self) -> None:
+        state = self._state[0]
+        state["stretch"] *= 2
+        kept = self._marks[: state["marks"]]
+        kept = kept[np.diff(kept[:, 0] // state["stretch"], prepend=-1) > 0]
+        self._marks[: len(kept)], state["marks"] = kept, len(kept)
+        state["next_mark"] = (kept[-1, 0] // state["stretch"] + 1) * state["stretch"]
 
     def _charge(self, batch: Batch, settled: list[np.ndarray]) -> None:
         self._widen()
@@ -200,10 +213,7 @@ class CoreStack:
             for name in ("events", "oldest", "owner"):
                 state[name] -= done
         elif state["marks"] == len(self._marks):
-            state["stretch"] *= 2
-            kept = self._marks[np.diff(self._marks[:, 0] // state["stretch"], prepend=-1) > 0]
-            self._marks[: len(kept)], state["marks"] = kept, len(kept)
-            state["next_mark"] = (kept[-1, 0] // state["stretch"] + 1) * state["stretch"]
+            self._thin_marks()
         else:
             old, self._sites = self._sites, np.zeros(2 * len(self._sites), SITE)
             charging.rehash(old, self._sites, self._state, self._events)

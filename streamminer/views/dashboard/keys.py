@@ -55,7 +55,11 @@ def _next_kind(view: View) -> None:
     measure = _measure(view)
     if view.page.name == "episode":
         view.back()  # its types would spell another episode
-    view.ask(measure=replace(measure, kind=_after(measure.kind, KINDS)))
+    if view.started_with.measure is None:
+        view.started_with = replace(view.started_with, measure=measure)
+    kind, first = _after(measure.kind, KINDS), view.started_with.measure or measure
+    gaps = first if kind == "serial" else Measure()  # only serial episodes have them
+    view.ask(measure=replace(measure, kind=kind, min_gap=gaps.min_gap, max_gap=gaps.max_gap))
 
 
 def _open(view: View) -> None:
