@@ -192,7 +192,7 @@ class _Plugin(_Observer):
         if not layout.cores:
             self._call("note", "this gem5 run has no CPU, so it has no instructions")
         elif not layout.caches:
-            self._call("note", "this gem5 run has no caches, so it has no misses")
+            self._call("note", "this gem5 run has no caches, so it has no cache misses")
         if "dram" in _EVENTS:
             controllers = [path for path, own in layout.objects.items() if "dram" in own]
             if not sum(self._call("add_dram", path) for path in controllers):
