@@ -22,7 +22,6 @@ import _m5.event
 import m5
 
 from .building import BuildError, plugin_for
-from .configuration import settings_of
 from .handover import CLAIM, ERRORS, FOLDER_VARIABLE, LOG, LOG_FLAGS, MESSAGES, MULTISIM, Log, variable
 from .layout import Layout
 from .steering import SWITCH, Steering, SteeringError
@@ -164,12 +163,12 @@ class _Run:
             if self._steering:
                 _refuse(f"sampling needs gem5's plug-in; {reason or 'leave out --gem5-method'}")
             return _Log(layout, titles, reason)
-        return _Plugin(library, layout, titles, settings_of(config.getvalue()), self._steering)
+        return _Plugin(library, layout, titles, config.getvalue(), self._steering)
 
 
 class _Plugin(_Observer):
     def __init__(
-        self, library: Any, layout: Layout, titles: tuple[str, str], settings: dict[str, int], steering: Steering | None
+        self, library: Any, layout: Layout, titles: tuple[str, str], config: str, steering: Steering | None
     ) -> None:
         self._library, self._layout, self._running = library, layout, set()  # type: ignore[var-annotated]
         self._cpus = {own.path(): own for own in m5.objects.Root.getInstance().descendants()}
@@ -178,8 +177,13 @@ class _Plugin(_Observer):
             sys.exit(1)
         for path in layout.programs:
             self._call("add_program", path)
-        for name, value in settings.items():
-            self._call("add_setting", name, ctypes.c_int64(int(value)))
+        try:
+            from .configuration import settings_of
+
+            for name, value in settings_of(config).items():
+                self._call("add_setting", name, ctypes.c_int64(int(value)))
+        except Exception as error:  # no machine is so odd that it should cost the simulation
+            self._call("note", f"this machine's settings could not be read ({error!r}), so the run is not re-timed")
         self._cores = {
             cpu: core for cpu, core in layout.cores.items() if not (steering and cpu == steering.twin.path())
         }

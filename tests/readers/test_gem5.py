@@ -11,6 +11,7 @@ import pytest
 from simulator_adapters import open_trace
 from simulator_adapters.gem5 import pipeview as pipeview_module
 from simulator_adapters.gem5.units import Units
+from streamminer import mine
 from streamminer.errors import UsageError
 from tests.readers import naive
 from tests.readers.samples import events, gem5_o3, load, loop_totals, pipeview, totals, until_refused
@@ -399,3 +400,9 @@ def test_boom_writes_its_stages_as_they_happen(saved):
     lines = [line for line in lines if not re.match(r" +4; O3PipeView:(retire|complete)", line)]
     batch = load(saved("".join(sorted(lines, key=lambda line: int(line.split(":")[2])))))[1]
     assert totals(batch)["commit"] == 11 and of_types(batch, "mispredict", "pcs") == [(18, "mispredict", 0x2104)]
+
+
+def test_a_gap_in_the_log_leaves_the_ipc_alone(saved):
+    later = re.sub(r"(?m)^ *\d+", lambda tick: str(int(tick[0]) + 10**10), gem5_o3())
+    alone, apart = (mine(saved(text), max_length=1).ipc for text in (gem5_o3(), gem5_o3() + later))
+    assert apart == pytest.approx(alone, rel=0.1)
