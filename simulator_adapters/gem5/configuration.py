@@ -3,6 +3,8 @@
 The cycles that are added to gem5's own latencies are those of its pipeline and ports, as pointer chases show them.
 """
 
+from __future__ import annotations
+
 from configparser import ConfigParser
 from re import sub
 
@@ -30,13 +32,13 @@ class _Object:
     def number(self, key: str, default: int = 0) -> int:
         return int(words[0]) if (words := self.values.get(key.lower(), "").split()) and words[0].isdigit() else default
 
-    def linked(self, key: str) -> list["_Object"]:
+    def linked(self, key: str) -> list[_Object]:
         return [_Object(self._sections, name) for name in self.values.get(key.lower(), "").split()]
 
-    def __getitem__(self, key: str) -> "_Object":
+    def __getitem__(self, key: str) -> _Object:
         return next(iter(self.linked(key)), None) or _Object(self._sections, "")
 
-    def peers(self, port: str) -> list["_Object"]:
+    def peers(self, port: str) -> list[_Object]:
         return [_Object(self._sections, sub(r"\.[^.]*$", "", own.name)) for own in self.linked(port)]
 
     @property

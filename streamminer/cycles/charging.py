@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamminer.events.vocabulary import ASLEEP_CYCLES
-from streamminer.jit import allocation_free_kernel, record_type
+from streamminer.jit import allocation_free_kernel, kernel_with, record_type
 
 RETIRING, EXECUTION, IDLE, FIRST_CAUSE = range(4)
 """The columns of the totals. Those from `FIRST_CAUSE` on belong to event types."""
@@ -72,9 +72,10 @@ _LINE_SHIFT, _LINES_IN_PAGE, _PAGE_BYTES = np.uint64(6), np.uint64(63), np.uint6
 
 int64: Any = np.int64  # mypy does not know that numba's are plain numbers
 float32: Any = np.float32
+_inner_kernel = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _find(sites: np.ndarray, state: np.ndarray, pc: np.uint64, column: int) -> int:
     """The slot of a row, which is made if it is new. Once the table is full, new PCs share the row of PC 0."""
     mask = len(sites) - 1
@@ -104,25 +105,25 @@ def rehash(old: np.ndarray, sites: np.ndarray, state: np.ndarray, events: np.nda
         events[row].slot = _find(sites, state, own.pc, own.column)
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _key(pc: np.uint64, sequence: np.uint64) -> int:
     return int64(sequence if sequence else pc >> np.uint64(1)) & WAITING_SLOTS - 1
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _same_line(first: np.uint64, second: np.uint64) -> bool:
     """As far as the offsets in their pages tell: caches often give physical addresses, and cores virtual ones."""
     return (first ^ second) >> _LINE_SHIFT & _LINES_IN_PAGE == 0
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _release(event: Any, waiting: np.ndarray) -> None:
     if event.waits:
         event.waits = 0
         waiting[_key(event.pc, event.sequence)] -= 1
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _join_inner(events: np.ndarray, index: int) -> bool:
     """Make an outer miss the next level of the inner ones that wait for its line. False if there is none."""
     event = events[index]
@@ -144,7 +145,7 @@ def _join_inner(events: np.ndarray, index: int) -> bool:
     return event.inner_time != NEVER
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _arrive(state: np.ndarray, events: np.ndarray, waiting: np.ndarray, latencies: np.ndarray) -> None:
     """Take in the event that was just written at the end of the list."""
     core = state[0]
@@ -184,7 +185,7 @@ def _arrive(state: np.ndarray, events: np.ndarray, waiting: np.ndarray, latencie
         waiting[_key(event.pc, event.sequence)] += 1
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _pay(
     sites: np.ndarray,
     events: np.ndarray,
@@ -214,7 +215,7 @@ def _pay(
     return charge
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _learn_latency(events: np.ndarray, latencies: np.ndarray, index: int, end: int) -> None:
     """Follow the lower quartile of the time from a miss to its commit, which is never before the data."""
     while events[index].outer:
@@ -226,7 +227,7 @@ def _learn_latency(events: np.ndarray, latencies: np.ndarray, index: int, end: i
     )
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _unclaimed(
     state: np.ndarray,
     sites: np.ndarray,
@@ -263,7 +264,19 @@ def _unclaimed(
     return best
 
 
-@allocation_free_kernel
+@_inner_kernel
+def _silence(events: np.ndarray, count: int, start: int) -> int:
+    """The cycles from `start` until a core that slept, or was not traced, came back with an event; 0 if it did not."""
+    for index in range(count - 1, -1, -1):
+        is_first = not index or events[index - 1].time <= start
+        if events[index].time - (start if is_first else events[index - 1].time) > ASLEEP_CYCLES:
+            return 0 if index and not is_first and events[index - 1].role == OWN else events[index].time - start - 1
+        if is_first:
+            break
+    return 0
+
+
+@_inner_kernel
 def _explain(
     state: np.ndarray,
     sites: np.ndarray,
@@ -327,7 +340,7 @@ def _explain(
     return charged + _pay(sites, events, latencies, totals, core.owner, end - reached, usual)
 
 
-@allocation_free_kernel
+@_inner_kernel
 def _retire(
     times: np.ndarray,
     types: np.ndarray,
@@ -446,6 +459,8 @@ def account(
             slot, explained = _find(sites, state, pc, EXECUTION), -1
             if time - start > _SHORT_GAP or waiting[_key(pc, zero)] or waiting[_key(pc, sequence)]:
                 asleep = max(min(core.asleep_until, time) - max(core.asleep_from, start + 1), 0)
+                if not asleep and time - start > ASLEEP_CYCLES and core.stalled <= start and not len(retired):
+                    asleep = _silence(events, core.events, start)
                 accesses = row + 1 < len(times) and times[row + 1] == time and roles[types[row + 1]] == ACCESS
                 address = values[row + 1] if accesses and len(values) else zero
                 own = (state, sites, events, waiting, latencies, totals)
