@@ -87,7 +87,7 @@ def _out_of_order(core: _Object) -> dict[str, int]:
         "core.fetch_queue": core.number("fetchQueueSize"),
         "core.in_order": False,
         "core.front_end_cycles": sum(core.number(name, 1) for name in delays),
-        "core.commit_cycles": core.number("renameToIEWDelay", 2) + core.number("commitToRenameDelay", 1) + 1,
+        "core.commit_cycles": core.number("renameToIEWDelay", 2) + core.number("commitToRenameDelay", 1) + 2,
         "core.squash_width": core.number("squashWidth", _UNLIMITED),
         "core.memory_ports": count("MemRead"),
         "core.multipliers": count("IntMult"),

@@ -52,6 +52,7 @@ _POOL = record_type(
 _STORE = record_type([(name, "i8") for name in ("start", "end", "pc", "address_known", "data_known", "written")])
 _LINE = record_type([("number", "i8"), ("arrival", "i8")])
 _SLOTS, _QUEUE_CYCLES, _STORES, _LINES, _WAITERS, _DISPATCHES = 1 << 12, 1 << 14, 1 << 10, 1 << 12, 1 << 10, 1 << 11
+_BLOCK_SHIFT = 4
 _WAITS_AFTER_CONFLICT = 2
 """After a conflict with a store, a load waits for all earlier stores until it has run this often without one."""
 
@@ -76,7 +77,13 @@ class Scheduler:
         tables = (latencies, *(np.zeros(size, np.int64) for size in sizes))
         pools = np.zeros(3, _POOL)
         pools["units"] = machine["core.dividers"], machine["core.dividers"], machine["l1d.misses_in_flight"]
-        self._parts: Any = np.zeros(_SLOTS, _SLOT), np.zeros(_STORES, _STORE), np.zeros(_LINES, _LINE), pools, tables
+        self._parts: Any = (
+            np.zeros(_SLOTS, _SLOT),
+            np.zeros(2 * _STORES, _STORE),
+            np.zeros(_LINES, _LINE),
+            pools,
+            tables,
+        )
 
     def update(self, executed: Executed, outcomes: Outcomes, events: np.ndarray = NO_EVENTS) -> np.ndarray:
         """The cycle of each commit. If there is a list of `events`, it is added to from row `state["events"]` on."""
@@ -176,7 +183,7 @@ def _schedule(
 ) -> None:
     """`ready` is the cycle of each register; `entries`, `loads` and `writes` that in which each place of
     the reorder buffer, load queue and store queue is free; `leaving` counts the instructions that
-    leave the issue queue in each cycle."""
+    leave the issue queue in each cycle. `stores` has the latest to each word, and then to each block."""
     core = state[0]
     latencies, ready, entries, loads, writes, leaving, dispatches, waits, set_stores = tables
     dividers, registers = pools[0], pools[2]
@@ -238,23 +245,29 @@ def _schedule(
             store, waiter = stores[access.address >> 2 & _STORES - 1], (pc >> 2 ^ (pc & 3) << 7) & _WAITERS - 1
             overlaps = store.start < access.address + access.bytes and access.address < store.end
             replays = conflicts = overlaps and store.address_known > issue
+            culprit = store
             if not core.core_load_speculation:
                 issue, replays = max(issue, core.stores_known), False
-            elif outcome & FORESEEN or core.core_store_sets:
-                issue, replays = max(issue, store.address_known * overlaps), outcome & (REPLAYED | FORESEEN) == REPLAYED
+            elif outcome & FORESEEN:
+                issue, replays = max(issue, store.address_known * overlaps), False
+            elif core.core_store_sets:  # they compare whole blocks
+                culprit = stores[_STORES + (access.address >> _BLOCK_SHIFT & _STORES - 1)]
+                is_near = culprit.start >> _BLOCK_SHIFT == access.address >> _BLOCK_SHIFT
+                replays = is_near and (culprit.address_known > issue or outcome & REPLAYED > 0)
             elif waits[waiter]:
                 issue, replays = max(issue, core.stores_known), False
             if replays:  # the store finds that this load has already read, and it is fetched again
-                found = max(store.address_known * overlaps, issue)
+                found = max(culprit.address_known, issue)
                 _put(events, state, found, _MISSPECULATION, pc, access.address)
                 _put(events, state, found + 1, _SQUASH, pc, _NO_VALUE)
                 fetch, fetched, dispatch, dispatched = found + 1, 1, found + 1 + front_end, 1
                 issue = dispatch + 1
             if not core.core_store_sets:
                 waits[waiter] = _WAITS_AFTER_CONFLICT if conflicts else max(waits[waiter] - 1, 0)
-            elif replays and overlaps:
-                loading, storing = pc >> 2 & _WAITERS - 1, store.pc >> 2 & _WAITERS - 1
-                waits[loading] = waits[storing] = waits[loading] or waits[storing] or loading + 1
+            elif replays:
+                loading, storing = pc >> 2 & _WAITERS - 1, culprit.pc >> 2 & _WAITERS - 1
+                own_set, other_set = waits[loading] or waits[storing] or loading + 1, waits[storing] or _WAITERS
+                waits[loading] = waits[storing] = min(own_set, other_set)
             known = max(known, (store.data_known + core.l1d_cycles - 1) * overlaps)
             is_forwarded = overlaps and store.written > issue
         cycles, multiplies = 1 if outcome & INSTANT else latencies[kind], kind == operands.MULTIPLY
@@ -291,7 +304,9 @@ def _schedule(
                 store = stores[access.address >> 2 & _STORES - 1]
                 store.start, store.end = access.address, access.address + access.bytes
                 store.address_known, store.data_known, store.pc = issue, max(issue, known), pc
-                set_stores[waits[pc >> 2 & _WAITERS - 1] * core.core_store_sets] = issue + 1
+                if core.core_store_sets:
+                    set_stores[waits[pc >> 2 & _WAITERS - 1]] = issue + 1
+                    stores[_STORES + (access.address >> _BLOCK_SHIFT & _STORES - 1)] = store
                 core.stores_known = max(core.stores_known, issue)
         done += cycles - 1
         written = instruction.writes
@@ -325,7 +340,7 @@ def _schedule(
             _put(events, state, done, _MISPREDICT, pc, _NO_VALUE)
             _put(events, state, done + 1, _SQUASH, pc, _NO_VALUE)
             if core.core_squash_width:  # the wrong path holds entries until the branch commits, and is squashed slowly
-                most, dead = min((done - dispatch + 2) * width // 2, len(entries) - held, core.core_issue_queue), 0
+                most, dead = min((done - dispatch + 2) * width // 3, len(entries) - held, core.core_issue_queue), 0
                 while dead < most and entries[(int64(oldest) + held + dead) % len(entries)] <= done:
                     dead += 1
                 held += dead
