@@ -24,7 +24,7 @@ REAL_SHARE = 0.3
 """A place is named only if it holds this share of something."""
 HISTORY_POINTS = 128
 _LOOKED_UP_PCS = 32
-_EXAMINED_LINES, _TELLING_MISSES = 40, 0.1
+_EXAMINED_LINES, _TELLING_MISSES, _FREQUENT_MISSES = 40, 0.1, 0.005
 
 
 def stack_of(causes: Mapping[str, int]) -> Stack:
@@ -88,15 +88,15 @@ class Summary:
         instructions = sites.instructions(cause, function, most)
         lines = [own for own in _lines(instructions, cause) if not cause or cause in own[0].causes][:top]
         instructions = [row for row in instructions if not cause or cause in row.causes]
-        misses = MissAddresses(logs, symbols)
+        addresses = MissAddresses(logs, symbols)
         about: dict[int | None, Charged] = {}
         for index, (line, pcs) in enumerate(lines[:_EXAMINED_LINES]):
             missing = sum(own for name, own in line.causes.items() if role(name) in ("data miss", "outer miss"))
-            misses_each = sum(own for name, own in line.events.items() if role(name) == "data miss") / max(
-                line.instructions, 1
-            )
-            if missing > _TELLING_MISSES * line.cycles or misses_each > _TELLING_MISSES / 5:
-                data, remark = misses.of(pcs)
+            misses = sum(own for name, own in line.events.items() if role(name) == "data miss")
+            is_costly = missing > _TELLING_MISSES * line.cycles
+            if is_costly or misses > _FREQUENT_MISSES * line.instructions:
+                data, remark = addresses.of(pcs)
+                data = data if is_costly or remark else None
                 lines[index] = (line := replace(line, data=data, remark=remark)), pcs
                 about[line.pc] = line
         idle = [Charged(IDLE_ROW, own, {"idle": own}) for own in [sum(self._idle)] if own and not (cause or function)]
