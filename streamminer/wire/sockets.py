@@ -17,7 +17,7 @@ from streamminer.wire.advice import LAYOUT, Advice
 from streamminer.wire.endpoints import Keys, ipc_path, listen_privately, load_keys, resolve_endpoint, to_connect
 from streamminer.wire.fields import MalformedError
 
-_LINGER_MILLISECONDS = 250
+_LINGER_MILLISECONDS, _RECONNECT_MILLISECONDS = 250, 25
 _MOST_FAILED_HANDSHAKES = 20
 
 
@@ -199,10 +199,14 @@ class SubscriberSocket:
         self._context = zmq.Context()
         self._socket = socket = self._context.socket(zmq.XSUB)
         socket.rcvhwm, socket.maxmsgsize = frames.HIGH_WATER_MESSAGES, frames.MAX_FRAME_BYTES + 1024  # CURVE adds some
-        socket.reconnect_ivl, socket.handshake_ivl = 25, 0  # a paused simulator finishes its handshake later
+        socket.reconnect_ivl = _RECONNECT_MILLISECONDS
+        socket.handshake_ivl = 0  # a paused simulator finishes its handshake later
         socket.ipv6 = "[" in self.endpoint
         _keep_alive(socket)
-        self._monitor = socket.get_monitor_socket()
+        socket.monitor("inproc://monitor")
+        self._monitor = self._context.socket(zmq.PAIR)
+        self._monitor.rcvhwm = 0  # ZeroMQ's thread would wait for room, and the socket could then never close
+        self._monitor.connect("inproc://monitor")
         try:
             if secret:
                 socket.curve_publickey, socket.curve_secretkey = zmq.curve_public(secret.secret), secret.secret
@@ -264,7 +268,12 @@ class SubscriberSocket:
             while not self.down_seconds() and time.monotonic() < deadline:
                 self._monitor.poll(50)
 
-    def close(self) -> None:
+    def stop_monitoring(self) -> None:
+        """Once nothing will call `down_seconds`, its reports must not pile up."""
         if not self._context.closed:
-            self._socket.disable_monitor()
+            self._socket.monitor(None, 0)
+
+    def close(self) -> None:
+        self.stop_monitoring()
+        if not self._context.closed:
             self._context.destroy(0)

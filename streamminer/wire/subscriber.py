@@ -126,12 +126,13 @@ class Subscriber:
         try:
             if self._journal and self._source.run_id:
                 yield from self._resume(self._journal)
-                if self._journal.finished:
-                    return
-            yield from self._follow()
+            if not (self._journal and self._journal.finished):
+                yield from self._follow()
         except (StreamMinerError, OSError):
             self._status.state, self._status.complete = "disconnected", False
+            self._socket.stop_monitoring()
             raise
+        self._socket.stop_monitoring()
 
     def _resume(self, journal: Resumable) -> Iterator[Batch]:
         """Look at the publisher first, so that another run is refused before any result is shown."""

@@ -1,3 +1,5 @@
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -28,8 +30,8 @@ def test_batch_boundaries_and_mixing_with_emit_change_nothing(endpoint, seed):
             for start, end in zip([0, *edges], [*edges, len(run)], strict=True):
                 part = run[start:end]
                 if len(part) < 100 and rng.random() < 0.5:
-                    for time, kind, pc, value in zip(*part.columns().values(), strict=True):
-                        publisher.emit(time, run.names[kind], pc, value)
+                    for cycle, kind, pc, value in zip(*part.columns().values(), strict=True):
+                        publisher.emit(cycle, run.names[kind], pc, value)
                 else:
                     columns = {name: column.copy() for name, column in part.columns().items()}
                     publisher.publish(Batch(names=run.names, **columns))
@@ -76,3 +78,12 @@ def test_mistakes_are_raised_at_the_call(endpoint, mistake, cause):
         if cause == "closed":
             publisher.close(failure="so that no miner is needed")
         mistake(publisher)
+
+
+def test_a_miner_that_was_long_unread_without_a_publisher_still_closes(endpoint, monkeypatch):
+    monkeypatch.setattr("streamminer.wire.sockets._RECONNECT_MILLISECONDS", 1)
+    miner = Subscriber(endpoint)
+    time.sleep(3)  # thousands of attempts to connect, each reported to the socket's monitor
+    (closing := threading.Thread(target=miner.close, daemon=True)).start()
+    closing.join(20)
+    assert not closing.is_alive()
