@@ -36,6 +36,12 @@ def check_counters():
             counter.update(*columns(events))
             counter.finish()
             assert as_dict(counter.counts(0)) == expected, (count, kind, table.MAX_TYPES)
+    table.MAX_TYPES, table.PIVOTED_TYPES, distinct_windows.MIN_PIECE_EVENTS, events = 127, 1, 1024, traces[0][0]
+    for count, max_gap in product(("winepi", "minepi"), (None, 3)):
+        counter = EpisodeCounter(Search(Measure(count, "serial", 8, 1, max_gap), 3))
+        counter.update(*columns(events))
+        for episode, number in as_dict(counter.counts(0)).items():
+            assert number == naive.count(count, [[own] for own in episode], "serial", events, 8, max_gap=max_gap)
 
 
 if __name__ == "__main__":
