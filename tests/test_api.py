@@ -82,7 +82,7 @@ def test_errors_name_fields_and_the_command_names_flags(capsys):
 
 def test_parameters_are_named_and_typed():
     window = inspect.signature(streamminer.watch).parameters["window"]
-    assert (window.default, window.annotation) == (32, "int | None")
+    assert (window.default, window.annotation) == ("auto", "int | str | None")
 
 
 @pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"phases"}))

@@ -147,6 +147,7 @@ class Miner:
         )
         phases = self._phases.snapshot(Summary(followed, *extent) if followed else None) if self._phases else None
         own_ipc = self._series.ipc() if source.series else overview.ipc()
+        ipc = overview.instructions / max(summary.stack.active, 1) if summary else own_ipc
         snapshot = Snapshot(
             name=source.name,
             machine=source.machine,
@@ -168,7 +169,7 @@ class Miner:
             origins=source.origins | ({"stall": "inferred"} if self._stalls and self._stalls.found else {}),
             modelled_time=source.modelled_time,
             instructions=round(overview.instructions),
-            ipc=overview.instructions / max(summary.stack.active, 1) if summary else own_ipc,
+            ipc=status.sampling.ipc if status.sampling else ipc,
             ipc_history=overview.ipc_history(max(len(cores), self._series.cores, 1), self._series.start),
             phases=phases,
             blocks=self._blocks.snapshot(top=query.top) if self._blocks else None,

@@ -253,7 +253,7 @@ class SequenceMiner:
         if not (counter and windows):
             return counted
         count_of = counter.count_of if span == "run" else None
-        if count_of and table.floor > 1 and not settings.has_threshold and not counter.is_bounded():
+        if count_of and table.floor > counter.search.goal(windows).least and not counter.is_bounded():
             table = table.including(self._rare_episodes(counted), count_of, subepisodes=False)
         sought_rows, lacks_parts = len(table), len(table) > counted.mined_rows or measure.count == "minepi"
         table = table.including(table.numbered(also), count_of, lacks_parts or bool(also or query.first or query.last))

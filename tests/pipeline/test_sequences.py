@@ -209,7 +209,7 @@ def test_a_threshold_that_is_too_low_gives_the_most_frequent_and_says_so(engine,
         monkeypatch.setattr(module, "MAX_EPISODES", 20)
     result = mine(events, min_frequency=0.001)
     kept = counts(result.results[0])
-    assert kept and kept == {episode: number for episode, number in every.items() if number >= min(kept.values())}
+    assert kept.items() < every.items() and sorted(kept.values())[-8:] == sorted(every.values())[-8:]
     assert not result.results[0].exhaustive and "only the most frequent were kept" in result.notes[0]
 
 

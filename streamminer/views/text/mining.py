@@ -56,7 +56,7 @@ def mined_lines(
                 wording.frequency(row),
             ),
             "" if row.support is None else f"{row.support:,}",
-            wording.times(row.lift) if len(row.episode) > 1 else "",
+            wording.times(row.lift) if len(row.episode) > 1 or row.lift not in (1, None) else "",
             f"{row.change:+.3g}" if query.sort == "change" and row.change is not None else "",
             *(wording.episode(row.episode, measure, origins), wording.shared_place(wording.leading_place(row.detail))),
         ]
