@@ -5,13 +5,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.benchmarks.harness import SHARED, STREAMMINER, Row, Timing
 from tests.gem5.programs import MACHINE, compiled
 
 TIMER = (
-    "import os, subprocess, sys; *_, used = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0);"
+    "import os, subprocess, sys; os.sched_setaffinity(0, [max(os.sched_getaffinity(0))]);"
+    "*_, used = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0);"
     "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, file=open('used', 'w'))"
 )
 
@@ -26,7 +28,10 @@ def run(folder, script, *options):
 
 
 def attached(folder, title, script, method="plugin"):
-    alone, ours = run(folder, script), run(folder, script, "--gem5-method", method)
+    """The two runs take turns on one core, so a host whose speed drifts slows both alike."""
+    with tempfile.TemporaryDirectory() as other, ThreadPoolExecutor() as threads:
+        beside = threads.submit(run, other, script)
+        ours, alone = run(folder, script, "--gem5-method", method), beside.result()
     count, target = ours[2]["instructions"], None if method == "log" else 1 / 1.1
     timings = Timing(count, *ours[:2]), "gem5 alone", Timing(count, *alone[:2])
     return Row(
