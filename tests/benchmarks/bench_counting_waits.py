@@ -45,6 +45,7 @@ def cases(count):
 def watching(path):
     """In wall time: the stream, and the wait from its end to the result."""
     ended = []
+    watch(Stream([next(iter(read_recording(path)))]), brief=True)  # loads the kernels
 
     def batches():
         yield from read_recording(path)

@@ -19,7 +19,7 @@ from streamminer.options import Measure
 from streamminer.results.episodes import EpisodeRow, Mined
 from streamminer.results.run import Snapshot
 from tests.running import last_json
-from tests.streams import MANNILA, as_batch, write_trace, zipf_noise
+from tests.streams import MANNILA, as_batch, random_events, write_trace, zipf_noise
 
 
 @pytest.fixture
@@ -211,3 +211,12 @@ def test_a_signal_gives_the_results_so_far(number):
     with pytest.raises(click.Abort):
         run(streamminer.mine, Stream(batches()), MineOptions(), shown.append)
     assert [(snapshot.events, snapshot.complete) for snapshot in shown] == [(25, False)]
+
+
+def test_intervals_streamed_to_files_equal_those_kept_in_memory(tmp_path):
+    events, options = as_batch(random_events(1)), {"interval": 20, "window": 4}
+    kept = streamminer.mine(events, **options)
+    saved = streamminer.mine(events, output=tmp_path / "run.json", rules_output=tmp_path / "rules.parquet", **options)
+    assert len(kept.intervals) > 2 and not saved.intervals
+    assert json.loads((tmp_path / "run.json").read_text()) == json.loads(kept.to_json())
+    assert polars.read_parquet(tmp_path / "rules.parquet").equals(kept.frame("rules"))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +33,7 @@ ALWAYS_SWEPT_STEPS = 300
 PIECES_BETWEEN_VISITS = 16
 MEASURED_EVENTS = 256
 SHORT_SWEEP_STEPS, SHORT_SWEEP_NOVEL_SHARE = 40, 0.03
+STRIPES = 8
 SHORT_RUN_EVENTS = 1 << 19
 PIVOTED_TYPES, PIVOTED_NOVEL_SHARE, PIVOTED_EVENTS_PER_TYPE = 49, 0.1, 8
 
@@ -137,7 +139,15 @@ class CountTable:
         self._ends = np.full(int(measure.count == "nonoverlap"), NEVER)
         self._visits_per_event, self._pieces_swept = 0.0, 0
         self._events = self._closed_events = 0
-        self._adding = threading.Lock()
+        self._stripes = [threading.Lock() for _ in range(STRIPES)]
+
+    @contextmanager
+    def _adding(self) -> Iterator[None]:
+        """Pivots take one stripe of the types at a time, so that threads can follow each other. Others take all."""
+        with ExitStack() as stack:
+            for stripe in self._stripes:
+                stack.enter_context(stripe)
+            yield
 
     def holds(self, piece: RunPiece) -> bool:
         """Whether the piece can be added as the table is."""
@@ -163,7 +173,7 @@ class CountTable:
     def add(self, piece: RunPiece) -> None:
         """Count a piece that was admitted. Unless the count is nonoverlap, several threads may do so at once."""
         self._count(piece, self._open, self._ends)
-        with self._adding:
+        with self._stripes[0]:
             self._events += piece.events
 
     def so_far(self, pending: list[RunPiece]) -> TablePart:
@@ -220,13 +230,13 @@ class CountTable:
         if self._measure.has_gaps:
             guide = Guide(layout.episodes(np.arange(1, layout.size)), self._measure, ends[1:] if len(ends) else None)
             guide.add(replace(piece, types=types.astype(np.uint16)))
-            with self._adding:
+            with self._adding():
                 totals[1:] += guide.counts
             ends[1:] = guide.ends[: len(ends[1:])]
         elif self._by_profile:
             longer, gains = layout.longer.reshape(-1, layout.width), np.zeros(layout.size, np.int64)
             add_windows((piece.times, types, piece.lead), window, self._max_length, longer, gains)
-            with self._adding:
+            with self._adding():
                 totals += gains
         elif not (piece.repeats is None and self._can_pivot() and self._count_around(piece, types, totals)):
             self._count_occurrences(piece, types, totals, ends)
@@ -244,11 +254,13 @@ class CountTable:
         for sign, stop in ((1, len(piece)), (-1, piece.lead))[: 1 + (piece.lead > 0)]:
             times[stop + 1] = times[stop] + window
             order = (np.argsort(types[1 : stop + 1], kind="stable") + 1).astype(np.int32)
-            rows = (_aligned_zeros(rows * width, dtype) for rows in (kinds + 1, 1, 1))
+            rows = tuple(_aligned_zeros(rows * width, dtype) for rows in (kinds + 1, 1, 1))
             settings = self._measure.count == "winepi", window, kinds, np.iinfo(dtype).max // window, sign
-            lists = np.zeros(kinds + 1, np.int32), np.zeros(2 * kinds + 4, np.int32)
-            with self._adding:
-                pivots.count_around((times, types, order), settings, (*rows, *lists), totals)
+            edges = np.searchsorted(types.take(order), (np.arange(1, STRIPES) * kinds // STRIPES).astype(np.uint8))
+            for stripe, own in zip(self._stripes, np.split(order, edges), strict=True):
+                lists = np.zeros(kinds + 1, np.int32), np.zeros(2 * kinds + 4, np.int32)
+                with stripe:
+                    pivots.count_around((times, types, own), settings, (*rows, *lists), totals)
         return True
 
     def _count_occurrences(self, piece: RunPiece, types: np.ndarray, totals: np.ndarray, ends: np.ndarray) -> None:
@@ -292,7 +304,7 @@ class CountTable:
                 visits += more
             if (counted_events := np.count_nonzero(events[2])) >= MEASURED_EVENTS:
                 self._visits_per_event, self._pieces_swept = visits / counted_events, 0
-        with self._adding:
+        with self._adding():
             if serial or len(ends):
                 totals[1:].reshape(shape)[...] += by_episode(tally)
             else:
