@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -27,6 +28,17 @@ def cores(count, events=6_400_000):
         return Stream([Batch(np.arange(events) // count, types, names, cores=np.arange(events) % count)])
 
     return recorded(f"cores_{count}_{events}", make)
+
+
+def side_by_side(path, count):
+    """One run on each of several cores."""
+
+    def batches():
+        for batch in read_recording(path):
+            rows = np.repeat(np.arange(len(batch)), count)
+            yield replace(batch[rows], cores=np.arange(len(rows)) % count)
+
+    return recorded(f"{path.stem}_on_{count}", lambda: Stream(batches(), Recording(path).source))
 
 
 def cases(count):
@@ -81,7 +93,7 @@ def rows():
     for path, options in (
         (long, ()),
         (long, ("--pattern", "l1d_miss -> stall", "--max-length", 3, "--interval", 10_000_000)),
-        (cores(4, 12_000_000), ()),
+        (side_by_side(wide, 4), ()),
     ):
         ours, one = (mine(path, *options, "--jobs", jobs, wall=True) for jobs in (2, 1))
         described = f"{'out-of-order core' if path == long else '4 cores'}, {one.items:,} events"
