@@ -79,19 +79,22 @@ class CauseLog:
 
     def update(self, events: np.ndarray) -> None:
         keys = events["type"].astype(np.int64) << 32 | events["inner_type"] + 1
-        for key in np.unique(keys).tolist():
-            own, kind = keys == key, key >> 32
-            self.costs[kind, (key & 0xFFFFFFFF) - 1] += int(events["cost"][own].sum())
-            self.counts[kind, (key & 0xFFFFFFFF) - 1] += int(np.count_nonzero(own))
+        order = np.argsort(keys, kind="stable")
+        events, (keys, firsts, sizes) = events.take(order), np.unique(keys.take(order), True, return_counts=True)
+        for key, first, size in zip(keys.tolist(), firsts.tolist(), sizes.tolist(), strict=True):
+            own, kind = events[first : first + size], key >> 32
+            self.costs[kind, (key & 0xFFFFFFFF) - 1] += int(own["cost"].sum())
+            self.counts[kind, (key & 0xFFFFFFFF) - 1] += size
             pieces = self._pieces.setdefault(kind, [])
-            pieces.append(events.compress(own & is_sampled(events["time"] >> self.shift, self.levels[kind])))
+            if len(own := own.compress(is_sampled(own["time"] >> self.shift, self.levels[kind]))):
+                pieces.append(own)
             while (
                 sum(map(len, pieces)) > self.most_events // (1 if kind < _ROOMY_TYPES else _FEWER_EVENTS)
                 and self.levels[kind] < 63
             ):
                 self.levels[kind] += 1
                 pieces[:] = [self._thinned(joined(pieces), self.levels[kind])]
-            pieces[:] = pieces if len(pieces) < 256 else [joined(pieces)]
+            pieces[:] = pieces if len(pieces) < 32 else [joined(pieces)]
 
     def including(self, recent: Iterable[np.ndarray]) -> CauseLog:
         """A copy, which later updates leave alone, with these events too."""
