@@ -59,7 +59,7 @@ class Regression:
             row_errors.append(np.abs(covariance @ self._weights[own]) / np.sqrt(row_variances))
             squared_errors.append(error**2 / (max(variance, 0) + _PROGRAM_VARIANCE))
         self._spread = stdtrit(len(programs), (1 + LEVEL) / 2) * np.sqrt(np.mean(squared_errors))
-        of_rows = np.quantile(np.concatenate(row_errors), LEVEL, weights=shares, method="inverted_cdf")
+        of_rows = np.quantile(np.concatenate(row_errors), LEVEL)
         self._phase_spread = max(self._spread, float(of_rows))  # in a whole run, the errors of its phases cancel
         ratios = np.log([program[:, -1].sum() / program[:, CYCLES].sum() for program in programs])
         constants = (ratios.sum() - ratios) / max(len(ratios) - 1, 1) - ratios
