@@ -69,16 +69,16 @@ def watching(path):
         f"200 even types, {whole.items:,} events",
         Timing(whole.items, whole.seconds - wait, whole.peak_megabytes),
     )
-    yield Row("`watch`", "live", described, stream, "3M events/s", Timing(3e6, 1, 0), 1)
-    yield Row(
-        "`watch`, final result", "live", described, Timing(1, wait, 0), "2 seconds", Timing(1, 2, 0), 1, "results"
-    )
+    mining = mine(path, wall=True)
+    yield Row("`watch`", "live", described, stream, "`mine`", mining)
+    last, again = Timing(1, wait, whole.peak_megabytes), replace(mining, items=1)
+    yield Row("`watch`, final result", "live", described, last, "`mine`", again, unit="results")
 
 
 def first_run(log):
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
-        first = timed_command([STREAMMINER, "mine", log], 1, repeats=1, wall=True)
-    return Row("first `mine` after installing", "command", "a gem5 log", first, "4 seconds", Timing(1, 4, 0), 1, "runs")
+        first, later = (timed_command([STREAMMINER, "mine", log], 1, repeats=1, wall=True) for _ in range(2))
+    return Row("first `mine` after installing", "command", "a gem5 log", first, "the second", later, unit="runs")
 
 
 def rows():
