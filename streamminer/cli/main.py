@@ -27,7 +27,7 @@ COMMANDS = {
     "phases": ("phases", "Train phase models, and forecast with them."),
     "blocks": ("finished", "Split a run into program blocks and mine each."),
     "compare": ("finished", "Say why two runs of a program differ."),
-    "study": ("finished", "Set many programs against many machines."),
+    "study": ("studying", "Set many programs against many machines."),
     "estimate": ("estimating", "Predict IPC on a second machine."),
     "report": ("finished", "Write one self-contained HTML page."),
     "export": ("finished", "Write a timeline that Perfetto opens."),

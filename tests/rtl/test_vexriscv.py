@@ -34,7 +34,8 @@ def assert_same_path(events, expected):
     events, expected = only(events, *ARCHITECTURAL), only(expected, *ARCHITECTURAL)
     np.testing.assert_array_equal(np.array(events.names)[events.types], np.array(expected.names)[expected.types])
     np.testing.assert_array_equal(events.pcs, expected.pcs)
-    np.testing.assert_array_equal(events.values, expected.values)
+    addressed = ~events.has_type("commit")  # the value of a built-in commit is its registers
+    np.testing.assert_array_equal(events.values[addressed], expected.values[addressed])
 
 
 @pytest.mark.parametrize("name", sorted(set(builtin.WORKLOADS) - {"mixed"}))
@@ -166,4 +167,4 @@ def test_either_simulator_publishes_with_keys(verilator, tmp_path, machine):
 def test_a_program_with_only_main_runs_alike(verilator, need, tmp_path):
     program = compile_main(need, tmp_path, 0)
     ours, theirs = whole(builtin.simulate(program, seed=10)), whole(rtl.simulate(program, seed=10))
-    assert listed(theirs, *ARCHITECTURAL) == listed(ours, *ARCHITECTURAL)
+    assert_same_path(theirs, ours)

@@ -19,7 +19,7 @@ def test_browsing_recounts_the_whole_recording_and_prints_the_results_asked_for(
         screen.press("c")
         screen.wait_for("serial minepi", lambda text: "rereading" not in text and "updating" not in text, seconds=300)
         screen.press("Enter")
-        screen.wait_for(" -> ".join(top["episode"]), f"count {top['count']:,}", "PCs where it ends")
+        screen.wait_for(" -> ".join(top["episode"]), f"count {top['count']:,}", "chase.c:29 in walk_list")
         screen.press("q")
         screen.wait_for("serial winepi", "status 0", "restored")
 
