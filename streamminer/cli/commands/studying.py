@@ -9,9 +9,6 @@ from streamminer.api import studying
 from streamminer.cli.flags import command, json_flag
 from streamminer.cli.terminal import print_lines, run, tell
 
-trace_argument = click.argument("trace")
-traces_argument = click.argument("paths", metavar="TRACE...", nargs=-1, required=True)
-
 
 @command(studying.StudyOptions)
 @click.argument("paths", metavar="RUN_OR_FOLDER...", nargs=-1)
