@@ -133,7 +133,8 @@ def test_it_declines_without_registers_or_with_a_wrong_machine():
 
     wrong = mined(machine_settings=load_machine("narrow") | {"core.front_end_cycles": 40})
     assert "too far to be trusted" in wrong.cycles.what_if.declined
-    assert "lacks them" in (bare := mined(operands=False)).cycles.what_if.declined
+    bare = mined(operands=False)
+    assert "lacks them" in bare.cycles.what_if.declined
     for result in (wrong, bare):
         assert not result.cycles.what_if.gains and result.episodes[0].detail.cost.method == "charged"
 
