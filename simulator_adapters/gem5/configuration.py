@@ -64,6 +64,7 @@ def settings_of(text: str) -> dict[str, int]:
     pipeline = _out_of_order(core) if "O3" in core.kind else _in_order(core)
     line_bytes = next((own.number("cache_line_size") for own in objects if "cache_line_size" in own.values), 64)
     memory = _memory(wired, objects, core.ticks or 1)
+    pipeline["core.ordered_stores"] = core.values.get("needstso") == "true"
     return {"memory.line_bytes": line_bytes, "core.stall_cycles": 8, **pipeline, **_predictor(core), **memory}
 
 

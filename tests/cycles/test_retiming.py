@@ -64,6 +64,13 @@ def test_a_small_queue_limits_the_misses_that_overlap(tmp_path, setting, loads):
     assert cycles_each(piece, machine_file(tmp_path, f"core.{setting} = {loads}")) == approx(96 / loads, rel=0.02)
 
 
+def test_ordered_stores_miss_one_at_a_time(tmp_path):
+    piece = code(2000, 2000, address=[64 * (1024 + own) for own in range(2000)], is_store=1)
+    text = "[core]\nlate_stores = true\nstore_queue = 8\nordered_stores = "
+    cycles = [cycles_each(piece, machine_file(tmp_path, text + own)) for own in ("false", "true")]
+    assert cycles == approx([94 / 4, 94], rel=0.02)
+
+
 @pytest.mark.parametrize(
     ("workload", "setting"),
     [

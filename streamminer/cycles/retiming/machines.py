@@ -19,6 +19,7 @@ RANGES = {
     "core.load_speculation": (False, True),
     "core.store_sets": (False, True),
     "core.late_stores": (False, True),
+    "core.ordered_stores": (False, True),
     "core.multipliers": (1, 64),
     "core.dividers": (1, 64),
     "core.multiply_cycles": (1, 1000),

@@ -230,7 +230,10 @@ def _schedule(
         reads = instruction.reads
         known = max(ready[reads & 255], ready[reads >> 8 & 255], ready[reads >> 16 & 255], ready[reads >> 24])
         issue = known = max(known, dispatch + 1)
-        if instruction.accesses and not core.core_in_order and not core.core_late_stores:
+        is_whole = core.core_in_order or (
+            core.core_late_stores and instruction.accesses and accesses[first_access].is_store
+        )
+        if instruction.accesses and not is_whole:
             issue = dispatch + 1
             for shift in range(0, 32, 8):
                 issue = max(issue, ready[instruction.address_reads >> shift & 255])
@@ -331,8 +334,9 @@ def _schedule(
             core.written = max(core.written, freed)
             if core.core_late_stores:
                 address = accesses[position].address
-                arrival = _arrival(state, events, lines, registers, levels[position], commit, pc, address)
-                core.written = max(core.written, max(arrival, commit + core.l1d_cycles) + core.core_commit_cycles)
+                start = max(commit, (core.written - core.core_commit_cycles) * core.core_ordered_stores)
+                arrival = _arrival(state, events, lines, registers, levels[position], start, pc, address)
+                core.written = max(core.written, max(arrival, start + core.l1d_cycles) + core.core_commit_cycles)
                 stores[address >> 2 & _STORES - 1].written = core.written
             writes[core.oldest_store] = core.written
             core.oldest_store = core.oldest_store + 1 if core.oldest_store + 1 < len(writes) else 0
