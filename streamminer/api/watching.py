@@ -151,13 +151,6 @@ def _attend(session: Session, options: Watching) -> None:
 
 
 @contextmanager
-def live_stream(simulator: Trace | Sequence[str | Path] | None, options: Watching) -> Iterator[Stream]:
-    """The first run of what `watch` takes."""
-    with _live_runs(simulator, options) as (next_run, _):
-        yield next_run()
-
-
-@contextmanager
 def _live_runs(
     simulator: Trace | Sequence[str | Path] | None, options: Watching
 ) -> Iterator[tuple[Callable[[], Stream], Callable[[], bool]]]:

@@ -36,16 +36,6 @@ Slots = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From the times and cores of events, the occurrence that holds each, or -1."""
 
 
-def slots_in(starts: np.ndarray, ends: np.ndarray) -> Slots:
-    """For occurrences across all cores."""
-
-    def slots_of(times: np.ndarray, cores: np.ndarray) -> np.ndarray:
-        slots = np.searchsorted(starts, times, side="right") - 1
-        return np.where(times <= ends[slots], slots, -1)
-
-    return slots_of
-
-
 def costed(events: np.ndarray, core: int) -> np.ndarray:
     """The kernel's events as `COSTED`."""
     kept = np.empty(len(events), COSTED)
@@ -126,7 +116,7 @@ class CauseLog:
         starts: np.ndarray,
         ends: np.ndarray,
         level: int,
-        slots_of: Slots | None = None,
+        slots_of: Slots,
     ) -> tuple[float, np.ndarray]:
         """The cycles of the events that lie in some occurrences, each counted once; and those events.
 
@@ -143,7 +133,7 @@ class CauseLog:
             events, inside = events.compress(events["inner_type"] == inner), np.zeros(1)
             for own, times in ((kind, events["time"]), (inner, events["inner_time"])):
                 if own in members:
-                    slots = (slots_of or slots_in(starts, ends))(times, events["core"])
+                    slots = slots_of(times, events["core"])
                     chosen = True if (pcs := members[own]) is None else np.isin(events["pc"], np.array(pcs, np.uint64))
                     inside = np.maximum(inside, weights[slots] * ((slots >= 0) & chosen))
             if sampled := int(events["cost"].sum()):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamminer.cycles.causes import Slots, slots_in
+from streamminer.cycles.causes import Slots
 from streamminer.cycles.charging import NEVER
 from streamminer.cycles.symbols import Symbols
 from streamminer.events import Batch
@@ -23,12 +23,11 @@ def costliest_examples(
     names: tuple[str, ...],
     sample: Sampled,
     symbols: Symbols,
-    slots_of: Slots | None = None,
+    slots_of: Slots,
 ) -> tuple[Example, ...]:
     """`events` are the cause events in these occurrences. Only those that the sample holds can be shown."""
     times = np.where(events["inner_time"] == NEVER, events["time"], events["inner_time"])
     # An outer miss counts if the occurrence holds it, or the miss that led to it.
-    slots_of = slots_of or slots_in(starts, ends)
     slots = np.where((slots := slots_of(times, events["core"])) >= 0, slots, slots_of(events["time"], events["core"]))
     costs = np.bincount(slots, events["cost"], len(starts)) * is_sampled(starts >> sample.shift, sample.level)
     examples = []

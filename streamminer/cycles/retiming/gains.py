@@ -16,18 +16,19 @@ _LINES, _PAIRED = 3, 3
 _SURPRISING_SHARE = 0.05
 """Two changes are listed together if they gain this much more of the run than the sum of their own gains."""
 _OVERLAP = 0.6
-"""A change on a line is not listed beside the same change everywhere, unless it gains less than this share of that."""
+"""Of the two levels of data misses one is listed: the outer, if it gains at least this share of what the inner does."""
 _LEAST_DOUBT, _MISFIT_DOUBT = 0.05, 0.6
 
 
 def what_if(retimers: Sequence[Retimer], cycles: Cycles, symbols: Symbols, questions: Sequence[Question]) -> WhatIf:
     """With no `questions`, it chooses its own. Cores that were mined apart have a retimer each."""
     total = max(sum(own.cycles for own in retimers), 1)
-    misfit, share = (sum(own.cycles * part(own) for own in retimers) / total for part in _FIGURES)
+    misfit = sum(own.cycles * own.misfit for own in retimers) / total
+    share = sum(own.cycles * 0.5**own.level for own in retimers) / total
     if misfit > WORST_MISFIT or not all(own.misfit < 1 for own in retimers):
         return WhatIf(misfit, share, declined=misfit_words(misfit))
 
-    def gain(question: Question, parts: bool = True) -> Gain:
+    def gain(question: Question) -> Gain:
         text, answers = " and ".join(map(str, question)), []
         for retimer in retimers:
             try:
@@ -38,7 +39,7 @@ def what_if(retimers: Sequence[Retimer], cycles: Cycles, symbols: Symbols, quest
             return Gain(text, 0, 0, 0, 1.0, remark=problem)
         saved = sum(own.cycles * answer.saved_share for own, answer in answers)
         margin = sum(own.cycles * doubt(own, answer) for own, answer in answers)
-        alone = tuple(gain((change,)).cycles for change in question) if parts and len(question) > 1 else ()
+        alone = tuple(gain((change,)).cycles for change in question) if len(question) > 1 else ()
         is_modelled = any(answer.is_modelled for _, answer in answers)
         bounds = round(saved - margin), round(min(saved + margin, total))
         return Gain(text, round(saved), *bounds, cycles.active / max(cycles.active - saved, 1), is_modelled, alone)
@@ -82,6 +83,3 @@ def doubt(retimer: Retimer, answer: Retimed, rows: np.ndarray | slice = slice(No
     steps = np.diff(after - before * after.sum() / total)  # an even sample errs only by what neighbours differ in
     spread = (steps @ steps / 2 * (1 - 0.5**retimer.level)) ** 0.5 / total
     return float(relative * moved + 2 * spread)
-
-
-_FIGURES = (lambda retimer: retimer.misfit, lambda retimer: 0.5**retimer.level)
